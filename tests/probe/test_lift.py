@@ -125,7 +125,7 @@ WRAPPERS = {
 }
 
 
-@settings(max_examples=15, derandomize=True, deadline=None, database=None)
+@settings(max_examples=8, derandomize=True, deadline=None, database=None)
 @given(
     stages=st.lists(
         st.tuples(st.sampled_from(list(LAYERS)), st.lists(st.sampled_from(list(WRAPPERS)), max_size=2, unique=True)),

@@ -173,9 +173,11 @@ class Reader:
         primitive = eqn.primitive
         if self._expanding.count(primitive.name) >= _MAX_SELF_EXPANSIONS:
             return None
+        # The high-level primitives of newer releases say what they stand for.
+        implementation = vars(primitive).get("to_lojax") or primitive.impl
         try:
             arguments = [jax.ShapeDtypeStruct(atom.aval.shape, atom.aval.dtype) for atom in eqn.invars]
-            traced = jax.make_jaxpr(lambda *inputs: primitive.impl(*inputs, **eqn.params))(*arguments)
+            traced = jax.make_jaxpr(lambda *inputs: implementation(*inputs, **eqn.params))(*arguments)
         except Exception:  # The implementation is arbitrary code, and may need concrete values.
             return None
         return traced if len(traced.out_avals) == len(eqn.outvars) else None

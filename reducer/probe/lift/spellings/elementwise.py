@@ -29,7 +29,7 @@ _OPERATORS = {
 }
 _BINARY_FUNCTIONS = {"max": "maximum", "min": "minimum", "atan2": "arctan2", "nextafter": "nextafter"}
 _SAME_IN_NUMPY = (
-    "abs cbrt ceil conj cos cosh exp exp2 expm1 floor imag log log1p real sign sin sinh sqrt square tan tanh"
+    "abs cbrt ceil conj cos cosh exp exp2 expm1 floor imag log log1p log2 real sign sin sinh sqrt square tan tanh"
 )
 _UNARY_FUNCTIONS = {
     **{name: f"jnp.{name}" for name in _SAME_IN_NUMPY.split()},
@@ -121,6 +121,7 @@ SPELLINGS: dict[str, Callable[..., Expression | str]] = {
     "convert_element_type": _cast,
     "integer_pow": lambda op, x: Expression(f"{x.array} ** {op.params['y']}", Precedence.POWER),
     "one_minus_square": lambda op, x: Expression(f"1 - {x.array} ** 2", Precedence.SUM),
+    "regularized_incomplete_beta": lambda op, *xs: call("lax.betainc", *xs),
     "round": lambda op, x: call("jnp.round" if int(op.params["rounding_method"]) else "lax.round", x),
     "bitcast_convert_type": lambda op, x: call("lax.bitcast_convert_type", x, dtype_source(op.output.dtype)),
     "reduce_precision": lambda op, x: call(
