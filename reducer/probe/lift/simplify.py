@@ -104,7 +104,10 @@ def _reshape(op: Op) -> list[Op] | Value:
     op.inputs = [source]
     if source.shape == op.output.shape:
         return source
-    return [Op("broadcast", [unbroadcast(source)], op.outputs)] if not unbroadcast(source).shape else [op]
+    adds_leading_axes = op.output.shape == (1,) * (op.output.ndim - source.ndim) + source.shape
+    if adds_leading_axes or not unbroadcast(source).shape:
+        return _unless_whole(Op("broadcast", [unbroadcast(source)], op.outputs))
+    return [op]
 
 
 def _unless_whole(op: Op) -> list[Op] | Value:
@@ -149,6 +152,7 @@ _REWRITES: dict[str, Rewrite] = {
     "dynamic_slice": subscripts.dynamic_slice,
     "dynamic_update_slice": subscripts.dynamic_update_slice,
     "gather": subscripts.gather,
+    "integer_pow": lambda op: op.inputs[0] if op.params["y"] == 1 else [op],
     "reshape": _reshape,
     "slice": _unless_whole,
     "squeeze": subscripts.squeeze,
