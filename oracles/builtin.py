@@ -1,0 +1,174 @@
+"""The oracles of the command line."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from oracles import guards
+from oracles.api import Needs, Oracle, Verdict
+from oracles.measurement import COMPILE_METRICS, Sides
+from oracles.units import write_quantity
+
+SHORTEST_TIME = 1e-7
+
+
+@dataclass(frozen=True)
+class Comparison(Oracle):
+    """A figure against a threshold. Behind the figure is a cost that a size can turn up and down."""
+
+    metric: str
+    threshold: float
+
+    @property
+    def unit(self) -> str:
+        return "ratio"
+
+    @abstractmethod
+    def figure(self, sides: Sides) -> float: ...
+
+    def cost(self, sides: Sides, original: Sides) -> float:
+        """The part of side B's metric that belongs to the original's cause."""
+        if guards.has_one_culprit(original.b, self.metric) and self.metric not in ("run_time", "wall_time"):
+            return sides.b.culprit(self.metric)[self.metric]
+        return sides.b[self.metric] - (sides.b["idle_memory"] if self.metric == "peak_memory" else 0)
+
+    def judge(self, sides: Sides) -> Verdict:
+        return Verdict.above(self.figure(sides), self.threshold, noisy=self.metric != "compiles")
+
+
+@dataclass(frozen=True)
+class Threshold(Comparison):
+    @property
+    def needs(self) -> Needs:  # type: ignore[override]
+        return Needs(focus=self.metric)
+
+    @property
+    def unit(self) -> str:
+        return self.metric
+
+    def figure(self, sides: Sides) -> float:
+        return sides.b[self.metric]
+
+    def slide(self, original: Sides, candidate: Sides) -> str | None:
+        return guards.same_cause(self.metric, original.b, candidate.b)
+
+    def __str__(self) -> str:
+        return f"{self.metric}>{write_quantity(self.threshold, self.metric)}"
+
+
+@dataclass(frozen=True)
+class SideRatio(Comparison):
+    @property
+    def needs(self) -> Needs:  # type: ignore[override]
+        return Needs(focus=self.metric, two_sides=True)
+
+    def figure(self, sides: Sides) -> float:
+        assert sides.a is not None
+        return sides.b[self.metric] / max(sides.a[self.metric], SHORTEST_TIME)
+
+    def slide(self, original: Sides, candidate: Sides) -> str | None:
+        sunk = guards.in_the_noise(self.metric, self.cost(original, original), self.cost(candidate, original))
+        return sunk or guards.same_cause(self.metric, original.b, candidate.b)
+
+    def __str__(self) -> str:
+        return f"b.{self.metric}/a.{self.metric}>{self.threshold:g}"
+
+
+@dataclass(frozen=True)
+class CallRatio(Comparison):
+    """`metric` is `time` or `compile_time`."""
+
+    slow: str
+    fast: str
+
+    @property
+    def needs(self) -> Needs:  # type: ignore[override]
+        return Needs(
+            focus="compile_time" if self.metric in COMPILE_METRICS else "wall_time", calls=(self.slow, self.fast)
+        )
+
+    def of(self, name: str, sides: Sides) -> float:
+        return getattr(sides.b.calls[name], self.metric) if name in sides.b.calls else 0.0
+
+    def figure(self, sides: Sides) -> float:
+        fast = self.of(self.fast, sides)
+        return self.of(self.slow, sides) / fast if fast else 0.0
+
+    def cost(self, sides: Sides, original: Sides) -> float:
+        return self.of(self.slow, sides)
+
+    def slide(self, original: Sides, candidate: Sides) -> str | None:
+        if self.slow not in candidate.b.calls or self.fast not in candidate.b.calls:
+            return "a timed function is no longer called"
+        sunk = guards.in_the_noise(self.metric, self.cost(original, original), self.cost(candidate, original))
+        return sunk or guards.same_work(
+            *((sides.b.calls[self.slow], sides.b.calls[self.fast]) for sides in (original, candidate)),
+            widened=self.figure(candidate) / max(self.figure(original), 1.0),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.metric}({self.slow})/{self.metric}({self.fast})>{self.threshold:g}"
+
+
+@dataclass(frozen=True)
+class Script(Oracle):
+    """A C-Reduce style test. The trial runs it and reports its exit status."""
+
+    path: str
+
+    def judge(self, sides: Sides) -> Verdict:
+        return Verdict(sides.b["test_status"] == 0)
+
+    def __str__(self) -> str:
+        return "--test"
+
+
+@dataclass(frozen=True)
+class All(Oracle):
+    parts: tuple[Oracle, ...]
+
+    @property
+    def needs(self) -> Needs:  # type: ignore[override]
+        needs = [part.needs for part in self.parts]
+        return Needs(
+            focus=(lead_of(self) or self.parts[0]).needs.focus,
+            reads=tuple(metric for need in needs for metric in (need.focus, *need.reads)),
+            two_sides=any(need.two_sides for need in needs),
+            hlo=any(need.hlo for need in needs),
+            calls=tuple(dict.fromkeys(name for need in needs for name in need.calls)),
+            metrics={name: function for need in needs for name, function in need.metrics.items()},
+        )
+
+    def judge(self, sides: Sides) -> Verdict:
+        return min((part.judge(sides) for part in self.parts), key=lambda verdict: (verdict.holds, verdict.margin))
+
+    def slide(self, original: Sides, candidate: Sides) -> str | None:
+        return next(filter(None, (part.slide(original, candidate) for part in self.parts)), None)
+
+    def __str__(self) -> str:
+        return " and ".join(map(str, self.parts))
+
+
+def all_of(parts: list[Oracle]) -> Oracle:
+    return parts[0] if len(parts) == 1 else All(tuple(parts))
+
+
+def parts_of(oracle: Oracle) -> tuple[Oracle, ...]:
+    return oracle.parts if isinstance(oracle, All) else (oracle,)
+
+
+def lead_of(oracle: Oracle) -> Comparison | None:
+    """The comparison whose figure is shown and whose cost is scaled."""
+    return next((part for part in parts_of(oracle) if isinstance(part, Comparison)), None)
+
+
+def renamed(oracle: Oracle, names: Mapping[str, str]) -> Oracle:
+    """The same oracle, for a program whose callables have new names."""
+    return all_of(
+        [
+            replace(part, slow=names.get(part.slow, part.slow), fast=names.get(part.fast, part.fast))
+            if isinstance(part, CallRatio)
+            else part
+            for part in parts_of(oracle)
+        ]
+    )

@@ -1,0 +1,88 @@
+"""What one run of a program showed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+PHASES = ("trace_time", "lower_time", "xla_time")
+COMPILE_METRICS = ("compile_time", *PHASES)
+METRICS = (*COMPILE_METRICS, "run_time", "wall_time", "compiles", "peak_memory")
+
+
+@dataclass(frozen=True)
+class Computation:
+    """One function, as compiled from one line of the program. Times are seconds, summed over its compiles and runs."""
+
+    name: str
+    stack: Sequence[tuple[str, int]] = ()
+    """File and line of the program's calls that led to it, outermost first."""
+    columns: Sequence[tuple[int, int]] = ()
+    """Where on its line each of those calls stands."""
+    trace_time: float = 0.0
+    lower_time: float = 0.0
+    xla_time: float = 0.0
+    compile_time: float = 0.0
+    run_time: float = 0.0
+    compiles: int = 0
+    recompiled_for: str = ""
+    """One of "new shapes", "new static values" or "a new function"; empty if it was compiled once."""
+    eager: bool = False
+    """One of JAX's own operations, called outside `jit`."""
+    fingerprint: str = ""
+    """Equal for equal modules; empty for one with large constants."""
+    operations: Mapping[str, int] = field(default_factory=dict)
+    live_lines: Sequence[int] = ()
+    constant_bytes: int = 0
+    input_bytes: int = 0
+    temp_bytes: int = 0
+    output_bytes: int = 0
+
+    def __getitem__(self, metric: str) -> float:
+        """Its share of a metric."""
+        if metric == "peak_memory":
+            return self.temp_bytes + self.output_bytes
+        return self.compile_time + self.run_time if metric == "wall_time" else getattr(self, metric)
+
+    @property
+    def dominant_phase(self) -> str:
+        return max(PHASES, key=self.__getitem__)
+
+
+@dataclass(frozen=True)
+class Call:
+    """A callable that the oracle named. An array of `inputs` or `outputs` is its size, then a sample of elements."""
+
+    time: float
+    compile_time: float
+    inputs: Sequence[Sequence[float]] = ()
+    outputs: Sequence[Sequence[float]] = ()
+    operations: Mapping[str, int] = field(default_factory=dict)
+    input_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """`measurement["compile_time"]` gives a metric, in seconds, bytes or a count."""
+
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    computations: Sequence[Computation] = ()
+    """The costliest few by each metric."""
+    calls: Mapping[str, Call] = field(default_factory=dict)
+    stdout: str = ""
+    stablehlo: str = ""
+    optimized_hlo: str = ""
+    platform: str = ""
+
+    def __getitem__(self, metric: str) -> float:
+        return self.metrics[metric]
+
+    def culprit(self, metric: str) -> Computation:
+        """The computation with the largest share of the metric; an empty one if nothing was compiled."""
+        return max(self.computations, key=lambda computation: computation[metric], default=Computation(""))
+
+
+@dataclass(frozen=True)
+class Sides:
+    """`b` is the side that is being reduced. `a` is there if the oracle needs two sides."""
+
+    b: Measurement
+    a: Measurement | None = None

@@ -1,0 +1,285 @@
+"""The `reduce` command."""
+
+import contextlib
+import json
+import signal
+import sys
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from reducer.cli import summary
+from reducer.cli.display import showing_progress
+from reducer.cli.shell import recover_threshold
+from reducer.errors import ReduceError
+from reducer.workflows import bisecting, checking, reducing, triaging
+from reducer.workflows.options import Options, as_tuple, clear_errors
+
+EXIT_CODES = {"confirmed": 0, "slow": 0, "found": 0, "not_slow": 1, "unconfirmed": 3, "withheld": 3}
+BAD_INPUT, INTERRUPTED = 2, 130
+
+# Typer has no default command beside subcommands, so each command is an application of its own.
+APPS = {
+    name: typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+    for name in ("", "check", "triage", "bisect")
+}
+
+SAFETY, OUTPUT = "Safety", "What the repro keeps"
+Program = Annotated[
+    str, Argument(help="A script, a notebook, tests/test_x.py::test_name, or with -m a module.", show_default=False)
+]
+Module = Annotated[bool, Option("-m", help="PROGRAM is a module, as with `python -m`.")]
+OracleText = Annotated[
+    str,
+    Option(
+        "--oracle",
+        metavar="EXPR",
+        show_default=False,
+        help="What counts as slow: `compile_time>30`, `b.run_time/a.run_time>3`, `time(f)/time(g)>5`, `file.py:plugin`. Left out, it is picked from the first run.",
+    ),
+]
+SideA = Annotated[
+    list[str] | None,
+    Option(
+        "--a",
+        metavar="SPEC",
+        help="How side A differs: `jax==0.4.31`, an interpreter, `NAME=VALUE`, `args:...` or `git:REF`.",
+    ),
+]
+SideB = Annotated[list[str] | None, Option("--b", metavar="SPEC", help="How side B, the slow one, differs.")]
+Python = Annotated[
+    str,
+    Option(
+        metavar="PATH",
+        show_default=False,
+        help="The interpreter that runs the program. Default: the active environment's.",
+    ),
+]
+Test = Annotated[
+    str, Option(metavar="SCRIPT", show_default=False, help="A C-Reduce style test: exit 0 means still interesting.")
+]
+Budget = Annotated[
+    str,
+    Option(
+        metavar="TIME",
+        show_default=False,
+        help="Such as 90s or 10m. Default: 10 minutes or 30 runs, whichever is longer.",
+    ),
+]
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+AllowWrite = Annotated[list[str] | None, Option(metavar="PATH", help="Let trials write there.", rich_help_panel=SAFETY)]
+AllowNetwork = Annotated[bool, Option("--allow-network", help="Let trials use the network.", rich_help_panel=SAFETY)]
+Strict = Annotated[bool, Option("--strict", help="Write nothing that may hold private text.", rich_help_panel=SAFETY)]
+
+
+@APPS[""].command(no_args_is_help=True)
+def reduce(
+    context: typer.Context,
+    program: Program,
+    oracle: OracleText = "",
+    a: SideA = None,
+    b: SideB = None,
+    test: Test = "",
+    python: Python = "",
+    module: Module = False,
+    out: Annotated[str, Option(metavar="DIR", show_default=False, help="Default: STEM-repro.")] = "",
+    budget: Budget = "",
+    jobs: Annotated[
+        int,
+        Option(
+            min=0,
+            metavar="N",
+            show_default=False,
+            help="Trials at once. Default: what cores, memory and devices allow.",
+        ),
+    ] = 0,
+    cluster: Annotated[
+        str, Option(metavar="ADDRESS", show_default=False, help="Run trials on this Dask scheduler's workers.")
+    ] = "",
+    as_json: AsJson = False,
+    no_explain: Annotated[bool, Option("--no-explain", help="Leave out why it is slow.")] = False,
+    versions: Annotated[bool, Option("--versions", help="Also try the newest jax and some XLA flags.")] = False,
+    allow_write: AllowWrite = None,
+    allow_network: AllowNetwork = False,
+    deny: Annotated[
+        list[str] | None, Option(metavar="WORD", help="One more word that must not leak.", rich_help_panel=SAFETY)
+    ] = None,
+    strict: Strict = False,
+    keep_import: Annotated[
+        list[str] | None, Option(metavar="PACKAGE", help="Keep this library.", rich_help_panel=OUTPUT)
+    ] = None,
+    keep_data: Annotated[
+        bool, Option("--keep-data", help="Ship data files if only they will do.", rich_help_panel=OUTPUT)
+    ] = False,
+    keep_names: Annotated[
+        bool, Option("--keep-names", help="Keep your names, strings and constants.", rich_help_panel=OUTPUT)
+    ] = False,
+    no_grow: Annotated[
+        bool, Option("--no-grow", help="Let no size end larger than it was.", rich_help_panel=OUTPUT)
+    ] = False,
+) -> None:
+    """Turn a large, slow JAX program into a small, confirmed repro. The program's own arguments go after `--`.
+
+    Also: `reduce check` measures once, `reduce triage` is for CI, `reduce bisect` finds the first slow release.
+    """
+    options = Options(
+        *(
+            program,
+            _as_typed(oracle),
+            context.obj,
+            as_tuple(a),
+            as_tuple(b),
+            python,
+            module,
+            test,
+            out,
+            budget,
+            jobs,
+            cluster,
+        ),
+        *(as_tuple(allow_write), allow_network, as_tuple(keep_import), keep_data, keep_names),
+        grow=not no_grow,
+        deny=as_tuple(deny),
+        strict=strict,
+        explain=not no_explain,
+        versions=versions,
+    )
+    with _exits(), showing_progress() as progress:
+        reduced = reducing.reduce_program(options, progress)
+    if reduced.out and not as_json:
+        summary.show_repro(reduced)
+    if reduced.message:
+        summary.say(reduced.message, stderr=True)
+    _finish(reduced.result, as_json)
+
+
+@APPS["check"].command(no_args_is_help=True)
+def check(
+    context: typer.Context,
+    program: Program,
+    oracle: OracleText = "",
+    a: SideA = None,
+    b: SideB = None,
+    test: Test = "",
+    python: Python = "",
+    module: Module = False,
+    budget: Annotated[
+        str, Option(metavar="TIME", show_default=False, help="Stop the program after this long. Default: 10m.")
+    ] = "",
+    as_json: AsJson = False,
+    allow_write: AllowWrite = None,
+    allow_network: AllowNetwork = False,
+) -> None:
+    """Measure a program once: where does the time go, and does the oracle hold?"""
+    options = Options(
+        *(program, _as_typed(oracle), context.obj, as_tuple(a), as_tuple(b), python, module, test),
+        budget=budget,
+        allow_write=as_tuple(allow_write),
+        allow_network=allow_network,
+    )
+    with _exits(), showing_progress() as progress:
+        checked = checking.check_program(options, progress)
+    if not as_json:
+        summary.show_check(checked)
+    _finish(checked.result, as_json)
+
+
+@APPS["bisect"].command(no_args_is_help=True)
+def bisect(
+    context: typer.Context,
+    program: Program,
+    good: Annotated[
+        str, Option(metavar="SPEC", show_default=False, help="A release that is fast, as in `jax==0.4.31`.")
+    ],
+    bad: Annotated[str, Option(metavar="SPEC", show_default=False, help="A later one that is slow.")],
+    oracle: OracleText = "",
+    python: Python = "",
+    module: Module = False,
+    as_json: AsJson = False,
+    allow_write: AllowWrite = None,
+    allow_network: AllowNetwork = False,
+) -> None:
+    """Find the first release of jax on which a program is slow."""
+    options = Options(
+        program,
+        _as_typed(oracle),
+        context.obj,
+        python=python,
+        is_module=module,
+        allow_write=as_tuple(allow_write),
+        allow_network=allow_network,
+    )
+    with _exits(), showing_progress() as progress:
+        found = bisecting.bisect(options, good, bad, progress)
+    if not as_json:
+        summary.show_bisection(found)
+    _finish(found, as_json)
+
+
+@APPS["triage"].command()
+def triage(
+    config: Annotated[
+        str, Argument(help="A TOML file, or a pyproject.toml with a `tool.reduce` table.")
+    ] = "pyproject.toml",
+    a: Annotated[
+        list[str] | None, Option("--a", metavar="SPEC", help="Compare every program against this, as in `git:main`.")
+    ] = None,
+    out: Annotated[str, Option(metavar="DIR", show_default=False, help="Default: reduce-triage.")] = "",
+    budget: Annotated[
+        str, Option(metavar="TIME", show_default=False, help="For all programs together. Default: 30m.")
+    ] = "",
+    python: Python = "",
+    save_baseline: Annotated[
+        bool, Option("--save-baseline", help="Store the figures that later runs compare against.")
+    ] = False,
+    strict: Strict = False,
+    as_json: AsJson = False,
+) -> None:
+    """For CI: check many programs, and reduce those that are slow."""
+    overrides = {"a": a, "out": out, "budget": budget, "python": python, "strict": strict}
+    with _exits(), showing_progress(live=False) as progress:
+        triaged = triaging.triage(
+            config, {key: value for key, value in overrides.items() if value}, save_baseline, progress
+        )
+    print(json.dumps(triaged.result, indent=2) if as_json else triaged.summary)
+    raise typer.Exit(triaged.exit_code)
+
+
+def _as_typed(oracle: str) -> str:
+    oracle, message = recover_threshold(oracle)
+    if message:
+        summary.say(message, stderr=True)
+    return oracle
+
+
+def _finish(result: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result, indent=2))
+    raise typer.Exit(EXIT_CODES[result["status"]])
+
+
+@contextlib.contextmanager
+def _exits() -> Iterator[None]:
+    try:
+        with clear_errors():
+            yield
+    except ReduceError as error:
+        summary.say(str(error), "red", stderr=True)
+        raise typer.Exit(BAD_INPUT) from None
+    except KeyboardInterrupt as interrupt:
+        summary.say(str(interrupt) or "Interrupted.", stderr=True)
+        raise typer.Exit(INTERRUPTED) from None
+
+
+def main() -> None:
+    words = sys.argv[1:]
+    own, program_args = (words[: words.index("--")], words[words.index("--") + 1 :]) if "--" in words else (words, [])
+    if own == ["--version"]:
+        print(f"reduce {version('jax-reduce')}")
+        return
+    command = own[0] if own and own[0] in APPS else ""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a CI timeout is an interruption like any other
+    APPS[command](own[bool(command) :], prog_name=f"reduce {command}".strip(), obj=tuple(program_args))

@@ -1,0 +1,100 @@
+"""What each command prints when it is done."""
+
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.syntax import Syntax
+from rich.table import Table
+from rich.text import Text
+
+from oracles.measurement import METRICS
+from oracles.units import show
+from reducer.report import findings
+from reducer.report.diagnosis import WORDS
+from reducer.workflows.checking import Checked
+from reducer.workflows.reducing import Reduced
+
+COLUMNS = {
+    "trace_time": "trace",
+    "lower_time": "lower",
+    "xla_time": "XLA",
+    "run_time": "run",
+    "compiles": "compiles",
+    "peak_memory": "buffers",
+}
+
+
+def say(text: str, style: str = "", stderr: bool = False) -> None:
+    """As text: users' words are never read as markup."""
+    Console(stderr=stderr).print(Text(text, style=style), soft_wrap=True)
+
+
+def show_check(checked: Checked) -> None:
+    before = checked.result["before"]
+    table = Table("computation", "where", *COLUMNS.values(), box=box.SIMPLE_HEAD, pad_edge=False)
+    for column in table.columns[2:]:
+        column.justify = "right"
+    for found in checked.result["computations"]:
+        figures = [
+            f"{found[metric]:.0f}" if metric == "compiles" else show(found[metric], metric) for metric in COLUMNS
+        ]
+        table.add_row(Text(found["name"]), Text(f"{found['file']}:{found['line']}"), *figures)
+    console = Console()
+    if checked.result["computations"]:
+        Console(width=None if console.is_terminal else 160).print(table)
+    for found in checked.result["computations"]:
+        if found["compiles"] > 2:
+            say(f"`{found['name']}` is compiled {found['compiles']:.0f} times, for {found['recompiled_for']}.")
+    for side in filter(before.__contains__, "ba"):
+        totals = ", ".join(
+            f"{WORDS[metric]} {show(before[side][metric], metric).removesuffix(' compiles')}"
+            for metric in METRICS
+            if metric not in ("trace_time", "lower_time", "xla_time")
+        )
+        say(f"{f'Side {side.upper()}' if 'a' in before else 'In all'}: {totals}.")
+    say(checked.message, "bold")
+
+
+def show_repro(reduced: Reduced) -> None:
+    console, summary = Console(), reduced.result
+    if console.is_terminal:
+        console.print(
+            "", Syntax(reduced.repro.rstrip(), "python", theme="ansi_dark", line_numbers=True, word_wrap=True), ""
+        )
+    else:
+        say(f"\n{reduced.repro}")
+    say(findings.measured(summary), "bold")
+    before, after = summary["before"], summary["after"]
+    say(
+        f"From {before['lines']} lines to {after['lines']} ({before['tokens']} tokens to {after['tokens']}), in {summary['seconds']:.0f} s and {summary['trials']} trials."
+    )
+    for line in findings.caveats(summary):
+        say(line)
+    if reasons := findings.reasons(summary):
+        say("".join([f"\n{findings.scale_note(summary)}:", *(f"\n  {line}" for line in reasons)]))
+    if curve := summary["explanation"].get("growth"):
+        say(f"The {WORDS[summary['metric']]} {findings.growth_law(curve)}, with n as in `{curve['size']}`.")
+    for line in findings.other_versions(summary):
+        say(line)
+    _show_private(reduced)
+    say(f"\nWrote {reduced.out}/: {', '.join([*summary['files'], 'result.json'])}", "bold")
+
+
+def _show_private(reduced: Reduced) -> None:
+    if reduced.origins:
+        say("\nWhere the repro's lines came from (not in the output folder):\n" + "\n".join(reduced.origins))
+    names = [f"{new} was {old}" for old, new in reduced.renames.items() if new != "_" and old.isidentifier()]
+    if names:
+        say(f"Names: {', '.join(names)}.")
+
+
+def show_bisection(found: dict[str, Any]) -> None:
+    for tried in found["tried"]:
+        outcome = (
+            f"skipped: {tried['skipped']}"
+            if "skipped" in tried
+            else f"{show(tried['figure'], found['unit'])}  {'slow' if tried['slow'] else 'fast'}"
+        )
+        say(f"jax {tried['version']:<9} {outcome}")
+    say(found["message"], "bold")

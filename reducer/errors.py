@@ -1,0 +1,2 @@
+class ReduceError(Exception):
+    """Bad input, or a program that fails. The message names the cause and the next step."""

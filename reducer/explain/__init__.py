@@ -1,0 +1,1 @@
+"""Why the repro is slow. Every statement is a measurement."""

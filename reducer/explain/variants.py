@@ -1,0 +1,127 @@
+"""The repro without each of its constructs, and with the rewrites that experts try."""
+
+import difflib
+from typing import Any
+
+from oracles import guards
+from reducer.explain.lab import Lab
+from reducer.passes import PASSES, remedies
+from reducer.passes.offers import STRUCTURAL, all_offers
+from reducer.passes.timing import laid_out
+from reducer.program.apply import apply
+from reducer.program.evidence import Evidence
+from reducer.program.program import Program
+from reducer.search.referee import Outcome
+
+ATTEMPTS_PER_CONSTRUCT = 3
+# A variant is fast if it has at most this share of the repro's figure.
+FAST = 0.4
+# They only make the inputs.
+INPUTS = (
+    "ones",
+    "zeros",
+    "arange",
+    "rand",
+    "randint",
+    "uniform",
+    "random",
+    "asarray",
+    "lax",
+    "numpy",
+    "environ",
+    "config",
+)
+
+
+def ingredients(lab: Lab, base: Outcome, evidence: Evidence) -> list[dict[str, Any]]:
+    """For each construct, the figure after the smallest edit that removes it and still runs."""
+    program, found = base.program, []
+    offers = sorted(
+        all_offers(program, evidence, (*PASSES, remedies.leave_out)),
+        key=lambda offer: (len(offer.stakes), abs(offer.gain)),
+    )
+    constructs = dict.fromkeys(word for offer in offers for word in offer.stakes if word not in INPUTS)
+    for construct in sorted(constructs, key=lambda word: not STRUCTURAL.fullmatch(word)):
+        variants = (apply(program, [offer.edit], evidence.pins) for offer in offers if construct in offer.stakes)
+        for _, variant in zip(range(ATTEMPTS_PER_CONSTRUCT), filter(None, variants), strict=False):
+            if outcome := lab.run(variant, base.trial.seconds):
+                found.append({"without": construct, "figure": lab.figure(outcome), "diff": _diff(program, variant)})
+                break
+    return found
+
+
+def rewrites(lab: Lab, base: Outcome, evidence: Evidence) -> list[dict[str, Any]]:
+    """Those that help and give the same result."""
+    found = []
+    for remedy in remedies.REMEDIES:
+        for edit in remedy(base.program, evidence):
+            variant = apply(base.program, [edit], evidence.pins)
+            outcome = variant and lab.run(variant, base.trial.seconds)
+            if variant and outcome and is_fast(lab.figure(outcome), lab.figure(base)) and _same_result(base, outcome):
+                found.append(
+                    {"rewrite": edit.kind, "figure": lab.figure(outcome), "diff": _diff(base.program, variant)}
+                )
+                break
+    return found
+
+
+def nearest_fast_twin(variants: list[dict[str, Any]], figure: float) -> dict[str, Any] | None:
+    def distance(variant: dict[str, Any]) -> int:
+        old, new = (
+            "".join(line[1:].strip() for line in variant["diff"].splitlines() if line[:1] == sign) for sign in "-+"
+        )
+        return (
+            len(old)
+            + len(new)
+            - 2 * sum(block.size for block in difflib.SequenceMatcher(None, old, new, False).get_matching_blocks())
+        )
+
+    twin = min((variant for variant in variants if is_fast(variant["figure"], figure)), key=distance, default=None)
+    return twin and {"figure": twin["figure"], "diff": twin["diff"]}
+
+
+def is_fast(figure: float, repro_figure: float) -> bool:
+    return figure <= FAST * repro_figure
+
+
+def _same_result(base: Outcome, variant: Outcome) -> bool:
+    if base.sides.b.calls:
+        return all(
+            guards.agree(call.outputs, variant.sides.b.calls[name].outputs) for name, call in base.sides.b.calls.items()
+        )
+    before, after = (outcome.trial.details.get("outputs", []) for outcome in (base, variant))
+    return before == after or guards.agree(before, after)
+
+
+def _diff(before: Program, after: Program) -> str:
+    lines = difflib.unified_diff(
+        *(laid_out(program.source).splitlines() for program in (before, after)), n=1, lineterm=""
+    )
+    return "\n".join(line for line in list(lines)[2:] if not line.startswith("@@") and line[1:].strip())
+
+
+def changing_arguments(evidence: Evidence) -> list[dict[str, Any]]:
+    """Those of the recompiled call that differed from one call to the next."""
+    calls = [call for call in evidence.program.tree.find("Call") if (call.start, call.end) in evidence.anchors[-1:]]
+    found = []
+    for call in calls:
+        names = remedies.parameter_names(call["func"])
+        for position, arg in enumerate(call.all("args")):
+            values = evidence.values(arg["value"])
+            changes = (
+                "shape"
+                if len(evidence.signature(arg["value"])) > 1
+                else "value"
+                if len(values) > 1 and not values[0].homes
+                else ""
+            )
+            if changes:
+                name = (
+                    arg["keyword"].value
+                    if arg.get("keyword")
+                    else names[position]
+                    if position < len(names)
+                    else arg.text
+                )
+                found.append({"argument": name, "position": position, "changes": changes})
+    return found

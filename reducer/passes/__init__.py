@@ -1,0 +1,78 @@
+"""Passes describe edits: program and evidence in, edits out. They run nothing.
+
+A new pass is one function and one line in a list below.
+"""
+
+from collections.abc import Callable, Iterator
+
+from reducer.passes import (
+    arguments,
+    blocks,
+    classes,
+    control_flow,
+    direct_call,
+    expressions,
+    folding,
+    functions,
+    idioms,
+    parameters,
+    pytrees,
+    repetition,
+    statements,
+    synthetic,
+    variables,
+)
+from reducer.program.edit import Edit
+from reducer.program.evidence import Evidence
+from reducer.program.program import Program
+
+Pass = Callable[[Program, Evidence], Iterator[Edit]]
+
+# Large guesses. All the edits of a group are tried at once, and they may make the program longer.
+CUTS: tuple[tuple[Pass, ...], ...] = (
+    (statements.drop_after_culprit, statements.drop_unexecuted, statements.drop_reporting, statements.drop_dead),
+    (synthetic.freeze_inputs,),
+    (idioms.stop_after_tracing,),
+)
+
+# Rewrites that need no evidence and should change no behaviour, so that many rounds of them can share one trial.
+TIDYING: tuple[Pass, ...] = (
+    statements.drop_dead,
+    statements.drop_annotations,
+    statements.drop_unused_targets,
+    blocks.unwrap_constant_branches,
+    parameters.drop_unused_parameters,
+    folding.fold,
+    variables.split_unpacking,
+    variables.inline_variables,
+    functions.inline_calls,
+    pytrees.drop_unread_fields,
+)
+
+PASSES: tuple[Pass, ...] = (
+    *TIDYING,
+    statements.drop_statements,
+    blocks.unwrap_blocks,
+    blocks.simplify_loops,
+    direct_call.call_directly,
+    synthetic.replace_by_constants,
+    expressions.replace_by_parts,
+    expressions.replace_by_variables,
+    arguments.drop_items,
+    arguments.drop_decorators,
+    arguments.drop_dimensions,
+    variables.move_into_use,
+    functions.functions_to_lambdas,
+    classes.dissolve_singletons,
+    classes.methods_to_functions,
+    pytrees.unwrap_fields,
+    pytrees.drop_tuple_positions,
+    control_flow.unwrap_control_flow,
+    control_flow.drop_scanned_inputs,
+    repetition.nest_transformations,
+    repetition.roll_repeats,
+    idioms.plain_jit,
+    idioms.simpler_calls,
+    idioms.one_array_library,
+    idioms.shorter_imports,
+)

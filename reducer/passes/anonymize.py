@@ -1,0 +1,156 @@
+"""Neutral names, strings and constants in place of the user's."""
+
+import itertools
+import keyword
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from reducer.passes.sizes import Knob
+from reducer.program.edit import Change, Edit, replace
+from reducer.program.evidence import Evidence
+from reducer.program.program import Program
+from reducer.program.scopes import BUILTINS
+from reducer.program.syntax import Node
+from reducer.program.vocabulary import ORDINARY_NAMES, is_jax_string
+
+FUNCTION_ROLES = {
+    **dict.fromkeys(("scan", "map", "fori_loop"), "step"),
+    **dict.fromkeys(("cond", "switch"), "branch"),
+    **dict.fromkeys(("grad", "value_and_grad"), "loss"),
+    "while_loop": "body",
+}
+PARAMETER_ROLES = {"scan": ("carry", "x"), "fori_loop": ("i", "carry"), "while_loop": ("carry",)}
+ALTERNATIVES = {"x": "xyzuvw", "f": "fgh", "i": "ijk", "n": "nm", "a": "abcd"}
+# Names that Python or a library looks up.
+HOOKS = ("setup", "tree_flatten", "tree_unflatten", "self", "cls", "_")
+
+
+def renames(program: Program, evidence: Evidence, deny: Collection[str]) -> dict[str, tuple[str, Edit]]:
+    """For each word of the user's: its new name, and the edit that changes it everywhere."""
+    places = _own_words(program)
+    denied = {word for word in places if any(bad.lower() in word.lower() for bad in deny)}
+    private = [
+        w for w in places if w in denied or w not in ORDINARY_NAMES and w not in HOOKS and not w.startswith("__")
+    ]
+    taken = (program.tree.names | places.keys()) - set(private)
+    found = {}
+    for word in private:
+        role = _role(word, places[word][0], program, evidence)
+        unused = all(
+            node.kind == "Name"
+            and node.variable
+            and not node.variable.uses
+            and node.role != "name"
+            or _is_lone_unused_parameter(node)
+            for node in places[word]
+        )
+        new = "_" if unused else next(name for name in _names_for(role) if name not in taken and name not in private)
+        taken.add(new)
+        changes = [Change(n.start, n.end, f'"{new}"' if "String" in n.kind else new) for n in places[word]]
+        found[word] = (new, Edit.of("rename", 0.95, *changes))
+    return found
+
+
+def _is_lone_unused_parameter(node: Node) -> bool:
+    if node.parent.kind != "Param" or node.role != "name":
+        return False
+    unused = [
+        p["name"] for p in node.parent.parent.all("params") if not (p["name"].variable and p["name"].variable.uses)
+    ]
+    return unused == [node]
+
+
+def _own_words(program: Program) -> dict[str, list[Node]]:
+    """Identifiers that the program defines, wherever they recur as attributes, keywords or strings, and other strings."""
+    tree = program.tree
+    variables = [n for n in tree.find("Name") if n.variable and not n.variable.imported]
+    attributes = {n.value for n in variables if n.scope.node.kind == "ClassDef" and n.binds}
+    attributes |= {
+        n.value for n in tree.find("Label") if n.role == "attr" and n.parent.binds and not n.parent.qualified
+    }
+    strings = [
+        n
+        for n in tree.find("SimpleString", "ConcatenatedString", "FormattedString")
+        if not n.enclosing("FormattedString")
+    ]
+    keywords = [n for n in tree.find("Label") if n.role == "keyword" and n.parent.parent.kind == "Call"]
+    attributes |= {
+        n.value for n in keywords if n.parent.parent.callee in ("dict", "types.SimpleNamespace", "argparse.Namespace")
+    }
+    parameters = {n.value for n in variables if n.parent.kind == "Param"}
+    words: dict[str, list[Node]] = defaultdict(list)
+    for node in variables:
+        words[node.value].append(node)
+    for node in tree.find("Label"):
+        callee = node.parent.parent.callee
+        to_own_function = node.role == "keyword" and node.value in parameters and callee in ("", "functools.partial")
+        from_library = node.parent.qualified if node.role == "attr" else callee.startswith(("jax.", "numpy."))
+        if to_own_function or node.value in attributes and not from_library:
+            words[node.value].append(node)
+    for node in strings:
+        text = node.text[1:-1] if node.kind == "SimpleString" else node.text
+        if text in words or not is_jax_string(text):
+            words[text].append(node)
+    return dict(sorted(words.items(), key=lambda item: min(node.start for node in item[1])))
+
+
+def _names_for(role: str) -> Iterator[str]:
+    numbered = (f"{role}{number}" for number in itertools.count(2))
+    return (
+        name
+        for name in itertools.chain(ALTERNATIVES.get(role, [role]), numbered)
+        if name not in BUILTINS and not keyword.iskeyword(name)
+    )
+
+
+def _role(word: str, node: Node, program: Program, evidence: Evidence) -> str:
+    if word in program.timed:
+        return ("slow", "fast")[program.timed.index(word) % 2]
+    if node.variable is None:
+        return "a"
+    owner = node.variable.bindings[0].parent
+    if owner.kind == "ClassDef":
+        return "Model"
+    if owner.kind == "FunctionDef":
+        return FUNCTION_ROLES.get(_consumer(owner), "f")
+    if owner.kind in ("For", "CompFor") and owner["iter"].callee == "range":
+        return "i"
+    if owner.kind == "Param" and owner.role == "params":
+        roles, position = PARAMETER_ROLES.get(_consumer(owner.parent), ()), owner.parent.all("params").index(owner)
+        if position < len(roles):
+            return roles[position]
+    value = next((value for use in node.variable.uses for value in evidence.values(use)), None)
+    if value is None:
+        return "x"
+    by_kind = {"function": "f", "dict": "params", "list": "xs", "tuple": "state", "record": "state", "object": "model"}
+    return by_kind.get(value.kind) or {"k": "key", "i": "n" if value.kind == "plain" else "index", "b": "mask"}.get(
+        value.family, "x"
+    )
+
+
+def _consumer(function: Node) -> str:
+    """The name of the JAX function that it is passed to."""
+    variable = function["name"].variable if function.kind == "FunctionDef" else None
+    for mention in variable.uses if variable else [function]:
+        argument = mention.parent.parent if mention.parent.kind in ("Tuple", "List") else mention.parent
+        if argument.kind == "Arg" and argument.parent.callee.startswith("jax."):
+            return argument.parent.callee.rpartition(".")[2]
+    return ""
+
+
+def round_constants(program: Program, spared: Knob | None) -> Iterator[Edit]:
+    """A number with several digits may be somebody's secret. Equal numbers stay equal."""
+    untouchable = set(spared.places(program)) if spared else set()
+    groups: dict[str, list[Node]] = defaultdict(list)
+    for node in program.tree.find("Float", "Integer"):
+        if node not in untouchable and not re.match(r"0[xob]", node.text):
+            groups[node.text].append(node)
+    for text, nodes in groups.items():
+        value = float(text)
+        if nodes[0].kind == "Float":
+            rounded = repr(float(f"{value:.0e}"))
+        else:
+            rounded = text if value < 100 or int(text).bit_count() == 1 else str(int(float(f"{value:.0e}")))
+        if float(rounded) != value:
+            yield Edit.of("round", 0.8, *(replace(node, rounded) for node in nodes))

@@ -1,0 +1,75 @@
+"""Working out what can be worked out from the text alone."""
+
+import math
+from collections.abc import Iterator
+
+from reducer.program.edit import Change, Edit, replace
+from reducer.program.evidence import Evidence
+from reducer.program.program import Program
+from reducer.program.syntax import Node
+
+ARITHMETIC = ("BinaryOperation", "UnaryOperation", "Comparison", "Integer", "Float")
+TAKE_SHAPES = tuple(f"{module}.{name}" for module in ("numpy", "jax.numpy") for name in ("ones", "zeros", "full"))
+
+
+def fold(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    for node in program.tree.expressions:
+        text = _arithmetic(node) or _projection(node) or _needless_wrapper(node)
+        if text:
+            yield Edit.of("fold", 0.97, replace(node, text))
+    for arg in program.tree.find("Arg"):
+        if arg.value == "*" and arg["value"].kind in ("Tuple", "List") and arg["value"].children:
+            yield Edit.of(
+                "fold",
+                0.97,
+                Change(
+                    arg.start,
+                    arg.end,
+                    arg["value"].text.strip("[],") if arg["value"].kind == "List" else arg["value"].text.rstrip(","),
+                ),
+            )
+
+
+def _arithmetic(node: Node) -> str | None:
+    if node.kind not in ("BinaryOperation", "Comparison") or any(part.kind not in ARITHMETIC for part in node.walk()):
+        return None
+    powers = [part["right"].text for part in node.walk() if part.value in ("Power", "LeftShift")]
+    if not all(power.isdecimal() and int(power) < 64 for power in powers):
+        return None
+    try:
+        value = eval(node.text, {"__builtins__": {}})  # numbers and operators only
+        return (f"{value:.6}" if isinstance(value, float) else repr(value)) if math.isfinite(value) else None
+    except (ArithmeticError, TypeError, ValueError):
+        return None
+
+
+def _projection(node: Node) -> str | None:
+    """`(a, b)[0]`, `{"k": a}["k"]` and `Record(k=a).k`."""
+    if node.kind == "Attribute" and node["value"].kind == "Call":
+        record = node["value"]["func"].variable
+        field = node["value"].keywords.get(node["attr"].value)
+        return field.text if field and record and record.definition and record.definition.kind == "ClassDef" else None
+    if node.kind != "Subscript" or len(node.all("slice")) != 1:
+        return None
+    display, key = node["value"], node["slice"].text
+    if any(item.kind.startswith("Starred") for item in display.children):
+        return None
+    if display.kind in ("Tuple", "List") and key.isdecimal() and int(key) < len(display.children):
+        return display.children[int(key)].text
+    items = display.children if display.kind == "Dict" else []
+    return next((item["value"].text for item in items if item["key"].text.strip("'\"") == key.strip("'\"")), None)
+
+
+def _needless_wrapper(node: Node) -> str | None:
+    if node.callee == "functools.partial" and len(node.all("args")) == 1:
+        return node["args"].text
+    if node.kind == "IfExp" and node["test"].kind == "Constant":
+        return node["body" if node["test"].value == "True" else "orelse"].text
+    is_shape = node.parent.kind == "Arg" and node.parent.parent.callee in TAKE_SHAPES
+    if node.kind == "Tuple" and len(node.children) == 1 and is_shape:
+        return node.children[0].text
+    if node.kind == "Lambda" and node["body"].kind == "Call" and node["body"]["func"].kind in ("Name", "Attribute"):
+        call, parameters = node["body"], [child.text for child in node.children if child.role != "body"]
+        if [arg.text for arg in call.all("args")] == parameters and (call.callee or call["func"].kind == "Name"):
+            return call["func"].text if call["func"].text not in parameters else None
+    return None

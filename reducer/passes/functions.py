@@ -1,0 +1,158 @@
+"""Inlining functions."""
+
+from collections.abc import Iterator
+
+from reducer.passes.variables import fits_on_line
+from reducer.program.edit import Change, Edit, block_with, delete, insert_before, replace, text_with
+from reducer.program.evidence import Evidence
+from reducer.program.precedence import argument, atom
+from reducer.program.program import Program
+from reducer.program.scopes import Scope, fresh_name
+from reducer.program.size import count_tokens
+from reducer.program.syntax import LITERALS, Node
+
+
+def inline_calls(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """Inline a function that is called once, and one that is a single expression wherever that is shorter."""
+    for call in program.tree.find("Call"):
+        if call["func"].kind == "Lambda" and (text := _substituted(call["func"], call)):
+            yield Edit.of("inline call", 0.95, replace(call, text))
+    for function, uses in _plain_functions(program, evidence):
+        if function.all("decorators") or any(use.role != "func" for use in uses):
+            continue
+        calls = [use.parent for use in uses]
+        nested = any(outer is not inner and outer.contains(inner) for outer in calls for inner in calls)
+        texts = [text for call in calls if (text := _substituted(function, call))]
+        if len(texts) == len(calls) and not nested:
+            if sum(map(count_tokens, texts)) < count_tokens(function.text) + sum(count_tokens(c.text) for c in calls):
+                yield Edit.of("inline call", 0.95, delete(function), *map(replace, calls, texts))
+                continue
+        if len(calls) == 1 and (changes := _hoisted(function, calls[0])):
+            yield Edit.of("inline call", 0.95, delete(function), *changes)
+
+
+def functions_to_lambdas(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """Write a function that is one expression at the one place where it is used."""
+    for function, uses in _plain_functions(program, evidence):
+        result = result_of(function)
+        if len(uses) > 1 or result is None or not _sees_the_same(function, uses[0]) or function.find("Annotation"):
+            continue
+        text = f"lambda {', '.join(p.text for p in function.all('params'))}: {argument(result.text)}".replace(
+            "lambda :", "lambda:"
+        )
+        for decorator in reversed(function.all("decorators")):
+            text = applied(decorator["decorator"], text)
+        if fits_on_line(uses[0], text):
+            yield Edit.of("lambda", 0.85, delete(function), replace(uses[0], text))
+
+
+def applied(decorator: Node, function: str) -> str:
+    if decorator.callee == "functools.partial":
+        wrapper, *options = decorator.all("args")
+        return f"{wrapper.text}({', '.join([function, *(option.text for option in options)])})"
+    return f"{atom(decorator.text)}({function})"
+
+
+def result_of(function: Node) -> Node | None:
+    """The expression that is all of a function's body."""
+    body = function.all("body")
+    if function.kind == "Lambda":
+        return body[0]
+    return body[0].get("value") if len(body) == 1 and body[0].kind == "Return" else None
+
+
+def own_scope(function: Node) -> Scope:
+    return function["body"].scope
+
+
+def _plain_functions(program: Program, evidence: Evidence) -> Iterator[tuple[Node, list[Node]]]:
+    for function in program.tree.find("FunctionDef"):
+        variable = function["name"].variable
+        if not variable or variable.definition is not function or function.parent.kind == "ClassDef":
+            continue
+        generator = any(node.scope.frame is own_scope(function) for node in function.find("Yield", "Await"))
+        if (
+            variable.uses
+            and not generator
+            and variable.name not in evidence.timed
+            and not any(map(function.contains, variable.uses))
+        ):
+            yield function, variable.uses
+
+
+def _arguments(function: Node, call: Node) -> dict[str, Node] | None:
+    """The expression that each parameter receives."""
+    parameters = [p for p in function.children if p.role in ("params", "posonly_params", "kwonly_params")]
+    starred = any(child.kind == "Param" and child.value for child in function.children)
+    if starred or len(call.positional) + len(call.keywords) < len(call.all("args")):
+        return None
+    given = dict(zip((p.name for p in parameters), call.positional, strict=False)) | call.keywords
+    bound = {p.name: value for p in parameters if (value := given.get(p.name) or p.get("default"))}
+    return bound if len(bound) == len(parameters) >= len(call.all("args")) else None
+
+
+def _sees_the_same(function: Node, at: Node) -> bool:
+    return all(at.scope.lookup(name) is function.scope.lookup(name) for name in own_scope(function).free)
+
+
+def _bound_inside(function: Node, names: Node) -> bool:
+    """Whether a nested function or comprehension would capture one of an argument's names."""
+    inner = {n.value for n in function.find("Name") if n.binds and n.scope not in (own_scope(function), function.scope)}
+    return any(name.value in inner for name in names.find("Name"))
+
+
+def _is_simple(node: Node) -> bool:
+    return node.kind in ("Name", *LITERALS) or bool(node.qualified)
+
+
+def _substituted(function: Node, call: Node) -> str | None:
+    result, arguments = result_of(function), _arguments(function, call)
+    if result is None or arguments is None or not _sees_the_same(function, call):
+        return None
+    changes: list[Change] = []
+    for name, value in arguments.items():
+        uses = own_scope(function).variables[name].uses
+        repeated = len(uses) > 1 or any(use.scope is not result.scope for use in uses)
+        if repeated and not _is_simple(value) and value.kind != "Lambda" or uses and _bound_inside(function, value):
+            return None
+        changes += [replace(use, value.text) for use in uses]
+    return text_with(result, changes)
+
+
+def _hoisted(function: Node, call: Node) -> list[Change] | None:
+    """Puts the body before the statement of the call, and the returned expression in the call's place."""
+    body, scope, arguments = function.all("body"), own_scope(function), _arguments(function, call)
+    returns = [node for node in function.find("Return") if node.scope is scope]
+    statement = call.statement
+    if arguments is None or returns not in ([], body[-1:]) or not _sees_the_same(function, call):
+        return None
+    if (
+        call.scope is not statement.scope
+        or statement.kind in ("While", "FunctionDef")
+        or statement.parent.kind == "ClassDef"
+    ):
+        return None
+    changes, setup, chosen = [], "", {name.value for value in arguments.values() for name in value.find("Name")}
+    for name, variable in scope.variables.items():
+        value = arguments.get(name)
+        if value and _is_simple(value) and len(variable.bindings) == 1 and not _bound_inside(function, value):
+            changes += [replace(use, value.text) for use in variable.uses]
+            continue
+        clashes = name in call.scope or name in chosen
+        new_name = (
+            fresh_name(name, call.scope, chosen, {n.value for n in function.find("Name")})
+            if clashes and not variable.imported
+            else name
+        )
+        chosen.add(new_name)
+        if new_name != name:
+            changes += [replace(node, new_name) for node in dict.fromkeys((*variable.bindings, *variable.uses))]
+        if value:
+            setup += f"{new_name} = {argument(value.text)}\n"
+    declarations = ("Global", "Nonlocal") if call.scope.parent is None else ("Nonlocal",)
+    changes += [delete(node) for node in function.find(*declarations) if node.scope is scope]
+    value = returns[0].get("value") if returns else None
+    before = insert_before(statement, setup + block_with(body[: len(body) - len(returns)], changes))
+    if value is None and call.parent.kind == "Expr":
+        return [before, delete(statement)]
+    return [before, replace(call, text_with(value, changes) if value else "None")]

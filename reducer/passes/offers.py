@@ -1,0 +1,188 @@
+"""Weighs the edits of the passes for the search, which knows no syntax."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from reducer.passes import TIDYING, Pass
+from reducer.program.apply import apply
+from reducer.program.edit import Change, Edit, compatible
+from reducer.program.evidence import Evidence
+from reducer.program.liveness import head
+from reducer.program.program import KEEP, Program
+from reducer.program.scopes import reaching
+from reducer.program.size import weigh
+from reducer.program.syntax import Node
+
+WORD = re.compile(r"[A-Za-z_]\w*")
+# The constructs that slowdowns are usually made of.
+STRUCTURAL = re.compile(
+    r"scan|while_loop|fori_loop|cond|switch|\w*grad|jac\w+|vmap|\w*jit|make_jaxpr|conv\w*|shard_map|for"
+)
+STRUCTURAL_STAKE, OTHER_STAKE = 0.35, 0.03
+OPENING_GAIN = 12
+MAX_CASCADE = 60
+MAX_TIDY_ROUNDS = 25
+SHORT_TEXT = 24
+
+
+@dataclass(frozen=True)
+class Offer:
+    edit: Edit
+    key: str
+    """The same for the same edit in a later program."""
+    gain: float
+    """An estimate of how much smaller the program gets, with all that dies."""
+    stakes: Mapping[str, float]
+    """The constructs that the program would lose altogether, each with the prior chance that it is essential."""
+
+
+def offers(program: Program, evidence: Evidence, passes: Iterable[Pass]) -> list[Offer]:
+    """Those that look like making the program smaller."""
+    return [offer for offer in all_offers(program, evidence, passes) if offer.gain > 0]
+
+
+def all_offers(program: Program, evidence: Evidence, passes: Iterable[Pass]) -> list[Offer]:
+    scales = _Scales(program, evidence)
+    edits = [edit for find in passes for edit in find(program, evidence) if not _touches_kept_line(edit, program)]
+    weighed = {
+        edit.changes: scales.weigh(edit)
+        for edit in sorted([*edits, *_twins(edits, program, evidence)], key=lambda e: e.odds)
+    }
+    return list(weighed.values())
+
+
+def cuts(program: Program, evidence: Evidence, passes: Iterable[Pass]) -> list[Edit]:
+    """As many of the passes' edits as can be made at once, the earlier passes' first."""
+    return compatible(
+        edit for find in passes for edit in find(program, evidence) if not _touches_kept_line(edit, program)
+    )
+
+
+def key_of(edit: Edit, program: Program) -> str:
+    parts = [edit.kind]
+    for change in edit.changes[:8]:
+        old = program.source[change.start : change.end]
+        # Short texts recur, so they are told apart by what stands before them.
+        context = program.source[max(0, change.start - 12) : change.start] if len(old) < SHORT_TEXT else ""
+        parts += [context.rpartition("\n")[2].lstrip(), " ".join(old.split()), " ".join(change.text.split())]
+    return "\0".join(parts)
+
+
+def tidied(
+    program: Program, evidence: Evidence, refuted: Container[str] = (), rounds: int = MAX_TIDY_ROUNDS
+) -> Program:
+    """After rounds of rewrites that should change no behaviour, none of which has been run."""
+    refused: set[str] = set()
+    for _ in range(rounds):
+        edits = [edit for find in TIDYING for edit in find(program, evidence)]
+        edits = [
+            e
+            for e in edits
+            if (key := key_of(e, program)) not in refused and key not in refuted and not _touches_kept_line(e, program)
+        ]
+        if not (chosen := compatible(edits)):
+            break
+        while chosen:
+            candidate = apply(program, chosen, evidence.pins)
+            if candidate and candidate.size < program.size:
+                program, evidence = candidate, evidence.carried_to(candidate)
+                break
+            if len(chosen) == 1:
+                refused.add(key_of(chosen[0], program))
+            chosen = chosen[: len(chosen) // 2]
+    return program
+
+
+def _touches_kept_line(edit: Edit, program: Program) -> bool:
+    """Whole kept lines may move; `apply` sees to it that they are still there."""
+    if KEEP not in program.source:
+        return False
+    lines = [
+        program.source[c.start : program.source.find("\n", max(c.start, c.end - 1))]
+        for c in edit.changes
+        if c.end > c.start
+    ]
+    inline = [
+        c
+        for c in edit.changes
+        if program.source[c.start : c.end].strip() and "\n" not in program.source[c.start : c.end]
+    ]
+    return bool(inline) and any(line.endswith(KEEP) and "\n" not in line for line in lines)
+
+
+def _twins(edits: list[Edit], program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """The same change everywhere at once, which keeps two variants, or two shapes, in step."""
+    groups: dict[tuple[str, str, str], list[Edit]] = defaultdict(list)
+    for edit in edits:
+        if len(edit.changes) == 1:
+            change = edit.changes[0]
+            groups[edit.kind, program.source[change.start : change.end], change.text].append(edit)
+    for group in groups.values():
+        if len(together := compatible(group)) > 1:
+            odds = min(edit.odds for edit in together) * (1.2 if evidence.timed else 0.8)
+            yield Edit.of(f"every {group[0].kind}", min(odds, 0.95), *(edit.changes[0] for edit in together))
+
+
+class _Scales:
+    def __init__(self, program: Program, evidence: Evidence) -> None:
+        self.program, self.pins = program, evidence.pins
+        tree = program.tree
+        self.uses = [name for name in tree.find("Name") if not name.binds and name.variable]
+        self.suppliers = {
+            use: [b.statement for b in reaching(use) if b.parent.kind not in ("Param", "For", "CompFor")]
+            for use in self.uses
+        }
+        self.readers: dict[Node, set[Node]] = defaultdict(set)
+        self.uses_by_line: dict[int, list[Node]] = defaultdict(list)
+        for use in self.uses:
+            self.uses_by_line[tree.line_of(use.start)].append(use)
+            for statement in self.suppliers[use]:
+                self.readers[statement].add(use)
+        constructs = {label.value for label in tree.find("Label") if label.role == "attr"} | {"for"}
+        constructs |= {use.value for use in self.uses if use.qualified.count(".") and use.role == "func"}
+        self.constructs = Counter(word for word in WORD.findall(program.source) if word in constructs)
+        self._weights: dict[str, int] = {}
+
+    def weigh(self, edit: Edit) -> Offer:
+        source = self.program.source
+        added = [change.text for change in edit.changes]
+        removed = [source[change.start : change.end] for change in edit.changes]
+        removed += [statement.text for statement in self._dying(edit, set(WORD.findall(" ".join(added))))]
+        gain: float = sum(map(self._weight, removed)) - sum(map(self._weight, added))
+        if gain == 0:
+            gain = min(0.5, 0.02 * (sum(map(len, removed)) - sum(map(len, added)) + (edit.kind == "number")))
+        lost = Counter(WORD.findall(" ".join(removed))) - Counter(WORD.findall(" ".join(added)))
+        stakes = {
+            word: STRUCTURAL_STAKE if STRUCTURAL.fullmatch(word) else OTHER_STAKE
+            for word, count in lost.items()
+            if count >= self.constructs.get(word, count + 1)
+        }
+        return Offer(edit, key_of(edit, self.program), max(gain, 0) + OPENING_GAIN if edit.opens else gain, stakes)
+
+    def _weight(self, text: str) -> int:
+        if text not in self._weights:
+            self._weights[text] = weigh(text, self.program.libraries)
+        return self._weights[text]
+
+    def _dying(self, edit: Edit, still_named: set[str]) -> list[Node]:
+        """The statements whose every reader goes."""
+        spans, gone, dying = list(edit.changes), set(), list[Node]()
+        for span in spans:
+            if len(dying) > MAX_CASCADE:
+                break
+            first, last = (self.program.tree.line_of(offset) for offset in (span.start, span.end))
+            uses = [use for line in range(first, last + 1) for use in self.uses_by_line.get(line, ())]
+            uses = [use for use in uses if span.start <= use.start < span.end and use.value not in still_named]
+            gone.update(uses)
+            for statement in dict.fromkeys(s for use in uses for s in self.suppliers[use]):
+                whole = Change(statement.start, statement.end, "")
+                if (
+                    self.readers[statement] <= gone
+                    and not any(map(whole.overlaps, spans))
+                    and head(statement) not in self.pins
+                ):
+                    dying.append(statement)
+                    spans.append(whole)
+        return dying

@@ -1,0 +1,32 @@
+"""Last touches, which make a program shorter to read though not simpler."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from reducer.program.edit import Edit, insert_before, replace
+from reducer.program.evidence import Evidence
+from reducer.program.program import Program
+from reducer.program.scopes import fresh_name
+from reducer.program.size import count_tokens
+from reducer.program.syntax import Node
+
+
+def share_repeats(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """Name an array that is spelled out several times."""
+    groups: dict[str, list[Node]] = defaultdict(list)
+    for call in program.tree.find("Call"):
+        if (
+            call.is_expression
+            and not evidence.holds_culprit(call)
+            and all(name.qualified for name in call.find("Name"))
+        ):
+            groups[call.text].append(call)
+    taken = set(program.tree.names)
+    for text, calls in groups.items():
+        if (len(calls) - 1) * count_tokens(text) > len(calls) + 2 and calls[0].callee.startswith(("jax.", "numpy.")):
+            name = fresh_name("w", taken)
+            taken.add(name)
+            first = next(s for s in program.tree.module.all("body") if s.contains(calls[0]))
+            yield Edit.of(
+                "share", 0.8, insert_before(first, f"{name} = {text}"), *(replace(call, name) for call in calls)
+            )

@@ -1,0 +1,118 @@
+"""Removing statements, one at a time or on evidence."""
+
+from collections.abc import Iterator
+
+from reducer.program.edit import Change, Edit, delete
+from reducer.program.evidence import Evidence
+from reducer.program.liveness import Liveness, mutated_by
+from reducer.program.program import Program
+from reducer.program.scopes import reached
+from reducer.program.syntax import Node
+
+DEFINITIONS = ("FunctionDef", "ClassDef", "Import", "ImportFrom")
+REPORTING = ("print", "warnings.", "logging.", "sys.exit", "exit")
+LOG_METHODS = ("debug", "info", "warning", "error", "exception")
+
+
+def drop_dead(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """Remove what nothing reads."""
+    for statement in Liveness(program.tree, evidence.pins).dead:
+        if statement.kind != "Pass":
+            yield Edit.of("dead", 0.95, delete(statement))
+
+
+def drop_statements(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """Remove a statement that no other depends on for a name."""
+    for statement in program.tree.statements:
+        if statement.kind in ("Pass", *DEFINITIONS) or evidence.holds_culprit(statement):
+            continue
+        bound = [name for name in statement.find("Name") if name.binds and name.variable]
+        if any(
+            len(n.variable.bindings) == 1 and not all(map(statement.contains, n.variable.uses))
+            for n in bound
+            if n.variable
+        ):
+            continue
+        unexecuted = evidence.times_run(statement) == 0
+        odds = 0.9 if unexecuted else 0.1 if statement.kind == "Return" else 0.6
+        yield Edit.of("return" if statement.kind == "Return" else "statement", odds, delete(statement))
+
+
+def drop_unexecuted(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """Remove what never ran, and keep of an `if` the branch that did."""
+    for statement in program.tree.statements:
+        owner = statement.parent.statement
+        if evidence.times_run(statement) == 0 and (owner.kind == "Module" or evidence.times_run(owner)):
+            # After a trial that was stopped early, the rest of a block may only have been waiting its turn.
+            if evidence.times_run(statement.parent.all("body")[0]) == 0 and statement.kind != "Pass":
+                yield Edit.of("unexecuted", 0.95, delete(statement))
+        elif statement.kind == "If" and (branch := only_branch_taken(statement, evidence)) is not None:
+            yield Edit.of("branch", 0.95, *keep_only(statement, branch))
+
+
+def only_branch_taken(choice: Node, evidence: Evidence) -> list[Node] | None:
+    total, taken = evidence.times_run(choice), evidence.times_run(choice["body"])
+    if not total or taken not in (0, total):
+        return None
+    return choice.all("body") if taken else [s for other in choice.all("orelse") for s in other.all("body")]
+
+
+def keep_only(compound: Node, block: list[Node]) -> list[Change]:
+    """Changes to the lines' indentation alone, so that other edits inside the block can be made with them."""
+    if not block:
+        return [delete(compound)]
+    (first, last), start, end = compound.lines, block[0].lines[0], block[-1].lines[1]
+    line_starts = [start, *(i + 1 for i in range(start, end - 1) if compound.source[i] == "\n")]
+    depth = len(block[0].indent) - len(compound.indent)
+    return [Change(first, start, ""), Change(end, last, ""), *(Change(i, i + depth, "") for i in line_starts)]
+
+
+def drop_after_culprit(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """In each function on the way to the culprit, remove what follows the call."""
+    anchors = [s for s in program.tree.statements if evidence.is_anchor(s)]
+    for anchor in anchors:
+        changes = []
+        for node in (anchor, *anchor.ancestors()):
+            if node.kind in ("FunctionDef", "Module"):
+                break
+            if node.role == "body":
+                later = [s for s in node.parent.all("body") if s.start > node.start]
+                changes += map(delete, later) if not any(s.contains(a) for s in later for a in anchors) else ()
+        if anchor.kind == "Assign" and not any(
+            other.scope is anchor.scope and other.start > anchor.start for other in anchors
+        ):
+            changes.append(Change(anchor.start, anchor["value"].outer[0], ""))
+        if changes:
+            yield Edit.of("tail", 0.8, *changes)
+
+
+def drop_reporting(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """Remove prints, logs and checks."""
+    for statement in program.tree.find("Assert", "Expr"):
+        function = statement["value"].get("func") if statement.kind == "Expr" else None
+        logs = function and function.kind == "Attribute" and function["attr"].value in LOG_METHODS
+        reports = statement.kind == "Assert" or logs or function and function.qualified.startswith(REPORTING)
+        if reports and not evidence.holds_culprit(statement):
+            yield Edit.of("reporting", 0.95, delete(statement))
+
+
+def drop_unused_targets(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """Keep the call of `x = f()` when nothing reads `x`."""
+    for statement in program.tree.find("Assign"):
+        names = [name for target in statement.all("targets") for name in target.find("Name") if name.binds]
+        unread = names and not any(map(reached, names)) and not mutated_by(statement)
+        if unread and statement.parent.kind != "ClassDef" and statement["value"].find("Call"):
+            yield Edit.of("target", 0.95, Change(statement.start, statement["value"].outer[0], ""))
+
+
+def drop_annotations(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    for function in program.tree.find("FunctionDef"):
+        annotated = [p for p in function.children if p.kind == "Param" and p.get("annotation")]
+        changes = [Change(p["name"].end, p["annotation"].outer[1], "") for p in annotated]
+        if returns := function.get("returns"):
+            changes.append(Change(program.source.rindex(")", 0, returns.outer[0]) + 1, returns.outer[1], ""))
+        if changes:
+            yield Edit.of("annotation", 0.97, *changes)
+    for statement in program.tree.find("AnnAssign"):
+        if statement.parent.kind != "ClassDef" and statement.get("value"):
+            yield Edit.of("annotation", 0.97, Change(statement["target"].end, statement["annotation"].outer[1], ""))

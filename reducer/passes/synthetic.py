@@ -1,0 +1,104 @@
+"""Replacing an expression by the value that it had, or by a synthetic array of the same type."""
+
+from collections.abc import Iterator
+
+from reducer.program.edit import Edit, replace
+from reducer.program.evidence import Evidence
+from reducer.program.liveness import mutated_by
+from reducer.program.program import Program
+from reducer.program.scopes import reaching
+from reducer.program.syntax import LITERALS, Node
+from reducer.program.values import Value
+
+DISPLAYS = ("Tuple", "List", "Dict")
+GENERATORS = (
+    "numpy.random.",
+    "numpy.ones",
+    "numpy.zeros",
+    "jax.numpy.ones",
+    "jax.numpy.zeros",
+    "jax.random.key",
+    "range",
+)
+MAX_PLAIN_LENGTH = 200
+
+
+def freeze_inputs(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """Replace every largest expression that was computed outside JAX's tracing, and all that computed it goes."""
+    mutated = {variable for statement in program.tree.statements for variable in mutated_by(statement)}
+    done = 0
+    for node in program.tree.expressions:
+        value = evidence.value(node)
+        if node.start < done or value is None or "traced" in value.homes or not _is_replaceable(node, evidence):
+            continue
+        if node.kind in DISPLAYS or value.kind == "record" and node.kind == "Call" and node["func"].text == value.name:
+            continue
+        # A variable is replaced where it is assigned, so that its users go on sharing one value.
+        if (
+            node.kind == "Name"
+            and node.variable not in mutated
+            and not any(b.statement.kind in ("For", "With") for b in reaching(node))
+        ):
+            continue
+        if (
+            value.kind == "record"
+            and not value.homes
+            or node.plays("value", "Attribute")
+            and node.parent.role != "func"
+        ):
+            continue
+        if _is_synthetic(node):
+            done = node.end
+        elif (text := value.spelled(program.x64)) and (value.homes or len(text) < MAX_PLAIN_LENGTH):
+            done = node.end
+            yield Edit.of("freeze", 0.9, replace(node, text))
+
+
+def replace_by_constants(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    for node in program.tree.expressions:
+        if not _is_replaceable(node, evidence) or not (values := evidence.values(node)):
+            continue
+        value, steady = values[0], evidence.value(node) is not None
+        if value.kind == "plain":
+            yield Edit.of("value" if steady else "first value", 0.9 if steady else 0.3, replace(node, value.source))
+        elif len(evidence.signature(node)) == 1 and node.kind not in DISPLAYS:
+            yield from _stand_ins(node, value, program, evidence)
+        if value.kind == "array" and value.shape and _broadcasts(node):
+            yield Edit.of("scalar", 0.4, replace(node, "1" if value.family in "ib" else "1.0"))
+
+
+def _stand_ins(node: Node, value: Value, program: Program, evidence: Evidence) -> Iterator[Edit]:
+    traced = "traced" in value.homes
+    if ones := value.spelled(program.x64, "ones"):
+        live = evidence.culprit.live_lines
+        outside_slice = traced and live and evidence.line(node) not in live
+        yield Edit.of(
+            "traced ones" if traced else "ones", 0.8 if outside_slice else 0.35 if traced else 0.6, replace(node, ones)
+        )
+    if not traced and (drawn := value.spelled(program.x64)) and drawn != ones:
+        yield Edit.of("random", 0.75, replace(node, drawn))
+    if not traced and value.kind == "array" and value.shape:
+        if value.family == "i" and len(value.shape) == 1:
+            yield Edit.of("ones", 0.5, replace(node, f"jnp.arange({value.shape[0]})"))
+        uniform = f"np.random.rand({', '.join(map(str, value.shape))})"
+        if value.family == "f" and node.callee == "numpy.random.uniform":
+            yield Edit.of("random", 0.8, replace(node, uniform))
+
+
+def _is_replaceable(node: Node, evidence: Evidence) -> bool:
+    if node.kind in LITERALS or node.role == "func" or node.parent.kind == "Expr" or evidence.holds_culprit(node):
+        return False
+    if node.kind == "UnaryOperation" and node["expression"].kind in LITERALS:
+        return False
+    stored_into = any(ancestor.binds for ancestor in node.ancestors())
+    return not (stored_into and node.role == "value")
+
+
+def _is_synthetic(node: Node) -> bool:
+    names = node.find("Name")
+    return node.callee.startswith(GENERATORS) and all(name.qualified for name in names)
+
+
+def _broadcasts(node: Node) -> bool:
+    in_call = node.parent.kind == "Arg" and node.parent.parent.callee.startswith("jax.numpy.")
+    return in_call or node.parent.kind in ("BinaryOperation", "Comparison", "Return")

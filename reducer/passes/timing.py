@@ -1,0 +1,137 @@
+"""The repro as it is handed over: with the few lines that print its figure, laid out as a person would."""
+
+import functools
+import subprocess
+import sys
+
+from ruff.__main__ import find_ruff_bin
+
+from oracles import Oracle
+from oracles.builtin import CallRatio, lead_of
+from reducer.program.apply import with_imports
+from reducer.program.edit import Change, insert_before, replace, rewrite, splice
+from reducer.program.evidence import Evidence
+from reducer.program.precedence import TUPLE, fitted, required
+from reducer.program.program import KEEP, Program
+from reducer.program.scopes import fresh_name
+from reducer.program.syntax import Node
+
+
+def present(
+    program: Program, size: int | None, *, oracle: Oracle, evidence: Evidence, quick: bool, on_device: bool
+) -> str:
+    """`evidence` is of the same program at another size: its lines are the same. `quick` calls are timed many at once."""
+    lead, changes = lead_of(oracle), list[Change]()
+    if isinstance(lead, CallRatio):
+        changes = [change for name in program.timed for change in _time_call(program, name, lead.metric, quick)]
+    elif lead and lead.metric == "compiles":
+        changes = _count_compiles(program)
+    elif lead and lead.metric == "peak_memory":
+        changes = [*_awaited(_slow_statements(program, evidence)[-1]), _print_memory(program, on_device)]
+    elif lead:
+        changes = _stopwatch(program, evidence, lead.metric)
+    source = splice(program.source, [*_name_size(program, size), *changes])
+    return laid_out(with_imports(program.with_source(source)).source)
+
+
+def _code(program: Program) -> list[Node]:
+    """The top-level statements after the imports and settings."""
+    body = program.tree.module.all("body")
+    preamble = [
+        i
+        for i, s in enumerate(body[:-1])
+        if s.kind in ("Import", "ImportFrom") or s.text.startswith(("os.environ", "jax.config"))
+    ]
+    return body[max(preamble, default=-1) + 1 :]
+
+
+def _slow_statements(program: Program, evidence: Evidence) -> list[Node]:
+    tree = program.tree
+    running = [s for s in _code(program) if s.kind not in ("FunctionDef", "ClassDef")] or _code(program)
+    before = [
+        s
+        for s in running
+        if evidence.anchor_lines and tree.line_of(s.end) < evidence.anchor_lines[0] and not s.kind == "Expr"
+    ]
+    return running[len(before) :] or running
+
+
+def _awaited(statement: Node) -> list[Change]:
+    while statement.kind in ("For", "With"):
+        statement = statement.all("body")[-1]
+    if statement.kind not in ("Expr", "Assign") or "block_until_ready" in statement.text:
+        return []
+    start, end = statement["value"].outer
+    return [Change(start, start, "jax.block_until_ready("), Change(end, end, ")")]
+
+
+def _at_end(program: Program, line: str) -> Change:
+    return Change(len(program.source), len(program.source), line + "\n")
+
+
+def _stopwatch(program: Program, evidence: Evidence, metric: str) -> list[Change]:
+    statements, start = _slow_statements(program, evidence), fresh_name("start", program.tree.names)
+    awaited = _awaited(statements[-1]) if metric in ("run_time", "wall_time") else []
+    printed = _at_end(program, f'print(f"{{time.perf_counter() - {start}:.2f}} s")')
+    return [insert_before(statements[0], f"{start} = time.perf_counter()"), *awaited, printed]
+
+
+def _count_compiles(program: Program) -> list[Change]:
+    events = fresh_name("events", program.tree.names)
+    listen = f"{events} = []\njax.monitoring.register_event_duration_secs_listener(lambda name, _, **kw: {events}.append(name))"
+    printed = f'print(sum("backend_compile" in name for name in {events}), "compiles")'
+    return [insert_before(_code(program)[0], listen), _at_end(program, printed)]
+
+
+def _print_memory(program: Program, on_device: bool) -> Change:
+    peak = f"resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // {'10**6' if sys.platform == 'darwin' else '1024'}"
+    peak = 'jax.devices()[0].memory_stats()["peak_bytes_in_use"] // 10**6' if on_device else peak
+    return _at_end(program, f'print({peak}, "MB")')
+
+
+def _time_call(program: Program, name: str, metric: str, quick: bool) -> list[Change]:
+    """Times the first call that is made by name outside any function."""
+    calls = [call for call in program.tree.find("Call") if call["func"].text.rpartition(".")[2] == name]
+    call = next((call for call in calls if call.scope.parent is None), None)
+    if call is None:
+        return []
+    if metric == "compile_time":
+        timed = f"timeit.timeit(lambda: {call.text}, number=1)"
+    else:
+        timed = f"min(timeit.repeat(lambda: jax.block_until_ready({call.text}), number={1000 if quick else 1}))"
+    line = f'print("{name}", {timed}, "{"ms" if quick and metric == "time" else "s"}")'
+    return [rewrite(call.statement, line) if call.parent.kind == "Expr" else insert_before(call.statement, line)]
+
+
+def _name_size(program: Program, size: int | None) -> list[Change]:
+    """A reader who wants to try another size should have one number to change."""
+    places = [node for node in program.tree.find("Integer") if node.text == str(size)]
+    if (
+        len(places) < 2
+        or program.timed
+        or not size
+        or size < 10
+        or any(place.start < _code(program)[0].start for place in places)
+    ):
+        return []
+    name = fresh_name("n", program.tree.names)
+    return [insert_before(_code(program)[0], f"{name} = {size}"), *(replace(place, name) for place in places)]
+
+
+@functools.lru_cache(maxsize=8)
+def laid_out(source: str) -> str:
+    changes = []
+    for node in Program(source).tree.nodes:
+        bare_tuple = node.kind == "Tuple" and len(node.children) > 1 and required(node) <= TUPLE
+        if node.parens and (
+            bare_tuple or node.kind != "GeneratorExp" and fitted(node.text, node) == node.text and node.text
+        ):
+            changes += [Change(node.outer[0], node.start, ""), Change(node.end, node.outer[1], "")]
+        if node.kind == "Integer" and node.text.isdecimal() and len(node.text) > 5:
+            changes.append(Change(node.start, node.end, f"{int(node.text):_}"))
+    source = splice(source, changes).replace(KEEP, "")
+    for words in (["check", "--select=I", "--fix-only"], ["format", "--line-length=100"]):
+        command = [find_ruff_bin(), *words, "--isolated", "--no-cache", "--quiet", "--stdin-filename=repro.py", "-"]
+        done = subprocess.run(command, input=source, capture_output=True, encoding="utf-8", cwd="/")
+        source = done.stdout if done.returncode == 0 and done.stdout else source
+    return source

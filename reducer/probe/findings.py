@@ -1,0 +1,89 @@
+"""Gathers the result of a trial that has ended or been stopped."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from . import jax_hooks
+from .recorder import PHASES, Record
+from .values import describe, samples
+
+if TYPE_CHECKING:
+    from .trial import Trial
+
+METRICS = (*PHASES, "compile_time", "run_time", "wall_time", "compiles", "peak_memory")
+
+
+def collect(trial: Trial, is_users: Callable[[str], bool], failed: bool) -> dict[str, Any]:
+    job, recorder = trial.job, trial.recorder
+    metrics = {metric: recorder.figure(metric) for metric in METRICS}
+    on_cpu = recorder.device is None or recorder.device.platform == "cpu"
+    metrics.update(idle_memory=trial.idle_memory if on_cpu else 0, executions=recorder.executions)
+    reads = [path for path in list(trial.reads) if is_users(path) and os.path.isfile(path)]
+    result: dict[str, Any] = {
+        "metrics": metrics,
+        "computations": recorder.costliest(),
+        "calls": dict(trial.timer.results),
+        "platform": getattr(recorder.device, "platform", ""),
+        "device": getattr(recorder.device, "device_kind", ""),
+        "warnings": recorder.warnings,
+        "reads": sorted(path for path in reads if not path.startswith(tuple(job["own_folders"]))),
+        "modules": _local_modules(is_users),
+        "observations": trial.observer.report() if trial.observer else None,
+    }
+    culprit = next(iter(recorder.ranked(job["focus"])), None)
+    if failed:
+        return result
+    if culprit and job["hlo"]:
+        result.update(stablehlo=culprit.text, optimized_hlo=jax_hooks.optimized_hlo(culprit))
+    if job["outputs"]:
+        result["outputs"] = samples(list(recorder.last_outputs))
+    if culprit and job["lift"]:
+        result["lifted"] = _lifted(culprit)
+    for name, (function, source) in job["custom_metrics"].items():
+        try:
+            namespace: dict[str, Any] = {}
+            exec(compile("from __future__ import annotations\n" + source, f"<metric {name}>", "exec"), namespace)
+            metrics[name] = float(namespace[function](list(recorder.last_outputs), vars(trial.module)))
+        except Exception:
+            result["metric_error"] = f"its metric {name!r} raised:\n{traceback.format_exc()}"
+    return result
+
+
+def _local_modules(is_users: Callable[[str], bool]) -> dict[str, str]:
+    files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
+    return {
+        name: path
+        for name, path in files.items()
+        if isinstance(path, str) and path.endswith(".py") and is_users(path) and not name.startswith("__m")
+    }
+
+
+def _lifted(culprit: Record) -> dict[str, Any]:
+    """The culprit as plain JAX, with nested jits inlined and kept. `VALUE_n` stands for the array `values[n]`."""
+    from .lift import write_program
+
+    values: list[dict[str, Any]] = []
+
+    def placeholder(shape: tuple[int, ...], dtype: str, value: Any) -> str:
+        known = value if isinstance(value, dict) else {} if value is None else describe(value)
+        hints = {name: known[name] for name in ("low", "high", "structure") if name in known}
+        values.append({"kind": "array", "shape": list(shape), "dtype": dtype, "home": "jax", **hints})
+        return f"VALUE_{len(values) - 1}"
+
+    if culprit.jaxpr is None:
+        return {"problem": "the culprit was never lowered"}
+    count = len(getattr(culprit.jaxpr, "jaxpr", culprit.jaxpr).invars)
+    arguments = culprit.arguments if len(culprit.arguments or ()) == count else None
+    try:
+        sources = [
+            write_program(culprit.jaxpr, arguments or [None] * count, placeholder, culprit.donated, keep_jit=keep)
+            for keep in (False, True)
+        ]
+    except Exception as error:
+        return {"problem": f"{type(error).__name__}: {error}"}
+    return {"sources": list(dict.fromkeys(sources)), "values": values}

@@ -1,0 +1,195 @@
+"""Everything that touches jax's private API. On a release that it does not fit, public measurements stand in."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from . import stablehlo
+from .recorder import Record, Recorder
+from .values import describe
+
+EVENTS = {
+    "jaxpr_trace_duration": "trace_time",
+    "jaxpr_to_mlir_module_duration": "lower_time",
+    "backend_compile_duration": "xla_time",
+}
+
+
+def install(recorder: Recorder, job: dict[str, Any], check_stop: Callable[[], None]) -> None:
+    import jax
+
+    # A user's persistent cache would hide the slowdown.
+    jax.config.update("jax_enable_compilation_cache", False)
+    try:
+        Hooks(recorder, job, check_stop).install()
+    except (ImportError, AttributeError) as error:
+        recorder.warnings.append(
+            f"jax {jax.__version__} does not fit the probe ({error}): run_time is not measured, and trials cost more."
+        )
+
+        def on_duration(event: str, seconds: float, fun_name: str = "computation", **_: Any) -> None:
+            if phase := EVENTS.get(event.rpartition("/")[2]):
+                recorder.add_finished(phase, fun_name, seconds)
+
+        jax.monitoring.register_event_duration_secs_listener(on_duration)
+
+
+def apply_variables(changed: dict[str, str]) -> None:
+    """Gives `JAX_*` variables the effect that they would have had if jax were being imported now."""
+    import jax
+
+    for variable, text in changed.items():
+        option = variable.lower()
+        if option in jax.config.values:
+            default = jax.config.values[option]
+            truth = text.lower() in ("1", "true", "t", "yes", "y", "on")
+            value = (
+                truth if isinstance(default, bool) else type(default)(text) if type(default) in (int, float) else text
+            )
+            jax.config.update(option, value)
+
+
+class Hooks:
+    def __init__(self, recorder: Recorder, job: dict[str, Any], check_stop: Callable[[], None]) -> None:
+        from jax._src import compilation_cache, compiler, dispatch, pjit
+        from jax._src.interpreters import mlir, pxla
+
+        self.recorder, self.job, self.check_stop = recorder, job, check_stop
+        self.cache, self.compiler, self.dispatch = compilation_cache, compiler, dispatch
+        self.mlir, self.pjit, self.pxla = mlir, pjit, pxla
+        # All are looked up before any is replaced, so that a misfit leaves jax as it was.
+        self.log_elapsed_time = dispatch.log_elapsed_time
+        self.compile_or_get_cached = compiler.compile_or_get_cached
+        self.lower_jaxpr_to_module = mlir.lower_jaxpr_to_module
+        self.execute = pxla.ExecuteReplicated.__call__
+        self.fastpath = pjit._get_fastpath_data
+        self.can_cache = hasattr(compilation_cache, "is_cache_used") and hasattr(compiler, "_cache_write")
+        self.caching = False
+        self.owners: dict[int, Record] = {}
+
+    def install(self) -> None:
+        self.dispatch.log_elapsed_time = self.on_phase
+        self.compiler.compile_or_get_cached = self.on_compile
+        self.pxla.ExecuteReplicated.__call__ = lambda executor, *args: self.on_execute(executor, args)
+        if self.job["lift"]:
+            self.mlir.lower_jaxpr_to_module = self.on_lower
+        if self.job["await_every_run"]:
+            self.pjit._get_fastpath_data = lambda *args, **kwargs: None
+        if self.can_cache:
+            self.cache.is_cache_used = lambda backend: self.caching
+            self.compiler._cache_write = self.recorder.clock.paused()(self.compiler._cache_write)
+
+    def on_phase(self, fmt: str, fun_name: str, event: str | None = None) -> Any:
+        phase = EVENTS.get((event or "").rpartition("/")[2])
+        logged = self.log_elapsed_time(fmt, fun_name=fun_name, event=event)
+        if phase is None:
+            return logged
+        function = None
+        if phase == "trace_time" and self.recorder.current is None:
+            function = sys._getframe(1).f_locals.get("fun")
+            function = function.f if type(function).__name__ == "WrappedFun" else function
+        return self._both(logged, self.recorder.phase(phase, str(fun_name), function))
+
+    @staticmethod
+    @contextlib.contextmanager
+    def _both(outer: Any, inner: Any) -> Iterator[None]:
+        with outer, inner:
+            yield
+
+    def on_lower(self, name: str, jaxpr: Any, *args: Any, **kwargs: Any) -> Any:
+        if record := self.recorder.current:
+            record.jaxpr = jaxpr
+            record.donated = tuple(i for i, donated in enumerate(kwargs.get("donated_args", ())) if donated)
+        return self.lower_jaxpr_to_module(name, jaxpr, *args, **kwargs)
+
+    def on_compile(self, backend: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
+        clock = self.recorder.clock
+        record = self.recorder.current or self.recorder.record_for("computation")
+        with clock.paused():
+            self.recorder.device = backend.local_devices()[0]
+            self._read_module(record, module)
+            cost_file = self._cost_file(record)
+            known = self._known_cost(cost_file)
+            self._choose_cache(reuse=self.job["reuse_compiles"] and cost_file is not None)
+        if known is None:
+            start = clock.now()
+            executable = self.compile_or_get_cached(backend, module, *args, **kwargs)
+            if cost_file:
+                with contextlib.suppress(OSError), open(cost_file, "w") as file:
+                    file.write(f"{clock.now() - start}\n")
+        else:
+            clock.advance(known)
+            self.check_stop()
+            with clock.paused():
+                executable = self.compile_or_get_cached(backend, module, *args, **kwargs)
+        with clock.paused():
+            self._read_executable(record, executable)
+        return executable
+
+    def _read_module(self, record: Record, module: Any) -> None:
+        record.text = module.operation.get_asm(large_elements_limit=stablehlo.LARGE, enable_debug_info=False)
+        record.facts.update(stablehlo.facts(record.text))
+        record.signatures.add(stablehlo.signature(record.text))
+        if self.job["observe"] and record.compiles == 1:
+            located = module.operation.get_asm(large_elements_limit=0, enable_debug_info=True)
+            record.facts["live_lines"] = stablehlo.live_lines(located, self.recorder.is_users)
+
+    def _read_executable(self, record: Record, executable: Any) -> None:
+        record.executable = executable
+        self.owners[id(executable)] = record
+        with contextlib.suppress(Exception):  # not every back end has these
+            sizes = executable.get_compiled_memory_stats()
+            for name, field in (("temp", "temp"), ("input", "argument"), ("output", "output")):
+                size = getattr(sizes, f"{field}_size_in_bytes")
+                record.facts[f"{name}_bytes"] = max(size, record.facts.get(f"{name}_bytes", 0))
+
+    def _cost_file(self, record: Record) -> str | None:
+        if not (self.job["cache"] and record.facts["fingerprint"]):
+            return None
+        flags = stablehlo.facts(os.environ.get("XLA_FLAGS", ""))["fingerprint"][:8]
+        return os.path.join(self.job["cache"], f"{record.facts['fingerprint']}-{flags}.cost")
+
+    def _known_cost(self, cost_file: str | None) -> float | None:
+        if cost_file and self.job["reuse_compiles"]:
+            with contextlib.suppress(OSError, ValueError), open(cost_file) as file:
+                return float(file.read())
+        return None
+
+    def _choose_cache(self, reuse: bool) -> None:
+        import jax
+
+        self.caching = reuse and self.can_cache
+        jax.config.update("jax_enable_compilation_cache", self.caching)
+        if self.caching:
+            jax.config.update("jax_compilation_cache_dir", self.job["cache"])
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+            jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
+
+    def on_execute(self, executor: Any, args: tuple[Any, ...]) -> Any:
+        import jax
+
+        recorder = self.recorder
+        record = self.owners.get(id(executor.xla_executable)) or recorder.record_for(executor.name)
+        if self.job["lift"] and record.arguments is None:
+            with recorder.clock.paused():
+                record.arguments = [describe(arg) for i, arg in enumerate(args) if i in executor.kept_var_idx]
+        record.running_since = start = recorder.clock.now()
+        try:
+            outputs = jax.block_until_ready(self.execute(executor, *args))
+        finally:
+            record.running_since = None
+            record.run_time += recorder.clock.now() - start
+        recorder.executions += 1
+        if self.job["custom_metrics"] or self.job["outputs"]:
+            recorder.last_outputs = outputs
+        if recorder.executions == self.job["stop_after_executions"]:
+            self.check_stop()
+        return outputs
+
+
+def optimized_hlo(record: Record) -> str:
+    return record.executable.hlo_modules()[0].to_string() if record.executable is not None else ""

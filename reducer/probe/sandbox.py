@@ -1,0 +1,120 @@
+"""Two independent fences around a trial: Landlock in the kernel, and an audit hook in Python.
+
+They guard against accidents of editing, not against a hostile program. docs/safety.md says what each stops.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import glob
+import os
+import struct
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+DEVICES = ("null", "zero", "full", "shm", "nvidia*", "dri", "kfd", "dxg", "accel*", "vfio")
+CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446
+PR_SET_NO_NEW_PRIVS = 38
+WRITE_FILE, REFER, TRUNCATE = 1 << 1, 1 << 13, 1 << 14
+MAKE_AND_REMOVE = sum(1 << bit for bit in range(4, 13))
+BIND_AND_CONNECT_TCP, SCOPE_SIGNAL = 0b11, 0b10
+
+WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+# Event: (position of a path, position of its dir_fd, whether the call follows a final symbolic link).
+PATH_EVENTS: dict[str, list[tuple[int, int | None, bool]]] = {
+    "os.remove": [(0, 1, False)],
+    "os.rmdir": [(0, 1, False)],
+    "os.mkdir": [(0, 2, False)],
+    "os.rename": [(0, 2, False), (1, 3, False)],
+    "os.link": [(0, 2, True), (1, 3, False)],
+    "os.symlink": [(1, 2, False)],
+    "os.truncate": [(0, None, True)],
+    "os.chmod": [(0, 2, True)],
+    "os.chown": [(0, 3, True)],
+    "os.utime": [(0, 3, True)],
+    "os.setxattr": [(0, None, True)],
+    "os.removexattr": [(0, None, True)],
+    "shutil.rmtree": [(0, None, True)],
+}
+ADDRESS_EVENTS = {"socket.connect", "socket.bind", "socket.sendto", "socket.sendmsg"}
+LOOKUP_EVENTS = {"socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"}
+
+
+def _with_devices(writable: Sequence[str]) -> list[str]:
+    devices = [path for pattern in DEVICES for path in glob.glob(f"/dev/{pattern}")]
+    # CUDA names its threads through /proc/self/task/*/comm.
+    return [os.path.realpath(path) for path in (*writable, *devices, "/proc/self/task")]
+
+
+def landlock_version() -> int:
+    """0 where there is no Landlock."""
+    return max(0, ctypes.CDLL(None).syscall(CREATE_RULESET, None, 0, 1)) if sys.platform == "linux" else 0
+
+
+def landlock(writable: Sequence[str], network: bool) -> None:
+    """Binds this thread and all that it starts."""
+    version = landlock_version()
+    if not version:
+        return
+    libc = ctypes.CDLL(None, use_errno=True)
+    on_files = WRITE_FILE | (TRUNCATE if version >= 3 else 0)
+    on_folders = on_files | MAKE_AND_REMOVE | (REFER if version >= 2 else 0)
+    on_network = BIND_AND_CONNECT_TCP if version >= 4 and not network else 0
+    handled = struct.pack("QQQ", on_folders, on_network, SCOPE_SIGNAL if version >= 6 else 0)
+    ruleset = libc.syscall(CREATE_RULESET, handled, len(handled), 0)
+    for path in filter(os.path.exists, _with_devices(writable)):
+        target = os.open(path, getattr(os, "O_PATH", 0))
+        libc.syscall(
+            ADD_RULE, ruleset, 1, struct.pack("=Qi", on_folders if os.path.isdir(path) else on_files, target), 0
+        )
+        os.close(target)
+    if ruleset < 0 or libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) or libc.syscall(RESTRICT_SELF, ruleset, 0):
+        raise OSError(ctypes.get_errno(), "could not enter the Landlock sandbox")
+    os.close(ruleset)
+
+
+def audit(writable: Sequence[str], network: bool, on_read: Callable[[str], None]) -> None:
+    """Binds Python code in this process and its forks."""
+    roots = tuple(root.rstrip(os.sep) + os.sep for root in _with_devices(writable))
+    session = os.getsid(0)
+
+    def check_write(path: Any, dir_fd: int | None = None, follow: bool = True) -> None:
+        if isinstance(path, int):
+            return
+        path = os.fsdecode(path)
+        if path in ("/dev/stdout", "/dev/stderr"):
+            return
+        if dir_fd is not None and dir_fd >= 0:
+            path = os.path.join(f"/proc/self/fd/{dir_fd}" if sys.platform == "linux" else "", path)
+        folder, name = os.path.split(path)
+        plain_name = not follow and name not in ("", ".", "..")
+        real = os.path.join(os.path.realpath(folder), name) if plain_name else os.path.realpath(path)
+        if not (real + os.sep).startswith(roots):
+            raise PermissionError(f"reduce kept a trial from writing to {real}; lift that with --allow-write PATH")
+
+    def hook(event: str, args: tuple[Any, ...]) -> None:
+        if event == "open":
+            if args[2] & WRITE_FLAGS:
+                check_write(args[0])
+            elif not isinstance(args[0], int):
+                on_read(os.fsdecode(args[0]))
+        elif event in PATH_EVENTS:
+            if event == "os.mkdir" and os.path.isdir(args[0]):
+                return  # changes nothing, and `exist_ok` expects the usual error
+            for position, dir_fd, follow in PATH_EVENTS[event]:
+                check_write(args[position], None if dir_fd is None else args[dir_fd], follow)
+        elif event in ("os.kill", "os.killpg"):
+            if args[1] and args[0] and (args[0] < 0 or os.getsid(args[0]) != session):
+                raise PermissionError("reduce kept a trial from signalling a process that it did not start")
+        elif not network and (event in LOOKUP_EVENTS or event in ADDRESS_EVENTS and not is_own_socket(args[1])):
+            raise PermissionError("reduce kept a trial from using the network; lift that with --allow-network")
+
+    def is_own_socket(address: Any) -> bool:
+        """Data loaders talk to their workers over Unix sockets."""
+        if not isinstance(address, (str, bytes)):
+            return address is None
+        name = os.fsdecode(address)
+        return name.startswith("\0") or os.path.realpath(name).startswith(roots)
+
+    sys.addaudithook(hook)

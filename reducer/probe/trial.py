@@ -1,0 +1,181 @@
+"""Runs one program as `python program.py` would, and writes what it measured."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import functools
+import importlib.machinery
+import importlib.util
+import json
+import os
+import sys
+import tempfile
+import threading
+import time
+import traceback
+import types
+from typing import Any, NoReturn
+
+from . import findings, jax_hooks, sandbox
+from .calls import CallTimer
+from .observer import Observer
+from .recorder import Recorder, peak_resident_bytes
+
+WATCH_EVERY = 0.05
+SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/usr/share/", "/System/", "/Library/")
+INSTALLED = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep, *SYSTEM_FOLDERS)
+
+
+@functools.cache
+def is_users(path: str) -> bool:
+    return not (path.startswith((*INSTALLED, "<")) or "site-packages" in path or "dist-packages" in path)
+
+
+class Trial:
+    def __init__(self, job: dict[str, Any]) -> None:
+        self.job = job
+        self.recorder = Recorder(is_users)
+        self.observer = Observer(self.recorder.clock) if job["observe"] else None
+        self.timer = CallTimer(job["calls"], self.recorder, job["repeat_calls"], self._on_calls_measured)
+        self.module = types.ModuleType("__main__")
+        self.reads: set[str] = set()
+        self.idle_memory = peak_resident_bytes()
+        self._pid, self._started = os.getpid(), time.monotonic()
+        self._met_at: float | None = None
+        self._finishing = threading.Lock()
+
+    def run(self) -> NoReturn:
+        job = self.job
+        sys.dont_write_bytecode = True
+        tempfile.tempdir = None
+        sandbox.landlock(job["writable"], job["network"])
+        sandbox.audit(job["writable"], job["network"], self._on_read)
+        sys.argv = [job["program"], *job["args"]]
+        sys.path[:0] = job["search_path"]
+        vars(self.module).update(__file__=job["program"], __package__=job["package"] or None)
+        self._launcher, sys.modules["__main__"] = sys.modules["__main__"], self.module
+        threading.Thread(target=self._watch, daemon=True).start()
+        try:
+            code = self._compile(job["program"], observe=True)
+            self._await_jax()
+            self.recorder.clock.advance(-self.recorder.clock.now())
+            exec(code, vars(self.module))
+            self._join_threads()
+        except SystemExit as stop:
+            if stop.code not in (None, 0):
+                self.finish(error=f"it exited with {stop.code!r}")
+        except BaseException as error:
+            self.finish(error=_users_traceback(error))
+        self.finish()
+
+    def _compile(self, path: str, observe: bool = False) -> types.CodeType:
+        with open(path, "rb") as file:
+            source = importlib.util.decode_source(file.read())
+        tree = ast.parse(source, path)
+        if self.observer and observe:
+            self.observer.instrument(tree, source)
+        if self.timer.names:
+            self.timer.visit(tree)
+        return compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True)
+
+    def _await_jax(self) -> None:
+        """Hooks jax when the program first imports it, so that its `os.environ` lines count, in a fork too."""
+        real_import, preloaded, variables = builtins.__import__, "jax" in sys.modules, dict(os.environ)
+        entered = False
+
+        def watching_import(name: str, *args: Any, **kwargs: Any) -> Any:
+            nonlocal entered
+            top = name.partition(".")[0]
+            if entered or not (top == "jax" or top in self.job["preloaded"] and top != "numpy"):
+                with self.recorder.clock.paused() if top == "numpy" else contextlib.nullcontext():
+                    return real_import(name, *args, **kwargs)
+            entered = True
+            with self.recorder.clock.paused():
+                real_import("jax")
+                builtins.__import__ = real_import
+                if preloaded:
+                    jax_hooks.apply_variables({k: v for k, v in os.environ.items() if variables.get(k) != v})
+                jax_hooks.install(self.recorder, self.job, self._check_stop)
+                # Unseeded synthetic arrays should give the same module in every trial.
+                real_import("numpy.random").random.seed(0)
+                self.idle_memory = peak_resident_bytes()
+                return real_import(name, *args, **kwargs)
+
+        builtins.__import__ = watching_import
+        if self.timer.names:
+            self._time_calls_in_local_modules()
+
+    def _time_calls_in_local_modules(self) -> None:
+        loader: Any = importlib.machinery.SourceFileLoader
+        get_code = loader.get_code
+        loader.get_code = lambda own, name: self._compile(own.path) if is_users(own.path) else get_code(own, name)
+
+    def _join_threads(self) -> None:
+        for thread in threading.enumerate():
+            # Idle pool workers are only woken when the interpreter exits.
+            pooled = thread.name.startswith("ThreadPoolExecutor") or type(thread).__module__.startswith("concurrent")
+            if thread is not threading.current_thread() and not thread.daemon and not pooled:
+                thread.join()
+
+    def _on_read(self, path: str) -> None:
+        if len(self.reads) < 1000 and not path.endswith((".py", ".pyc")):
+            self.reads.add(os.path.abspath(path))
+
+    def _on_calls_measured(self) -> None:
+        if self._met_at is None:
+            self._met_at = time.monotonic()
+
+    def _watch(self) -> None:
+        while True:
+            time.sleep(WATCH_EVERY)
+            if time.monotonic() - self._started > self.job["time_limit"]:
+                self.finish(stopped="time")
+            self._check_stop()
+
+    def _check_stop(self) -> None:
+        """Ends the trial once its verdict is certain."""
+        job, recorder = self.job, self.recorder
+        if 0 < job["stop_after_executions"] <= recorder.executions:
+            self.finish(stopped="enough")
+        if job["enough"] is not None:
+            figure = recorder.figure(job["focus"])
+            if job["culprit_only"] and figure >= job["met"]:
+                figure = recorder.ranked(job["focus"])[0].figure(job["focus"], recorder.clock.now())
+            if figure >= job["enough"]:
+                self.finish(stopped="enough")
+            if figure > job["met"] and self._met_at is None and not recorder.in_flight_for(job["focus"]):
+                self._met_at = time.monotonic()
+        if self._met_at is not None and job["grace"] is not None and time.monotonic() - self._met_at > job["grace"]:
+            self.finish(stopped="grace")
+
+    def finish(self, error: str | None = None, stopped: str | None = None) -> NoReturn:
+        if os.getpid() != self._pid:
+            os._exit(bool(error))  # a fork that the program made
+        self._finishing.acquire()
+        try:
+            with self.recorder.clock.paused():
+                result = {"error": error, "stopped": stopped, **findings.collect(self, is_users, failed=bool(error))}
+            with open(self.job["result_file"], "w") as file:
+                json.dump(result, file)
+        except BaseException:
+            traceback.print_exc()
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                stream.flush()
+        os._exit(0)
+
+
+def _users_traceback(error: BaseException) -> str:
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(os.path.dirname(__file__))]
+    return "".join(part for part in report.format(chain=False) if "JAX_TRACEBACK_FILTERING" not in part).rstrip("-\n")[
+        -4000:
+    ]
+
+
+def main(job_file: str) -> None:
+    with open(job_file) as file:
+        job = json.load(file)
+    Trial(job).run()

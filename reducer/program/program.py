@@ -1,0 +1,89 @@
+"""The value that the search passes around."""
+
+import bisect
+import functools
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+
+from reducer.program import scopes, size, syntax
+from reducer.program.syntax import Node
+
+KEEP = "  # reduce: keep"
+
+
+class Tree:
+    """A parsed program with its names resolved."""
+
+    def __init__(self, source: str) -> None:
+        self.module = syntax.parse(source)
+        self.unbound = scopes.resolve(self.module)
+        self.nodes = list(self.module.walk())
+        self.statements = [node for node in self.nodes if node.category == "statement"]
+        self.names = {node.value for node in self.nodes if node.kind in ("Name", "Label")} | set(
+            self.module.scope.variables
+        )
+        self.line_starts = [0, *(found.end() for found in re.finditer("\n", source))]
+        self._by_kind: dict[str, list[Node]] = defaultdict(list)
+        for node in self.nodes:
+            self._by_kind[node.kind].append(node)
+
+    def find(self, *kinds: str) -> list[Node]:
+        return [node for kind in kinds for node in self._by_kind.get(kind, ())]
+
+    @functools.cached_property
+    def expressions(self) -> list[Node]:
+        """Those that can be replaced: not the insides of f-strings, annotations or dotted library names."""
+        found, stack = [], [self.module]
+        while stack:
+            node = stack.pop()
+            if node.role in ("annotation", "returns", "pattern") or node.kind in ("Global", "Nonlocal"):
+                continue
+            if node.is_expression:
+                found.append(node)
+            if node.kind != "FormattedString" and not node.qualified:
+                stack += reversed(node.children)
+        return found
+
+    def line_of(self, offset: int) -> int:
+        return bisect.bisect_right(self.line_starts, offset)
+
+
+# Few are kept: a tree takes about a hundred times the memory of its text.
+_tree_of = functools.lru_cache(maxsize=4)(Tree)
+
+
+@dataclass(frozen=True)
+class Program:
+    """One file in canonical form, with its arguments and settings written into it."""
+
+    source: str
+    kept_imports: frozenset[str] = frozenset()
+    timed: tuple[str, ...] = ()
+    """What the callables that the oracle names are called here."""
+
+    @property
+    def tree(self) -> Tree:
+        return _tree_of(self.source)
+
+    @functools.cached_property
+    def libraries(self) -> dict[str, str]:
+        """Those that the repro should do without."""
+        return {
+            name: package for name, package in size.libraries(self.source).items() if package not in self.kept_imports
+        }
+
+    @functools.cached_property
+    def size(self) -> size.Size:
+        return size.measure(self.source, self.libraries)
+
+    @property
+    def kept_lines(self) -> list[str]:
+        return sorted(line.strip() for line in self.source.split("\n") if line.endswith(KEEP))
+
+    @property
+    def x64(self) -> bool:
+        return "enable_x64" in self.source.lower()
+
+    def with_source(self, source: str) -> "Program":
+        return Program(source, self.kept_imports, self.timed)

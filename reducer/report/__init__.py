@@ -1,0 +1,1 @@
+"""The output folder, and what the user is told."""

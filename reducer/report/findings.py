@@ -1,0 +1,113 @@
+"""A result's findings as sentences, for the report and the terminal alike."""
+
+import re
+from typing import Any
+
+from oracles.units import show
+from reducer.report.diagnosis import WORDS
+
+
+def title(summary: dict[str, Any], repro: str) -> str:
+    sides, after = summary["environment"]["sides"], summary["after"]
+    release = f"jax {sides['b']['packages']['jax']}"
+    pattern = r"\b(scan|while_loop|fori_loop|cond|switch|vmap|grad|jacfwd|shard_map|conv\w*|transpose|tensordot|sum|static_arg\w+)\b"
+    constructs = " + ".join(
+        f"`{name}`" for name in list(dict.fromkeys(re.findall(pattern, repro.split("print(")[0])))[:3]
+    )
+    subject = constructs or f"A program of {after['lines']} lines"
+    where = f"{release}, {summary['environment']['platform'].upper() or 'CPU'}"
+    if "metric" not in summary:
+        return f"{subject}: {summary['oracle']} ({where})"
+    metric, figure = WORDS[summary["metric"]], show(after["figure"], summary["unit"])
+    if "a" in sides:
+        return f"{subject}: {figure} the {metric} of {side_label(sides['a'], sides['b'])} ({where})"
+    if summary["unit"] == "ratio":
+        return f"{subject}: {figure} the {metric} of an equivalent form ({where})"
+    return f"{subject}: {figure}{'' if summary['metric'] == 'compiles' else f' of {metric}'} ({where})"
+
+
+def side_label(side: dict[str, Any], other: dict[str, Any]) -> str:
+    """How it differs from the other."""
+    changes = [
+        f"{name} {version}" for name, version in side["packages"].items() if other["packages"].get(name) != version
+    ][:1]
+    changes += [f"{name}={value}" for name, value in side["variables"].items() if other["variables"].get(name) != value]
+    return ", ".join(changes) or "the base environment"
+
+
+def measured(summary: dict[str, Any]) -> str:
+    runs = summary["after"]["runs"]
+    if not runs:
+        return f"`{summary['oracle']}` holds in fresh processes."
+    figure, low, high = (
+        show(value, summary.get("unit", "")) for value in (summary["after"]["figure"], min(runs), max(runs))
+    )
+    spread = "the same in" if low == high else f"{low} to {high} over"
+    return f"`{summary['oracle']}` holds: {figure} ({spread} {len(runs)} fresh processes)."
+
+
+def growth_law(curve: dict[str, Any]) -> str:
+    if "cliff" in curve:
+        return "jumps between n = {:,} and n = {:,}".format(*curve["cliff"])
+    return (
+        f"grows {curve['factor']:.1f}x with each step of n"
+        if "factor" in curve
+        else f"grows as n^{curve['exponent']:.2f}"
+    )
+
+
+def scale_note(summary: dict[str, Any]) -> str:
+    why = summary["explanation"]
+    size = (
+        f"at a {'smaller' if why['measured_at'] < summary['driving_size']['after'] else 'larger'} scale, n = {why['measured_at']:,}, "
+        if "measured_at" in why
+        else ""
+    )
+    buffers = " (XLA's buffers)" if summary["metric"] == "peak_memory" and why["figure"] < 1.5e8 else ""
+    return f"Measured once each {size}where the repro has {show(why['figure'], summary['unit'])}{buffers}"
+
+
+def reasons(summary: dict[str, Any]) -> list[str]:
+    """The short form: those that were measured at the scale of `scale_note`."""
+    why, unit = summary["explanation"], summary.get("unit", "")
+    lines = [
+        f"The {item['changes']} of the argument `{item['argument']}` changes between compiles."
+        for item in why.get("changing_arguments", ())
+    ]
+    lines += [f"Without `{item['without']}`: {show(item['figure'], unit)}." for item in why.get("ingredients", ())]
+    lines += [
+        f"A way out, with the same result: {item['rewrite']}: {show(item['figure'], unit)}."
+        for item in why.get("rewrites", ())
+    ]
+    return lines
+
+
+def other_versions(summary: dict[str, Any]) -> list[str]:
+    return [
+        f"With `{item['change']}`: "
+        + (
+            item.get("problem")
+            or f"{show(item['figure'], summary['unit'])}, {'still slow' if item['still_slow'] else 'no longer slow'}"
+        )
+        + "."
+        for item in summary["explanation"].get("versions", ())
+    ]
+
+
+def caveats(summary: dict[str, Any]) -> list[str]:
+    notes, size, lines = summary["notes"], summary.get("driving_size"), []
+    if size and size["after"] > size["before"]:
+        lines.append(
+            f"The driving size grew {size['after'] / size['before']:.1f}x, to {size['after']:,}, to pay for the code that was removed."
+        )
+    if "lifted" in notes:
+        lines.append(
+            "The original computation was built by libraries; this is its jaxpr, written out as plain JAX and reduced."
+        )
+    if "kept_library" in notes:
+        lines.append(
+            f"The repro still imports a library, because no plain-JAX form was found: {notes['kept_library'] or 'the lines or calls that must stay use it'}."
+        )
+    if summary["data"]:
+        lines.append("Synthetic arrays did not show the slowdown, so the repro reads the data files beside it.")
+    return lines

@@ -1,0 +1,113 @@
+"""`report.md`, in the shape of JAX's bug report form: a description, then system info."""
+
+import re
+import shlex
+from typing import Any
+
+from oracles.measurement import METRICS
+from oracles.units import show
+from reducer.report import findings
+from reducer.report.diagnosis import WORDS
+
+
+def fenced(text: str, language: str = "") -> str:
+    """The fence is longer than any run of backticks inside, so the text stays text."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def table(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def _bullets(lines: list[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def report(summary: dict[str, Any], repro: str, module_files: list[str]) -> str:
+    blocks = [
+        f"# {findings.title(summary, repro)}",
+        "### Description",
+        fenced(repro, "python"),
+        findings.measured(summary),
+        *([f"It prints:\n\n{fenced(summary['prints'])}"] if summary["prints"].strip() else []),
+        _phases(summary),
+        " ".join(findings.caveats(summary)),
+        "To run it:",
+        fenced(
+            "\n".join(
+                _command(name, side, len(summary["environment"]["sides"]))
+                for name, side in summary["environment"]["sides"].items()
+            ),
+            "sh",
+        ),
+        *_why(summary, module_files),
+        "### System info (python version, jaxlib version, accelerator, etc.)",
+        fenced(_system(summary["environment"])),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _phases(summary: dict[str, Any]) -> str:
+    after, sides = summary["after"], summary["environment"]["sides"]
+    metrics = [metric for metric in METRICS if metric != "run_time" or "calls" not in after]
+    header = ["median", *(["side B", "side A"] if "a" in sides else ["repro"])]
+    rows = [[WORDS[metric], *(show(after[side][metric], metric) for side in sides)] for metric in metrics]
+    names = re.findall(r"time\((\w+)\)", summary["oracle"])
+    calls = [
+        [f"{WORDS[summary['metric']]} of `{name}`", show(seconds, "time")]
+        for name, seconds in zip(names, after.get("calls", {}).values(), strict=False)
+    ]
+    return table(header, calls + rows)
+
+
+def _command(name: str, side: dict[str, Any], sides: int) -> str:
+    variables = [f"{variable}={shlex.quote(value)}" for variable, value in side["variables"].items()]
+    packages = [f"--with {shlex.quote(f'{package}=={version}')}" for package, version in side["packages"].items()]
+    words = [*variables, "uv run --no-project --python", side["python"].rpartition(".")[0], *packages, "repro.py"]
+    return f"# side {name.upper()}\n" * (sides > 1) + " ".join(words)
+
+
+def _why(summary: dict[str, Any], module_files: list[str]) -> list[str]:
+    why, blocks = summary["explanation"], []
+    if reasons := findings.reasons(summary):
+        blocks += ["#### Why it is slow", f"{findings.scale_note(summary)}:", _bullets(reasons)]
+    shown = [item["diff"] for item in why.get("rewrites", ())]
+    blocks += [f"To {item['rewrite']}:\n\n{fenced(item['diff'], 'diff')}" for item in why.get("rewrites", ())]
+    if twin := why.get("fast_twin"):
+        diff = "the rewrite above." if shown == [twin["diff"]] else f"\n\n{fenced(twin['diff'], 'diff')}"
+        blocks.append(
+            f"The nearest fast twin has {show(twin['figure'], summary['unit'])}: {diff}".replace(
+                " \n", "\n", diff[0] == "\n"
+            )
+        )
+    if curve := why.get("growth"):
+        rows = [[f"{size:,}", show(cost, summary["metric"])] for size, cost in curve["points"]]
+        law = f"The culprit's {WORDS[summary['metric']]} {findings.growth_law(curve)}, with n as in `{curve['size']}`."
+        blocks += ["#### Growth", law, table(["n", WORDS[summary["metric"]]], rows), "![Cost against size](growth.png)"]
+    at_scale = f" (at n = {why['measured_at']:,})" if "measured_at" in why else ""
+    if why.get("xla_passes") or module_files:
+        blocks.append(f"#### In the compiler{at_scale}")
+    if passes := why.get("xla_passes"):
+        blocks.append(table(["XLA pass", "time"], [[item["pass"], show(item["seconds"], "time")] for item in passes]))
+    if module_files:
+        blocks.append(f"The culprit's modules are in {' and '.join(f'`{name}`' for name in module_files)}.")
+    if versions := findings.other_versions(summary):
+        blocks += ["#### Other versions and flags", "The repro as above, run once with each:", _bullets(versions)]
+    return blocks
+
+
+def _system(environment: dict[str, Any]) -> str:
+    lines = []
+    for name, side in environment["sides"].items():
+        lines += [f"side {name.upper()}"] * (len(environment["sides"]) > 1)
+        lines += [
+            f"{package}: {version}" for package, version in {**side["packages"], "python": side["python"]}.items()
+        ]
+    return "\n".join(
+        [
+            *lines,
+            f"device: {environment['device'] or 'cpu'}",
+            f"platform: {environment['system']}, {environment['cores']} cores",
+        ]
+    )

@@ -1,0 +1,45 @@
+"""Which line of the user's code each line of the repro came from. Private: never in the output folder."""
+
+import os
+import re
+
+from reducer.program.bundle import Bundle
+from reducer.program.program import Program
+
+WORD = re.compile(r"[A-Za-z_]\w*|\d+")
+LEAST_LIKENESS = 0.2
+Origins = list[tuple[str, int] | None]
+
+
+def trace_back(bundle: Bundle, history: list[Program], repro: str, renames: dict[str, str]) -> list[str]:
+    """Follows lines through the accepted steps: one that changed descends from the likest of those that went."""
+    lines = bundle.source.split("\n")[:-1]
+    origins: Origins = [origin if origin[0] else None for origin in bundle.origins]
+    new_names = {new: old for old, new in renames.items()}
+    for position, source in enumerate([*(program.source for program in history), repro]):
+        later = source.split("\n")[:-1]
+        is_renamed = position >= len(history) - 1
+        named = [WORD.sub(lambda word: new_names.get(word[0], word[0]), line) if is_renamed else line for line in later]
+        origins, lines = _follow(lines, origins, named), named
+    return [
+        f"{number:>3}  {os.path.relpath(origin[0])}:{origin[1]}"
+        for number, (line, origin) in enumerate(zip(repro.split("\n"), origins, strict=False), 1)
+        if origin
+        and line.strip()
+        and not line.startswith(("import ", "from ", "print("))
+        and "perf_counter" not in line
+    ]
+
+
+def _follow(before: list[str], origins: Origins, after: list[str]) -> Origins:
+    staying = {line.strip() for line in after}
+    known = {line.strip(): origin for line, origin in zip(before, origins, strict=True)}
+    gone = [(set(WORD.findall(line)), origin) for line, origin in known.items() if line not in staying]
+
+    def likest(line: str) -> tuple[str, int] | None:
+        words = set(WORD.findall(line))
+        scored = [(len(words & old) / (len(words) + 0.1 * len(old - words)), origin) for old, origin in gone if words]
+        likeness, origin = max(scored, key=lambda pair: pair[0], default=(0.0, None))
+        return origin if likeness >= LEAST_LIKENESS else None
+
+    return [known[line.strip()] if line.strip() in known else likest(line) for line in after]

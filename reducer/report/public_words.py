@@ -1,0 +1,72 @@
+"""The words that a repro and its report are made of, whoever's program it was."""
+
+import builtins
+import functools
+import importlib.util
+import keyword
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import oracles
+import reducer
+
+SHORTEST_WORD = 4
+PIECE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_a-zA-Z]+")
+# The files in which jax and numpy list their public names.
+API_FILES = {
+    "jax": (
+        "__init__.py",
+        "numpy/*.pyi",
+        "numpy/linalg.py",
+        "numpy/fft.py",
+        "lax/*.py",
+        "nn/*.py",
+        "random.py",
+        "sharding.py",
+        "tree*.py",
+        "scipy/*.py",
+    ),
+    "numpy": ("__init__.py", "random/__init__.py", "linalg/__init__.py"),
+}
+COMPILER_WORDS = """
+    entry computation layout allow spmd propagation parameter parameters fusion fused kind loop calls tuple element
+    direction condition region wrapped bitcast backend config known trip count outer dimension dimensions partitions
+    replicas replica module attributes func public private tensor dense signed unsigned float cond applies across
+    contracting labels feature group window stride lhs rhs dilate reverse precision offset collapsed slice dims start
+    vector sorted unique indices inserted scheduled frontend alias induction variable dynamic bound metadata memory
+    channel permute collective source target pairs manual replicated devices maximal small call inlineable compare
+    multiply subtract divide negate exponential remainder floor shift logical sine cosine clamp select rewriter folding
+    simplifier simplification expander assignment insertion normalization elimination verifier canonicalizer algsimp
+    parallel task assigner propagate reduction tree wrapper library onednn dead sinking invariant motion root linux darwin
+"""
+
+
+def words_of(text: str) -> Iterator[str]:
+    """`HTTPServer_mask2` has `http`, `server` and `mask`."""
+    return (
+        word.lower()
+        for word in PIECE.findall(text)
+        if len(word) >= SHORTEST_WORD or len(word) > 1 and not word.isascii()
+    )
+
+
+@functools.cache
+def public_words() -> frozenset[str]:
+    """Python's, JAX's, NumPy's and XLA's, and those that this tool itself writes."""
+    texts = [
+        COMPILER_WORDS,
+        " ".join([*keyword.kwlist, *dir(builtins), *dir(dict), *dir(list), *sys.stdlib_module_names]),
+    ]
+    files = [file for package in (oracles, reducer) for file in Path(package.__path__[0]).rglob("*.py")]
+    texts += [file.read_text(encoding="utf-8") for file in files]
+    for package, patterns in API_FILES.items():
+        spec = importlib.util.find_spec(package)  # found, not imported
+        for file in (
+            (file for pattern in patterns for file in Path(spec.origin).parent.glob(pattern))
+            if spec and spec.origin
+            else ()
+        ):
+            texts.append(re.sub(r'(?s)""".*?"""|#[^\n]*', "", file.read_text(encoding="utf-8")))
+    return frozenset(word for text in texts for word in words_of(text))

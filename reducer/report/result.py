@@ -1,0 +1,119 @@
+"""The content of `result.json`. docs/reports.md describes the format."""
+
+import os
+import platform
+import statistics
+from collections.abc import Mapping
+from typing import Any
+
+from oracles import Computation, Measurement, Oracle, Sides
+from oracles.builtin import CallRatio, lead_of
+from oracles.measurement import METRICS
+from reducer.program import size
+from reducer.search.reduction import Repro
+from reducer.trials.environment import Interpreter
+from reducer.trials.trial import PROGRAM_FILE
+
+FORMAT = 1
+SHOWN_COMPUTATIONS = 8
+
+
+def of_check(oracle: Oracle, sides: Sides, program: str, seconds: float, trials: int) -> dict[str, Any]:
+    """It names the user's functions and files, so it is printed and never put in the output folder."""
+    focus = oracle.needs.focus
+    ranked = sorted(sides.b.computations, key=lambda computation: -computation["wall_time"])
+    computations = list({id(c): c for c in [sides.b.culprit(focus), *ranked] if c.name}.values())[:SHOWN_COMPUTATIONS]
+    status = "slow" if oracle.judge(sides).holds else "not_slow"
+    return _header(status, oracle, seconds, trials) | {
+        "before": _figures(oracle, [sides]),
+        "computations": [_computation(computation, program) for computation in computations],
+    }
+
+
+def of_failure(status: str, oracle: Oracle, sides: Sides, source: str, seconds: float, trials: int) -> dict[str, Any]:
+    return _header(status, oracle, seconds, trials) | {"before": _size(source) | _figures(oracle, [sides])}
+
+
+def of_repro(
+    oracle: Oracle,
+    restated: Oracle,
+    original: Sides,
+    source: str,
+    repro: Repro,
+    sides: Mapping[str, tuple[Interpreter, Mapping[str, str]]],
+    notes: Mapping[str, str],
+) -> dict[str, Any]:
+    confirmed, scale = repro.confirmed, repro.step.scale
+    packages = ["jax", "jaxlib", "numpy", *sorted(set(size.libraries(confirmed.text).values()))]
+    summary = _header("confirmed", restated, 0.0, 0) | {
+        "before": _size(source) | _figures(oracle, [original]),
+        "after": _size(confirmed.text) | _figures(oracle, [run.sides for run in confirmed.runs]),
+        "prints": confirmed.runs[0].sides.b.stdout[-2000:],
+        "environment": {
+            "system": f"{platform.system()} {platform.machine()}",
+            "cores": os.cpu_count(),
+            "platform": original.b.platform,
+            "device": confirmed.runs[0].trial.details.get("device", ""),
+            "sides": {
+                name: _side(interpreter, variables, packages) for name, (interpreter, variables) in sides.items()
+            },
+        },
+        "notes": dict(notes) if confirmed.program.libraries or "lifted" in notes else {},
+        "data": list(confirmed.data),
+    }
+    if scale and confirmed.value:
+        summary["driving_size"] = {"before": round(scale.full_value), "after": confirmed.value}
+    return summary
+
+
+def _header(status: str, oracle: Oracle, seconds: float, trials: int) -> dict[str, Any]:
+    lead = lead_of(oracle)
+    named = {"metric": lead.metric, "unit": lead.unit} if lead else {}
+    return {
+        "format": FORMAT,
+        "status": status,
+        "oracle": str(oracle),
+        **named,
+        "seconds": round(seconds, 1),
+        "trials": trials,
+    }
+
+
+def _size(source: str) -> dict[str, Any]:
+    return {"lines": size.count_lines(source), "tokens": size.count_tokens(source)}
+
+
+def _figures(oracle: Oracle, runs: list[Sides]) -> dict[str, Any]:
+    """Medians over the runs."""
+    lead = lead_of(oracle)
+    figures = [figure for sides in runs if (figure := (lead or oracle).judge(sides).figure) is not None]
+    found: dict[str, Any] = {"figure": statistics.median(figures) if figures else None, "runs": figures}
+    found["b"] = _metrics([sides.b for sides in runs])
+    if other := [sides.a for sides in runs if sides.a]:
+        found["a"] = _metrics(other)
+    if isinstance(lead, CallRatio):
+        names = {"slow": lead.slow, "fast": lead.fast}
+        found["calls"] = {
+            role: statistics.median(lead.of(name, sides) for sides in runs) for role, name in names.items()
+        }
+    return found
+
+
+def _metrics(measurements: list[Measurement]) -> dict[str, float]:
+    return {metric: round(statistics.median(m[metric] for m in measurements), 6) for metric in METRICS}
+
+
+def _computation(computation: Computation, program: str) -> dict[str, Any]:
+    file, line = computation.stack[-1] if computation.stack else ("", 0)
+    figures = {name: round(computation[name], 6) for name in METRICS if name != "wall_time"}
+    place = {"file": file and os.path.relpath(program if file == PROGRAM_FILE else file), "line": line}
+    return {"name": computation.name, **place, **figures, "recompiled_for": computation.recompiled_for}
+
+
+def _side(interpreter: Interpreter, variables: Mapping[str, str], packages: list[str]) -> dict[str, Any]:
+    names = [
+        name.lower().replace("_", "-") for package in packages for name in interpreter.providers.get(package, [package])
+    ]
+    names += [name for name in interpreter.versions if name.startswith(("jax-cuda", "jax-rocm", "libtpu"))]
+    versions = {name: interpreter.versions[name] for name in names if name in interpreter.versions}
+    return {"python": interpreter.python, "packages": versions, "variables": dict(variables)}

@@ -1,0 +1,1 @@
+"""Which edits to try, in what order, at what scale. Knows no Python syntax."""

@@ -1,0 +1,99 @@
+"""What the search has learned about which edits will be accepted, and the batch that is best to try next.
+
+As in probabilistic delta debugging (ProbDD), each edit has a chance; a batch grows for as long as that raises its
+expected gain, and one that fails lowers the chances of its members. Here a failure also counts against the edit's
+kind, and makes the constructs that it took away look essential.
+"""
+
+import hashlib
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from reducer.passes.offers import Offer
+from reducer.program.edit import Claims
+
+CERTAIN = 0.97
+# An edit that failed on an earlier program is tried again, but after all that are new.
+SECOND_CHANCE = 1e-3
+PRIOR_TRIALS = 4.0
+MAX_CONSIDERED = 1500
+
+
+def _id(key: str) -> str:
+    return hashlib.blake2b(key.encode(), digest_size=8).hexdigest()
+
+
+@dataclass
+class Beliefs:
+    """Plain dictionaries, so that a checkpoint can hold them."""
+
+    chances: dict[str, float] = field(default_factory=dict)
+    refuted: dict[str, int] = field(default_factory=dict)
+    """The number of the step on which an edit failed alone; -1 bans it for good."""
+    kinds: dict[str, list[float]] = field(default_factory=dict)
+    """How many were accepted, and how many were expected to be."""
+    stakes: dict[str, float] = field(default_factory=dict)
+
+    def __contains__(self, key: object) -> bool:
+        """Whether an edit has been refuted."""
+        return _id(str(key)) in self.refuted
+
+    def chance(self, offer: Offer, step: int) -> float:
+        key = _id(offer.key)
+        if key in self.refuted:
+            return 0.0 if self.refuted[key] in (step, -1) else SECOND_CHANCE * self._prior(offer)
+        return self.chances.get(key) or self._prior(offer)
+
+    def _prior(self, offer: Offer) -> float:
+        accepted, expected = self.kinds.get(offer.edit.kind, (0.0, 0.0))
+        return min(CERTAIN, offer.edit.odds * (accepted + PRIOR_TRIALS) / (expected + PRIOR_TRIALS)) * self._spared(
+            offer
+        )
+
+    def _spared(self, offer: Offer) -> float:
+        """The chance that nothing essential is among the constructs that it takes away."""
+        return math.prod(1 - self.stakes.get(word, prior) for word, prior in offer.stakes.items())
+
+    def next_batch(self, offers: Sequence[Offer], step: int, busy: Collection[str], retry: bool) -> list[Offer]:
+        rated = [(self.chance(offer, step), offer) for offer in offers if offer.key not in busy]
+        rated = [(chance, offer) for chance, offer in rated if chance > 0 and (retry or offer.key not in self)]
+        rated.sort(key=lambda pair: -pair[0] * pair[1].gain)
+        batch, claims, gain = list[Offer](), Claims(), 0.0
+        for chance, offer in rated[:MAX_CONSIDERED]:
+            if not batch and offer.edit.opens:
+                return [offer]
+            if chance * (gain + offer.gain) > gain and not offer.edit.opens and claims.take(offer.edit):
+                batch.append(offer)
+                gain += offer.gain
+        return batch
+
+    def accepted(self, batch: Sequence[Offer]) -> None:
+        """Made on a program that has since been replaced, they come first in the next batch."""
+        for offer in batch:
+            self._count(offer, accepted=True)
+            self.chances[_id(offer.key)] = CERTAIN
+            self.refuted.pop(_id(offer.key), None)
+
+    def rejected(self, batch: Sequence[Offer], step: int, too_fast: bool) -> None:
+        if len(batch) > 1:
+            chances = [max(self.chance(offer, step), 1e-6) for offer in batch]
+            together = math.prod(chances)
+            for offer, chance in zip(batch, chances, strict=True):
+                self.chances[_id(offer.key)] = max(1e-6, (chance - together) / (1 - together))
+            return
+        (offer,) = batch
+        if offer.key not in self:
+            self._count(offer, accepted=False)
+            otherwise_slow = 0.75 * self._spared(offer)
+            for word, prior in offer.stakes.items() if too_fast else ():
+                self.stakes[word] = min(0.95, self.stakes.get(word, prior) / (1 - otherwise_slow))
+        self.refuted[_id(offer.key)] = step
+
+    def ban(self, keys: Collection[str]) -> None:
+        self.refuted.update(dict.fromkeys(map(_id, keys), -1))
+
+    def _count(self, offer: Offer, accepted: bool) -> None:
+        counts = self.kinds.setdefault(offer.edit.kind, [0.0, 0.0])
+        counts[0] += accepted
+        counts[1] += offer.edit.odds * self._spared(offer)

@@ -1,0 +1,148 @@
+"""Delta debugging: keep the pool busy with the most promising batches until no single edit is left to take."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+
+from reducer.passes import Pass
+from reducer.passes.offers import MAX_TIDY_ROUNDS, Offer, offers, tidied
+from reducer.program.apply import apply
+from reducer.program.edit import Edit
+from reducer.program.program import Program
+from reducer.search.referee import Bar, Outcome
+from reducer.search.trail import Trail
+
+log = logging.getLogger(__name__)
+
+# After this many candidates in a row were too fast, the current step is suspected of having been lucky.
+SUSPICIOUS_RUN = 15
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    batch: Sequence[Offer]
+    """Empty for a round of tidying."""
+    revision: int
+
+
+class DeltaDebugger:
+    def __init__(self, trail: Trail, passes: Iterable[Pass], bar: Bar | None = None, tidy: bool = True) -> None:
+        self.trail, self.passes, self.bar = trail, tuple(passes), bar
+        self.failures = 0
+        """Since the last accepted step."""
+        self._too_fast = 0
+        self._tidy_rounds = MAX_TIDY_ROUNDS * tidy
+        self._running: dict[Future[Outcome], _Attempt] = {}
+        self._offers: tuple[int, list[Offer]] = (-1, [])
+        self._tidied = -1
+
+    def run(self, interrupt: Callable[[], bool] = lambda: False) -> bool:
+        """Whether it reached a fixpoint, as opposed to being interrupted or running out of time."""
+        trail = self.trail
+        while True:
+            stopping = trail.out_of_time or interrupt()
+            suspicious = self._too_fast >= SUSPICIOUS_RUN
+            while not (stopping or suspicious) and len(self._running) < trail.pool.width and self._start_next():
+                pass
+            if self._running:
+                future = trail.pool.next_done(self._running)
+                self._learn(self._running.pop(future), future.result())
+            elif stopping:
+                return False
+            elif not (trail.undo_luck() or suspicious or trail.out_of_time):
+                return True
+            else:
+                self._too_fast = 0
+
+    def _start_next(self) -> bool:
+        trail, revision = self.trail, self.trail.state.revision
+        program, evidence, beliefs = trail.program, trail.evidence, trail.state.beliefs
+        if self._tidied != revision and self._tidy_rounds > 1:
+            self._tidied = revision
+            candidate = tidied(program, evidence, beliefs, self._tidy_rounds)
+            # A small gain can wait, and ride along with other edits.
+            if candidate.size.weight < program.size.weight - 8 and self._is_viable(candidate):
+                return self._start(candidate, _Attempt((), revision))
+        if self._offers[0] != revision:
+            self._offers = (revision, offers(program, evidence, self.passes))
+        busy = {offer.key for attempt in self._running.values() for offer in attempt.batch}
+        retry = trail.pool.now() < trail.patience
+        while not trail.out_of_time and (batch := beliefs.next_batch(self._offers[1], revision, busy, retry)):
+            edited = apply(program, [offer.edit for offer in batch], evidence.pins)
+            if edited and batch[0].edit.opens:
+                edited = tidied(edited, evidence.carried_to(edited), beliefs)
+            if edited and self._is_viable(edited):
+                return self._start(edited, _Attempt(batch, revision))
+            beliefs.rejected(batch, revision, too_fast=False)
+        return False
+
+    def _is_viable(self, candidate: Program) -> bool:
+        scale, current = self.trail.step.scale, self.trail.program
+        loses_knob = scale is not None and not scale.knob.places(candidate)
+        return (
+            candidate.size < current.size
+            and not loses_knob
+            and all(name in candidate.source for name in candidate.timed)
+        )
+
+    def _start(self, candidate: Program, attempt: _Attempt) -> bool:
+        trail = self.trail
+        self._running[
+            trail.pool.submit(partial(trail.referee.test, candidate, self.bar or trail.step.bar, trail.outcome))
+        ] = attempt
+        return True
+
+    def _learn(self, attempt: _Attempt, outcome: Outcome) -> None:
+        trail, beliefs = self.trail, self.trail.state.beliefs
+        _log(",".join(offer.edit.kind for offer in attempt.batch) or "tidy", outcome)
+        if outcome.passes:
+            beliefs.accepted(attempt.batch)
+            if outcome.program.size < trail.program.size:
+                trail.accept(outcome, tuple(offer.key for offer in attempt.batch))
+                self.failures = self._too_fast = 0
+            if not attempt.batch:
+                self._tidy_rounds = min(MAX_TIDY_ROUNDS, 2 * self._tidy_rounds)
+            return
+        self.failures += 1
+        self._too_fast += outcome.problem is None
+        if attempt.batch:
+            beliefs.rejected(attempt.batch, attempt.revision, too_fast=not outcome.broke)
+        else:
+            self._tidy_rounds = max(2, self._tidy_rounds // 3)
+
+
+def take_most(
+    trail: Trail, edits: Sequence[Edit], build: Callable[[list[Edit]], Program | None], trials: int
+) -> list[Edit]:
+    """Accepts as many of the edits as a few trials can vouch for, all at once if it can. Returns those taken."""
+    taken: list[Edit] = []
+    best, chunks = None, [list(edits)] if edits else []
+    while chunks and trials > 0:
+        chunk = chunks.pop(0)
+        if candidate := build([*taken, *chunk]):
+            trials -= 1
+            outcome = trail.referee.test(candidate, trail.step.bar, trail.outcome)
+            _log(f"{len(chunk)} x {chunk[0].kind}", outcome)
+            if outcome.passes:
+                taken, best = [*taken, *chunk], outcome
+                continue
+        if len(chunk) > 1:
+            chunks += [chunk[: len(chunk) // 2], chunk[len(chunk) // 2 :]]
+    if best:
+        trail.accept(best)
+    return taken
+
+
+def _log(what: str, outcome: Outcome) -> None:
+    problem = (outcome.problem or "").strip().rpartition("\n")[2][:150]
+    log.debug(
+        "%s %s: %d tokens, margin %.2f, %.2f s %s",
+        "PASS" if outcome.passes else "fail",
+        what[:100],
+        outcome.program.size.tokens,
+        outcome.margin,
+        outcome.trial.seconds,
+        problem,
+    )

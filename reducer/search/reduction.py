@@ -1,0 +1,206 @@
+"""The stages of a reduction, in order. docs/architecture.md says why they are these."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from reducer.passes import CUTS, PASSES, anonymize, lifting, polish, repetition, timing
+from reducer.passes.offers import cuts
+from reducer.passes.sizes import shrink_numbers
+from reducer.program.apply import apply
+from reducer.program.edit import Edit, compatible, splice
+from reducer.program.program import Program
+from reducer.search.confirm import Confirmed, Confirmer
+from reducer.search.delta import DeltaDebugger, take_most
+from reducer.search.scaling import Scaler
+from reducer.search.trail import Step, Trail, last_holding
+
+log = logging.getLogger(__name__)
+
+TRIALS_PER_CUT, TRIALS_PER_POLISH = 9, 40
+# With a library still imported, this many failures in a row mean that editing the user's source will not remove it.
+STALL = 30
+QUICK_CALL = 1e-3
+
+
+@dataclass(frozen=True)
+class Choices:
+    may_grow: bool = True
+    keep_names: bool = False
+    deny: frozenset[str] = frozenset()
+    data: tuple[str, ...] = ()
+    """Files that the repro may bring along if it cannot do without them."""
+
+
+@dataclass(frozen=True)
+class Repro:
+    confirmed: Confirmed
+    step: Step
+    """The same program at the search's scale."""
+    trial_seconds: float
+    """What a trial takes there."""
+    renames: dict[str, str]
+    history: list[Program]
+
+
+class NotReproduced(Exception):
+    """The program, joined into one file, is not slow as the original was."""
+
+
+class Reduction:
+    def __init__(self, trail: Trail, choices: Choices, run_seconds: float) -> None:
+        self.trail, self.choices, self.run_seconds = trail, choices, run_seconds
+        self.scaler = Scaler(trail, choices.may_grow)
+        self.problem = ""
+
+    def search(self, program: Program) -> None:
+        """Goes on from wherever the trail's state has got to."""
+        stages: dict[str, Callable[[], None]] = {
+            "observing": partial(self._observe, program),
+            "cutting on evidence": self._cut,
+            "reducing": self._reduce,
+            "lifting out of libraries": self._lift,
+            "shrinking sizes": self._shrink_sizes,
+        }
+        state = self.trail.state
+        for name, stage in stages.items():
+            if name not in state.finished_stages and not (state.steps and self.trail.out_of_time):
+                if stage != self._lift or self.trail.program.libraries:
+                    self.trail.progress.stage(name)
+                    stage()
+                state.finished_stages.append(name)
+                self.trail.save()
+
+    def _observe(self, program: Program) -> None:
+        trail = self.trail
+        bar = trail.referee.full_size_bar(None, 3 * self.run_seconds + 20)
+        outcome = trail.referee.test(program, bar)
+        if not outcome.passes:
+            outcome = trail.referee.audit(program, bar)
+        if outcome.problem or outcome.margin < 0.7:
+            raise NotReproduced(outcome.problem or "it is no longer slow")
+        trail.push(Step(program, bar), outcome)
+
+    def _cut(self) -> None:
+        trail = self.trail
+        for passes in CUTS:
+            if not trail.out_of_time:
+                program, evidence = trail.program, trail.evidence
+                edits = cuts(program, evidence, passes)
+                take_most(trail, edits, partial(apply, program, pinned=evidence.pins), TRIALS_PER_CUT)
+
+    def _reduce(self, patient: bool = False) -> None:
+        trail, debugger = self.trail, DeltaDebugger(self.trail, PASSES)
+
+        def stalled() -> bool:
+            return not patient and bool(trail.program.libraries) and debugger.failures > STALL
+
+        while not (trail.out_of_time or stalled()):
+            if self.scaler.has_work():
+                self.scaler.work()
+            elif debugger.run(interrupt=lambda: stalled() or self.scaler.has_work()):
+                return
+
+    def _lift(self) -> None:
+        """Writes the culprit's jaxpr out as plain JAX, and reduces that."""
+        trail, referee = self.trail, self.trail.referee
+        self.scaler.show_repetition()
+        step, worth = trail.step, self.scaler.worth()
+        job = replace(referee.search_job(step.program, replace(step.bar, must_finish=True)), lift=True, observe=False)
+        lifted = referee.run(job).details.get("lifted", {"problem": "the program did not get as far as its culprit"})
+        problem = lifted.get("problem", "")
+        for program in lifting.programs(lifted, step.program):
+            outcome = referee.test(program, replace(step.bar, seconds=max(step.bar.seconds, 60)))
+            log.debug("lifted to %s: margin %.2f %s", program.size, outcome.margin, outcome.problem or "")
+            if outcome.passes:
+                trail.push(replace(step, program=program, bar=replace(step.bar, seconds=60), scale=None), outcome)
+                rolls = cuts(program, trail.evidence, [repetition.roll_repeats])
+                take_most(trail, rolls, partial(apply, program, pinned=trail.evidence.pins), TRIALS_PER_CUT)
+                self.scaler.carry_over(step.scale, worth)
+                trail.state.notes["lifted"] = ", ".join(sorted(set(step.program.libraries.values())))
+                break
+            problem = "its computation, written in plain JAX, " + (
+                "fails" if outcome.broke else "does not show the slowdown"
+            )
+        else:
+            trail.state.notes["kept_library"] = problem
+        trail.progress.stage("reducing")
+        self._reduce(patient=True)
+
+    def _shrink_sizes(self) -> None:
+        """Only sizes that do not matter: the cost must stay."""
+        trail, step = self.trail, self.trail.step
+        knob = step.scale.knob if step.scale else None
+        bar = replace(step.bar, floor=max(step.bar.floor, 0.7 * trail.outcome.cost))
+        revision = trail.state.revision
+        DeltaDebugger(trail, [partial(shrink_numbers, spared=knob)], bar, tidy=False).run()
+        if trail.state.revision != revision:
+            self._reduce(patient=True)
+
+    def finish(self) -> Repro | None:
+        """Polishes and confirms the last step. If that does not hold at full size, the latest step that does."""
+        trail = self.trail
+        steps = list(trail.state.steps)
+        repros: dict[int, Repro | None] = {}
+
+        def holds(index: int) -> bool:
+            repros[index] = self._finish(steps[: index + 1])
+            return repros[index] is not None
+
+        return repros.get(last_holding(len(steps) - 1, holds))
+
+    def _finish(self, steps: list[Step]) -> Repro | None:
+        """Works on a trail of its own, so that a checkpoint never holds a half-polished program."""
+        trail = self.trail.branch(steps)
+        trail.progress.stage("polishing")
+        if trail.outcome.problem:
+            return None
+        scaler = Scaler(trail, self.choices.may_grow)
+        if (
+            trail.step.scale is None
+            and trail.referee.absolute
+            and trail.referee.oracle.judge(trail.outcome.sides).margin < 1.4
+        ):
+            scaler.find_knob()
+        renames = self._polish(trail)
+        trail.progress.stage("confirming")
+        step, evidence = trail.step, trail.evidence
+        present = partial(
+            timing.present,
+            oracle=trail.referee.oracle,
+            evidence=evidence,
+            quick=trail.outcome.cost < QUICK_CALL,
+            on_device=trail.referee.original.b.platform not in ("", "cpu"),
+        )
+        confirmer = Confirmer(trail.referee, present, 6 * self.run_seconds + 60, scaler.growth)
+        for confirmer.data in dict.fromkeys(((), self.choices.data)):
+            if confirmed := confirmer.at_full_size(step.program, step.scale, trail.outcome.cost):
+                return Repro(
+                    confirmed, step, trail.outcome.trial.seconds, renames, [s.program for s in trail.state.steps]
+                )
+        self.problem = self.problem or confirmer.problem
+        return None
+
+    def _polish(self, trail: Trail) -> dict[str, str]:
+        """Returns the new names."""
+        program = trail.program
+        take_most(trail, compatible(polish.share_repeats(program, trail.evidence)), partial(_spliced, program), 4)
+        if self.choices.keep_names:
+            return {}
+        program = trail.program
+        renames = anonymize.renames(program, trail.evidence, self.choices.deny)
+        rounded = anonymize.round_constants(program, trail.step.scale.knob if trail.step.scale else None)
+
+        def renamed(edits: list[Edit]) -> Program:
+            names = {old: new for old, (new, edit) in renames.items() if edit in edits}
+            return replace(_spliced(program, edits), timed=tuple(names.get(name, name) for name in program.timed))
+
+        taken = take_most(
+            trail, compatible([*(edit for _, edit in renames.values()), *rounded]), renamed, TRIALS_PER_POLISH
+        )
+        return {old: new for old, (new, edit) in renames.items() if edit in taken}
+
+
+def _spliced(program: Program, edits: list[Edit]) -> Program:
+    return program.with_source(splice(program.source, (change for edit in edits for change in edit.changes)))

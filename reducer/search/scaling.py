@@ -1,0 +1,235 @@
+"""Going small: finding the size that drives the cost, and turning it to where trials are quick and still telling."""
+
+import logging
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from oracles import guards
+from reducer.passes.sizes import DISTINCTIVE, Knob, knobs, number_values
+from reducer.program.program import Program
+from reducer.search.referee import LEAST_WORTH, Bar, Outcome
+from reducer.search.trail import Scale, Step, Trail
+
+log = logging.getLogger(__name__)
+
+# Costs that are quick to measure, and leave room to shrink before the noise begins.
+WORKING_COSTS = {"run_time": 0.1, "time": 0.02, "wall_time": 1.5, "compiles": 6.0, "peak_memory": 5e7}
+WORKING_COMPILE_COST, WORKING_RESIDENT_MEMORY = 0.5, 4e8
+# What any computation costs, whatever its size.
+FIXED_COMPILE_COST = 0.03
+MAX_GROWTH = 4.0
+KNOBS_PER_SEARCH = 5
+MAX_TURNS = 4
+VISIBLE_REPEATS = 6
+
+
+class Scaler:
+    def __init__(self, trail: Trail, may_grow: bool) -> None:
+        self.trail, self.referee = trail, trail.referee
+        self.growth = MAX_GROWTH if may_grow else 1.0
+        self._tried: set[Knob] = set()
+        self._weight_when_tried = math.inf
+        self._cost_when_stuck = math.inf
+        self.metric = metric = self.referee.lead.metric if self.referee.lead else ""
+        self.working_cost = WORKING_COSTS.get(metric, WORKING_COMPILE_COST)
+        if metric == "peak_memory" and not self.referee.one_culprit:
+            self.working_cost = WORKING_RESIDENT_MEMORY
+
+    def has_work(self) -> bool:
+        """A new knob may have come to light, or the cost has sunk and can be raised for free."""
+        trail, scale = self.trail, self.trail.step.scale
+        if not self.metric:
+            return False
+        if scale:
+            free = not self.referee.absolute or scale.steep
+            return free and trail.outcome.cost < min(self.working_cost, self._cost_when_stuck) / 2.5
+        untried = [knob for knob in knobs(trail.program) if knob not in self._tried]
+        has_shrunk = trail.program.size.weight < 0.6 * self._weight_when_tried
+        return bool(untried) and (has_shrunk or untried[0].counts_a_loop(trail.program))
+
+    def work(self) -> None:
+        if scale := self.trail.step.scale:
+            self._cost_when_stuck = self.trail.outcome.cost
+            if self._settle(replace(scale, cost=self.trail.outcome.cost, worth=self.worth()), None):
+                self._cost_when_stuck = math.inf
+        else:
+            self.find_knob()
+
+    def worth(self) -> float:
+        trail, scale = self.trail, self.trail.step.scale
+        if scale:
+            return scale.worth * trail.outcome.cost / scale.cost
+        return (
+            0.9
+            if trail.outcome.trial.stopped == "enough"
+            else min(1.0, trail.outcome.cost / self.referee.cost(self.referee.original))
+        )
+
+    def show_repetition(self) -> None:
+        """Turns a Python loop up until it can be recognised once it is unrolled."""
+        scale, program = self.trail.step.scale, self.trail.program
+        if scale and scale.knob.counts_a_loop(program) and scale.knob.value < VISIBLE_REPEATS <= scale.full_value:
+            worth = self.worth()
+            if outcome := self._turned(program, scale, VISIBLE_REPEATS):
+                scale = replace(scale, knob=scale.knob.at(VISIBLE_REPEATS), cost=outcome.cost, worth=worth)
+                self.trail.push(Step(outcome.program, self.bar_at(scale), scale), outcome)
+
+    def carry_over(self, old: Scale | None, worth: float) -> None:
+        """Finds the knob again in a program that was written anew."""
+        self._tried.clear()
+        shrunk_by = old.full_value / old.knob.value if old else 1.0
+        self.find_knob(shrunk_by, worth * min(1.0, self.trail.outcome.cost / old.cost) if old else None)
+
+    def find_knob(self, shrunk_by: float = 1.0, worth: float | None = None) -> bool:
+        """`shrunk_by` and `worth` carry over from a scale whose knob a transform has lost."""
+        trail, program = self.trail, self.trail.program
+        self._weight_when_tried = program.size.weight
+        cost, worth = trail.outcome.cost, worth or self.worth()
+        if trail.outcome.trial.stopped == "enough":
+            cost = max(cost, worth * self.referee.cost(self.referee.original))
+        untried = [knob for knob in knobs(program) if knob not in self._tried]
+        for knob in untried[:KNOBS_PER_SEARCH]:
+            if trail.out_of_time:
+                break
+            self._tried.add(knob)
+            if found := self._probe(Scale(knob, knob.value * shrunk_by, 1.0, cost, worth)):
+                return self._settle(*found)
+        self._tried.update(knob for knob in untried if knob.counts_a_loop(program))
+        bar = self.referee.full_size_bar(trail.outcome, trail.step.bar.seconds)
+        if shrunk_by == 1 and bar.floor > trail.step.bar.floor:
+            trail.push(replace(trail.step, bar=bar), trail.outcome)
+        return False
+
+    def _probe(self, scale: Scale) -> tuple[Scale, Outcome] | None:
+        """Turns a knob down once. If the cost follows, returns the scale there."""
+        knob, program = scale.knob, self.trail.program
+        share = min(0.5, self.working_cost / scale.cost)
+        share = max(share, 0.65) if knob.value < DISTINCTIVE else max(share, min(0.5, DISTINCTIVE / knob.value))
+        for granule in dict.fromkeys((1, math.gcd(knob.value, 64), math.gcd(knob.value, 1000))):
+            # A cliff may lie between here and there, so a second try goes less far.
+            for wanted in (knob.value * share, knob.value * share**0.4):
+                value = _distinctive(wanted, granule, program, knob)
+                if not 0 < value < knob.value:
+                    break
+                outcome = self._measure(knob.turned(program, value))
+                log.debug(
+                    "%s at %d: cost %.3g of %.3g, margin %.2f %s",
+                    knob,
+                    value,
+                    outcome.cost,
+                    scale.cost,
+                    outcome.margin,
+                    (outcome.problem or "")[-80:],
+                )
+                if outcome.broke:
+                    break
+                if outcome.trial.stopped == "enough" and knob.value < DISTINCTIVE and value > 2:
+                    continue
+                exponent = math.log(scale.cost / max(outcome.cost, 1e-9)) / math.log(knob.value / value)
+                if outcome.cost > 0.72 * scale.cost or exponent < 0.45 or outcome.trial.stopped == "enough":
+                    return None
+                if (
+                    outcome.passes
+                    and outcome.cost > guards.noise_floor(self.metric)
+                    and (exponent < 2.5 or knob.value < 30)
+                ):
+                    return replace(
+                        scale, knob=knob.at(value), exponent=exponent, cost=outcome.cost, granule=granule
+                    ), outcome
+            else:
+                return None
+        return None
+
+    def _measure(self, program: Program) -> Outcome:
+        """With no floor: only whether it runs, stays the same bug and keeps its ratio."""
+        bar = self.trail.step.bar
+        ceiling = max(bar.ceiling, 4 * self.working_cost)
+        bar = replace(
+            bar, floor=min(bar.floor, 1e-9), ceiling=ceiling, must_finish=bar.must_finish, seconds=max(bar.seconds, 15)
+        )
+        job = self.referee.search_job(program, bar)
+        job = replace(
+            job, reuse_compiles=False, stop=replace(job.stop, met=ceiling / 2) if job.stop.enough else job.stop
+        )
+        return self.referee.measure(program, bar, job)
+
+    def _settle(self, scale: Scale, outcome: Outcome | None) -> bool:
+        """Turns the knob until the cost is near the working cost, and moves the search there."""
+        program = outcome.program if outcome else self.trail.program
+        for _ in range(MAX_TURNS):
+            if 0.6 < scale.cost / self.working_cost < 1.8:
+                break
+            wanted = scale.knob.value * (self.working_cost / scale.cost) ** (1 / max(scale.exponent, 0.7))
+            if self.referee.absolute or self.growth == 1:
+                wanted = min(wanted, scale.full_value * (0.7 * self.growth if scale.steep else 1))
+            value = _distinctive(max(wanted, 2), scale.granule, program, scale.knob)
+            if value == scale.knob.value or not (turned := self._turned(program, scale, value)):
+                break
+            if abs(math.log(turned.cost / self.working_cost)) >= abs(math.log(scale.cost / self.working_cost)):
+                break
+            exponent = scale.exponent
+            if scale.steep:
+                exponent = max(2.6, math.log(turned.cost / scale.cost) / math.log(value / scale.knob.value))
+            scale = replace(scale, knob=scale.knob.at(value), cost=turned.cost, exponent=exponent)
+            program, outcome = turned.program, turned
+        if outcome:
+            self.trail.push(Step(program, self.bar_at(scale), scale), replace(outcome, margin=min(outcome.margin, 2.0)))
+        return outcome is not None
+
+    def _turned(self, program: Program, scale: Scale, value: int) -> Outcome | None:
+        for candidate in turnings(program, scale.knob, value):
+            outcome = self._measure(candidate)
+            log.debug(
+                "turned to %d: cost %.3g, margin %.2f %s",
+                value,
+                outcome.cost,
+                outcome.margin,
+                (outcome.problem or "")[-80:],
+            )
+            if not outcome.broke:
+                return (
+                    outcome if outcome.passes and outcome.cost > 0 and not outcome.trial.stopped == "enough" else None
+                )
+        return None
+
+    def bar_at(self, scale: Scale) -> Bar:
+        referee, lead = self.referee, self.referee.lead
+        assert lead is not None
+        noise = min(guards.noise_floor(self.metric) * 1.5, scale.cost / 2)
+        if not referee.absolute:
+            return Bar(noise, seconds=30)
+        floor = noise
+        if not scale.steep or self.growth == 1:
+            idle = referee.original.b["idle_memory"] if self.metric == "peak_memory" else 0.0
+            within_reach = referee.cost(referee.original) * self.growth ** min(scale.exponent, 1.0)
+            least_worth = max(LEAST_WORTH, 1.6 * (lead.threshold - idle) / within_reach)
+            fixed = FIXED_COMPILE_COST if self.metric not in WORKING_COSTS else 0.0
+            floor = max(noise, fixed + (scale.cost - fixed) * min(0.75, least_worth / scale.worth))
+        ceiling = math.inf if referee.exact_cost else max(4 * scale.cost, 2.0)
+        return Bar(floor, relative=True, ceiling=ceiling, seconds=30 + 10 * scale.cost * self.metric.endswith("time"))
+
+
+def turnings(program: Program, knob: Knob, value: int) -> Iterator[Program]:
+    """Sizes that were derived from the knob may since have been written out, so they are moved with it first."""
+    reaches = (knob.reach,) if knob.reach == "loops" else ("related", "equal")
+    yield from dict.fromkeys(Knob(knob.value, reach).turned(program, value) for reach in reaches)
+
+
+def _distinctive(wanted: float, granule: int, program: Program, knob: Knob) -> int:
+    """A value near the wanted one that no other number of the program could be mistaken for a relative of."""
+    others = number_values(program) - {int(float(place.text)) for place in knob.places(program)}
+    value = max(1, round(wanted / granule)) * granule
+    if value < DISTINCTIVE:
+        return next(
+            v
+            for v in (value, *range(value + granule, 99 * granule, granule))
+            if v not in others or knob.reach == "loops"
+        )
+    while (
+        any(other % value == 0 or abs(other - value) == 1 for other in others)
+        or granule == 1
+        and math.gcd(value, 30) > 1
+    ):
+        value += granule
+    return value

@@ -1,0 +1,183 @@
+"""The accepted steps so far, and all else that a search needs to go on."""
+
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from oracles.units import show
+from reducer.passes.sizes import Knob
+from reducer.program.evidence import Evidence
+from reducer.program.program import Program
+from reducer.program.size import count_lines
+from reducer.progress import Progress
+from reducer.search.beliefs import Beliefs
+from reducer.search.pool import Pool
+from reducer.search.referee import Bar, Outcome, Referee
+
+log = logging.getLogger(__name__)
+
+# A step may be this much under the bar when measured again before it counts as luck.
+AUDIT_TOLERANCE = 0.85
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The size that drives the cost."""
+
+    knob: Knob
+    full_value: float
+    """Its value in the original."""
+    exponent: float
+    """Of cost against size."""
+    cost: float
+    """When the knob was last turned."""
+    worth: float = 1.0
+    """The share of the original's cost that the program then had, at equal size."""
+    granule: int = 1
+    """Its values must be multiples of this."""
+
+    @property
+    def steep(self) -> bool:
+        """A depth or a rank: one more costs many times as much."""
+        return self.exponent > 2.5
+
+
+@dataclass(frozen=True)
+class Step:
+    program: Program
+    bar: Bar
+    scale: Scale | None = None
+    edits: tuple[str, ...] = ()
+    """The keys of those that led to it."""
+
+
+@dataclass
+class State:
+    """What a checkpoint holds."""
+
+    steps: list[Step] = field(default_factory=list)
+    beliefs: Beliefs = field(default_factory=Beliefs)
+    finished_stages: list[str] = field(default_factory=list)
+    revision: int = 0
+    """Goes up whenever the current step changes."""
+    notes: dict[str, str] = field(default_factory=dict)
+    """What the report should say about how the search went."""
+
+
+class Trail:
+    def __init__(
+        self, referee: Referee, pool: Pool, state: State, save: Callable[[State], None], progress: Progress
+    ) -> None:
+        self.referee, self.pool, self.state, self.progress = referee, pool, state, progress
+        self._save = save
+        self.deadline = self.patience = math.inf
+        """When the search must end, and when it stops giving refuted edits a second chance."""
+        self._outcome: Outcome | None = None
+        self._evidence: Evidence | None = None
+        self._audited = -1
+
+    @property
+    def step(self) -> Step:
+        return self.state.steps[-1]
+
+    @property
+    def program(self) -> Program:
+        return self.step.program
+
+    @property
+    def out_of_time(self) -> bool:
+        return self.pool.now() > self.deadline
+
+    @property
+    def outcome(self) -> Outcome:
+        if self._outcome is None:
+            self._outcome = self.referee.test(self.program, self.step.bar)
+        return self._outcome
+
+    @property
+    def evidence(self) -> Evidence:
+        if self._evidence is None:
+            self._evidence = self.referee.evidence(self.outcome, self.step.bar)
+        return self._evidence
+
+    def branch(self, steps: list[Step]) -> "Trail":
+        """One that starts from these steps, has no deadline and saves nothing."""
+        trail = Trail(self.referee, self.pool, State(steps), lambda state: None, self.progress)
+        trail._outcome = self._outcome if steps[-1] is self.step else None
+        return trail
+
+    def save(self) -> None:
+        self._save(self.state)
+
+    def accept(self, outcome: Outcome, edits: tuple[str, ...] = ()) -> None:
+        self.push(replace(self.step, program=outcome.program, edits=edits), outcome)
+
+    def push(self, step: Step, outcome: Outcome) -> None:
+        """Trials that follow get a few times as long as this one took, and must end if it did."""
+        trial = outcome.trial
+        seconds = (
+            step.bar.seconds
+            if trial.stopped
+            else min(step.bar.seconds, 5 * trial.seconds + 2 * min(step.bar.ceiling, 30) * self._ceiling_is_time + 2)
+        )
+        self.state.steps.append(replace(step, bar=replace(step.bar, seconds=seconds, must_finish=not trial.stopped)))
+        self._moved(outcome)
+        lead = self.referee.lead
+        figure = ""
+        if lead:
+            figure = (
+                show(outcome.cost, lead.metric) if self.referee.absolute else show(lead.figure(outcome.sides), "ratio")
+            )
+        self.progress.improved(count_lines(step.program.source), step.program.size.tokens, figure)
+        log.debug(
+            "step %d: %s, cost %.3g, margin %.2f\n%s",
+            len(self.state.steps),
+            step.scale,
+            outcome.cost,
+            outcome.margin,
+            step.program.source if step.program.size.tokens < 1500 else step.program.size,
+        )
+
+    @property
+    def _ceiling_is_time(self) -> bool:
+        return self.referee.absolute and self.referee.needs.focus.endswith("_time")
+
+    def rewind(self, length: int) -> None:
+        del self.state.steps[length:]
+        self._moved(None)
+
+    def _moved(self, outcome: Outcome | None) -> None:
+        self._outcome, self._evidence = outcome, None
+        self.state.revision += 1
+        self.save()
+
+    def undo_luck(self) -> bool:
+        """Measures the current step afresh. If it was accepted by luck, goes back to the last one that was not."""
+        if self._audited == self.state.revision or self.referee.exact_cost or self.outcome.margin == math.inf:
+            return False
+        steps = self.state.steps
+
+        def holds(index: int) -> bool:
+            outcome = self.referee.audit(steps[index].program, steps[index].bar)
+            return outcome.problem is None and outcome.margin >= AUDIT_TOLERANCE
+
+        last = len(steps) - 1
+        good = last_holding(last, holds)
+        if good < last:
+            log.debug("step %d was accepted by luck", good + 2)
+            self.state.beliefs.ban(steps[good + 1].edits if len(steps[good + 1].edits) == 1 else ())
+            self.rewind(good + 1)
+        self._audited = self.state.revision
+        return good < last
+
+
+def last_holding(last: int, holds: Callable[[int], bool]) -> int:
+    """The highest index that holds, looking near the end first. Index 0 is taken on trust."""
+    bad, stride = last + 1, 1
+    while (good := max(0, bad - stride)) > 0 and not holds(good):
+        bad, stride = good, stride * 2
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        good, bad = (middle, bad) if holds(middle) else (good, middle)
+    return good

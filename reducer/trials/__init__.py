@@ -1,0 +1,1 @@
+"""Runs a candidate: environments, workers, the scratch copy, the cache and the executors."""

@@ -1,0 +1,143 @@
+"""Runs trials on a Dask cluster. Workers need jax-reduce and the program's packages, and no shared file system."""
+
+import sys
+import threading
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from oracles.measurement import METRICS
+from reducer.errors import ReduceError
+from reducer.progress import Progress
+from reducer.trials import releases, scratch
+from reducer.trials.environment import Side, inspect
+from reducer.trials.local import LocalExecutor, Setup
+from reducer.trials.trial import Job, Trial
+
+TIMES = [metric for metric in METRICS if metric.endswith("_time")]
+MAX_SHIPPED_BYTES = 100_000_000
+RETRIES = 3
+
+
+@dataclass(frozen=True)
+class Shipment:
+    """All that a worker needs. It is sent once, and the worker keeps what it makes of it."""
+
+    token: str
+    setup: Setup
+    jax_versions: dict[str, str]
+    imported: set[str]
+    files: dict[Path, bytes]
+    baseline: Job
+    baseline_figure: float
+
+
+class ClusterExecutor:
+    """Search trials go to the cluster. The first run and the confirmation stay on this machine."""
+
+    def __init__(
+        self, address: str, local: LocalExecutor, baseline: Job, measured_here: Trial, reads: list[str]
+    ) -> None:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise ReduceError("--cluster needs Dask. Install this package with its `cluster` extra.") from None
+        try:
+            self._client = Client(address, set_as_default=False)
+            self._client.wait_for_workers(1, timeout=600)
+        except (OSError, ValueError, TimeoutError) as error:
+            raise ReduceError(f"Cannot reach a Dask cluster with workers at {address}: {error}") from None
+        self._local, setup = local, local.setup
+        self.width = len(self._client.nthreads())
+        files = {path: path.read_bytes() for path in map(Path, reads) if path.stat().st_size <= MAX_SHIPPED_BYTES}
+        versions = {name: inspect(side.python).versions["jax"] for name, side in setup.sides.items()}
+        imported = releases.imported_packages(baseline.source, ())
+        portable = replace(setup, mirror=scratch.Mirror(), compile_cache=None, allow_write=(), search_path=())
+        self._shipment = Shipment(
+            self._client.id,
+            portable,
+            versions,
+            imported,
+            files,
+            baseline,
+            measured_here.measurement.metrics.get(setup.focus, 0.0),
+        )
+        # As a task's result, it is made again if the worker that held it is lost.
+        self._shipped = self._client.submit(lambda shipment: shipment, self._shipment, pure=False)
+
+    def run(self, job: Job) -> dict[str, Any]:
+        if job.fresh or job.test_script:
+            return self._local.run(job)
+        return self._client.submit(_run_on_worker, self._shipped, job, pure=False, retries=RETRIES).result()
+
+    def close(self) -> None:
+        self._local.close()
+        try:
+            self._client.run(_forget, self._shipment.token, on_error="ignore")
+        finally:
+            self._client.close()
+
+
+class _Station:
+    """A worker's own executor, and how its speed compares with the user's machine's."""
+
+    def __init__(self, shipment: Shipment) -> None:
+        self._folder = TemporaryDirectory(prefix="reduce-")
+        root, setup = Path(self._folder.name).resolve(), shipment.setup
+        cwd, program = scratch.inside(root, setup.cwd), scratch.inside(root, setup.program)
+        for path, data in {**shipment.files, setup.program: b""}.items():
+            scratch.inside(root, path).parent.mkdir(parents=True, exist_ok=True)
+            scratch.inside(root, path).write_bytes(data)
+        cwd.mkdir(parents=True, exist_ok=True)
+        sides = {
+            name: Side(_python_for(shipment.jax_versions[name], shipment.imported), side.variables)
+            for name, side in setup.sides.items()
+        }
+        mirror = scratch.plan([cwd, program.parent])
+        self.executor = LocalExecutor(replace(setup, sides=sides, cwd=cwd, program=program, mirror=mirror))
+        own = self.executor.run(shipment.baseline)
+        if own.get("error"):
+            raise ReduceError(f"The program fails on a worker of the cluster:\n{own['error']}")
+        figure = own["metrics"][setup.focus]
+        self.speed = (
+            shipment.baseline_figure / figure if setup.focus in TIMES and figure and not own["stopped"] else 1.0
+        )
+
+    def run(self, job: Job) -> dict[str, Any]:
+        """Times go in and come out as they would be on the user's machine."""
+        met, enough = (None if limit is None else limit / self.speed for limit in (job.stop.met, job.stop.enough))
+        stop = replace(job.stop, met=met, enough=enough)
+        result = self.executor.run(replace(job, stop=stop, time_limit=job.time_limit / min(self.speed, 1.0)))
+        for figures in (result.get("metrics", {}), *result.get("computations", ()), *result.get("calls", {}).values()):
+            figures.update({name: figures[name] * self.speed for name in (*TIMES, "time") if name in figures})
+        return result
+
+    def close(self) -> None:
+        self.executor.close()
+        self._folder.cleanup()
+
+
+def _python_for(jax_version: str, imported: set[str]) -> str:
+    own = inspect(sys.executable)
+    return (
+        own.path
+        if own.versions["jax"] == jax_version
+        else releases.build(own, [f"jax=={jax_version}"], imported, Progress())
+    )
+
+
+_stations: dict[str, _Station] = {}
+_one_trial_at_a_time = threading.Lock()
+
+
+def _run_on_worker(shipment: Shipment, job: Job) -> dict[str, Any]:
+    with _one_trial_at_a_time:
+        if shipment.token not in _stations:
+            _stations[shipment.token] = _Station(shipment)
+        return _stations[shipment.token].run(job)
+
+
+def _forget(token: str) -> None:
+    if station := _stations.pop(token, None):
+        station.close()

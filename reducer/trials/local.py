@@ -1,0 +1,229 @@
+"""Runs trials on this machine."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import signal
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from reducer.program.size import PLAIN_PACKAGES
+from reducer.trials import scratch
+from reducer.trials.environment import Side
+from reducer.trials.trial import PROGRAM_FILE, Job
+from reducer.trials.worker import Worker
+
+IMPORTED_MODULE = re.compile(r"^(?:from|import) (\w[\w.]*)", re.MULTILINE)
+KILLED = {
+    "time": "it ran out of time",
+    "memory": "it used more memory than a trial may",
+    "output": "it flooded its output",
+}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What all trials of one program share."""
+
+    sides: Mapping[str, Side]
+    program: Path
+    cwd: Path
+    search_path: tuple[Path, ...] = ()
+    package: str = ""
+    args: tuple[str, ...] = ()
+    settings: Mapping[str, str] = field(default_factory=dict)
+    mirror: scratch.Mirror = scratch.Mirror()
+    focus: str = "wall_time"
+    await_every_run: bool = False
+    repeat_calls: bool = False
+    custom_metrics: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    test_script: Path | None = None
+    allow_write: tuple[Path, ...] = ()
+    allow_network: bool = False
+    compile_cache: Path | None = None
+
+
+def default_width(peak_memory: float, platform: str) -> int:
+    """What the cores, the memory and the devices allow."""
+    if platform not in ("", "cpu"):
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, min(cores, 8, int(psutil.virtual_memory().available / (2 * max(peak_memory, 5e8)))))
+
+
+class LocalExecutor:
+    def __init__(self, setup: Setup, width: int = 1) -> None:
+        self.setup, self.width = setup, width
+        self.memory_limit = 0.9 * psutil.virtual_memory().available
+        self._state = threading.Condition()
+        self._running: dict[int, bool] = {}  # by slot: whether another trial has run beside it
+        self._exclusive_waiting = 0
+        self._exclusive_running = self._closed = False
+        self._workers: dict[tuple[int, str, tuple[str, ...]], Worker] = {}
+        self._libraries: tuple[str, ...] = ()
+
+    def run(self, job: Job) -> dict[str, Any]:
+        with self._slot(job.exclusive) as slot:
+            worker = self._worker(slot, job)
+            folder = worker.scratch / "trial"
+            try:
+                result = self._run_in(folder, worker, job)
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+            if self._closed:
+                raise InterruptedError("the executor was closed")
+            return result | {"shared": self._running[slot]}
+
+    def close(self) -> None:
+        with self._state:
+            self._closed = True
+            self._state.notify_all()
+        for worker in list(self._workers.values()):
+            worker.close()
+
+    @contextlib.contextmanager
+    def _slot(self, exclusive: bool) -> Iterator[int]:
+        def may_start() -> bool:
+            if exclusive:
+                return not self._running
+            return len(self._running) < self.width and not self._exclusive_waiting and not self._exclusive_running
+
+        with self._state:
+            self._exclusive_waiting += exclusive
+            self._state.wait_for(lambda: self._closed or may_start())
+            self._exclusive_waiting -= exclusive
+            if self._closed:
+                raise InterruptedError("the executor was closed")
+            slot = min(set(range(self.width)) - self._running.keys())
+            self._running = dict.fromkeys([*self._running, slot], bool(self._running))
+            self._exclusive_running = exclusive
+        try:
+            yield slot
+        finally:
+            with self._state:
+                del self._running[slot]
+                self._exclusive_running = False
+                self._state.notify_all()
+
+    def _worker(self, slot: int, job: Job) -> Worker:
+        """A candidate without libraries gets a server without them: importing one may change what JAX does."""
+        libraries = [m for m in IMPORTED_MODULE.findall(job.source) if m.partition(".")[0] not in PLAIN_PACKAGES]
+        if libraries and not job.original:
+            self._libraries = self._libraries or tuple(dict.fromkeys(libraries))
+        warm = [] if job.fresh or job.test_script else [("jax", *self._libraries)] * bool(libraries) + [("jax",)]
+        for preload in (*warm, ()):
+            key = (slot, job.side, preload)
+            if key not in self._workers or not self._workers[key].alive:
+                self._workers[key] = Worker(self.setup.sides[job.side], preload)
+            if self._workers[key].forkable:
+                break
+        return self._workers[key]
+
+    def _run_in(self, folder: Path, worker: Worker, job: Job) -> dict[str, Any]:
+        setup, root = self.setup, folder / "root"
+        cwd, program = self._lay_out(root, job)
+        (folder / "tmp").mkdir()
+        side = setup.sides[job.side]
+        cache = setup.compile_cache / job.side if setup.compile_cache and not job.alone else None
+        if cache:
+            cache.mkdir(parents=True, exist_ok=True)
+        variables = {
+            "TMPDIR": str(folder / "tmp"),
+            "MPLCONFIGDIR": str(folder / "tmp"),
+            "MPLBACKEND": "Agg",
+            "PWD": str(cwd),
+        }
+        variables |= {"PATH": f"{Path(side.python).parent}{os.pathsep}{os.environ.get('PATH', '')}"}
+        variables |= {**(setup.settings if job.original else {}), **side.variables, **dict(job.variables)}
+        in_mirror = [scratch.inside(root, path) if path in setup.mirror.folders else path for path in setup.search_path]
+        request = {
+            **{
+                name: getattr(job, name)
+                for name in ("fresh", "calls", "observe", "lift", "hlo", "outputs", "time_limit", "output_limit")
+            },
+            **{name: getattr(job.stop, name) for name in ("met", "grace", "enough", "culprit_only")},
+            **{name: getattr(setup, name) for name in ("focus", "await_every_run", "repeat_calls", "custom_metrics")},
+            "stop_after_executions": job.stop.executions,
+            "program": str(program),
+            "cwd": str(cwd),
+            "args": (setup.args if side.args is None else side.args) if job.original else (),
+            "search_path": list(map(str, [cwd] if job.alone else in_mirror)),
+            "package": "" if job.alone else setup.package,
+            "variables": variables,
+            "command": self._test_command() if job.test_script else None,
+            "preloaded": [module.partition(".")[0] for module in worker.preload],
+            "cache": cache and str(cache),
+            "reuse_compiles": job.reuse_compiles,
+            "own_folders": [str(folder / "tmp"), *map(str, filter(None, [cache]))],
+            "writable": list(map(str, filter(None, [folder, cache, *setup.allow_write]))),
+            "network": setup.allow_network,
+            "memory_limit": self.memory_limit,
+            "job_file": str(folder / "job.json"),
+            "result_file": str(folder / "result.json"),
+        }
+        if job.test_script:
+            request["cwd"] = str(program.parent)
+        (folder / "job.json").write_text(json.dumps(request))
+        reply = worker.run(request) or {"status": None, "killed": None, "seconds": 0.0, "stdout": "", "stderr": ""}
+        result = {name: reply[name] for name in ("seconds", "stdout", "stderr")}
+        if job.test_script:
+            return result | {"metrics": {"test_status": -1 if reply["status"] is None else reply["status"]}}
+        try:
+            # Paths go back to what the user would call them.
+            text = (folder / "result.json").read_text().replace(json.dumps(str(root))[1:-1], "")
+            result |= json.loads(text)
+        except (OSError, ValueError):
+            return result | {"error": _how_it_died(reply)}
+        for computation in result["computations"]:
+            own = str(program).removeprefix(str(root))
+            computation["stack"] = [
+                (PROGRAM_FILE if file == own else file, line) for file, line in computation["stack"]
+            ]
+        return result
+
+    def _lay_out(self, root: Path, job: Job) -> tuple[Path, Path]:
+        """Returns the working directory and the program's file."""
+        setup = self.setup
+        if job.alone:
+            cwd, program = root / "repro", root / "repro" / "repro.py"
+            cwd.mkdir(parents=True)
+            for name in job.data:
+                (cwd / name).parent.mkdir(parents=True, exist_ok=True)
+                (cwd / name).symlink_to(setup.cwd / name)
+        else:
+            setup.mirror.build(root)
+            cwd, program = scratch.inside(root, setup.cwd), scratch.inside(root, setup.program)
+            for folder in (cwd, program.parent):
+                folder.mkdir(parents=True, exist_ok=True)
+            program.unlink(missing_ok=True)  # it may be a link to the user's file
+        program.write_text(job.source, encoding="utf-8")
+        return cwd, program
+
+    def _test_command(self) -> list[str]:
+        script = str(self.setup.test_script)
+        runner = (
+            []
+            if os.access(script, os.X_OK)
+            else [self.setup.sides["b"].python if script.endswith(".py") else "/bin/sh"]
+        )
+        return [*runner, script]
+
+
+def _how_it_died(reply: Mapping[str, Any]) -> str:
+    status = reply["status"]
+    if reply["killed"]:
+        return KILLED[reply["killed"]]
+    crashed = status is not None and status < 0
+    ending = (
+        f"it was killed by a signal ({signal.strsignal(-status)})"
+        if crashed
+        else f"its process ended abruptly ({status})"
+    )
+    return f"{reply['stderr'][-2000:]}{ending}"

@@ -1,0 +1,51 @@
+"""Every finished trial is kept, so that none is paid for twice, not even after a crash."""
+
+import hashlib
+import json
+import logging
+import sqlite3
+import threading
+import zlib
+from pathlib import Path
+
+from oracles.api import OracleError
+from reducer.progress import Progress
+from reducer.trials.trial import Executor, Job, Trial
+
+log = logging.getLogger(__name__)
+
+
+class Runner:
+    def __init__(self, executor: Executor, database: Path | None, progress: Progress) -> None:
+        self.executor, self._progress = executor, progress
+        self._lock = threading.Lock()
+        self._database = sqlite3.connect(database or ":memory:", check_same_thread=False, isolation_level=None)
+        self._database.execute("PRAGMA journal_mode=WAL")
+        self._database.execute("PRAGMA synchronous=NORMAL")
+        self._database.execute("CREATE TABLE IF NOT EXISTS trials (job TEXT PRIMARY KEY, seconds REAL, result BLOB)")
+
+    @property
+    def trials(self) -> int:
+        with self._lock:
+            return self._database.execute("SELECT count(*) FROM trials").fetchone()[0]
+
+    def run(self, job: Job, executor: Executor | None = None) -> Trial:
+        key = hashlib.sha256(repr(job).encode()).hexdigest()
+        with self._lock:
+            row = self._database.execute("SELECT result FROM trials WHERE job = ?", (key,)).fetchone()
+        if row:
+            return Trial.from_json(json.loads(zlib.decompress(row[0])))
+        raw = (executor or self.executor).run(job)
+        if "metric_error" in raw:
+            raise OracleError(f"A plugin failed: {raw['metric_error'].rstrip()}")
+        with self._lock:
+            packed = zlib.compress(json.dumps(raw).encode(), 1)
+            self._database.execute("INSERT OR REPLACE INTO trials VALUES (?, ?, ?)", (key, raw["seconds"], packed))
+        log.debug("trial %s on side %s took %.2f s", key[:16], job.side, raw["seconds"])
+        self._progress.trial()
+        return Trial.from_json(raw)
+
+    def close(self) -> None:
+        self.executor.close()
+        with self._lock:
+            self._database.close()

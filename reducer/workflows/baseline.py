@@ -1,0 +1,123 @@
+"""The first runs: of the user's own program, unmodified, in a fresh process."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from oracles import Oracle, Sides, Verdict
+from oracles.builtin import SideRatio, Threshold, all_of, parts_of
+from oracles.choose import decided, round_down
+from reducer.errors import ReduceError
+from reducer.search.referee import LONG_ENOUGH_TO_COMPARE, as_far_as, run_with_script
+from reducer.trials.local import LocalExecutor
+from reducer.trials.runner import Runner
+from reducer.trials.trial import Job, Stop, Trial
+from reducer.workflows.subject import Subject
+
+FIRST_RUN_LIMIT = 600.0
+# A figure this close to the threshold is measured again.
+CLOSE = (0.8, 1.3)
+MAX_RUNS = 3
+TRACEBACK_LINES = 14
+
+
+@dataclass(frozen=True)
+class Baseline:
+    oracle: Oracle
+    """With nothing left undecided."""
+    sides: Sides
+    trials: list[Trial]
+    """Side B's first."""
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.oracle.judge(self.sides)
+
+    @property
+    def seconds(self) -> float:
+        return self.trials[0].seconds
+
+    def against_threshold(self) -> "Baseline":
+        """For sides that one file cannot hold: B is reduced alone, against a threshold between the two figures."""
+        a, b = self.sides.a, self.sides.b
+        assert a is not None
+        parts = [
+            Threshold(part.metric, round_down(math.sqrt(max(a[part.metric], b[part.metric] / 100) * b[part.metric])))
+            if isinstance(part, SideRatio)
+            else part
+            for part in parts_of(self.oracle)
+        ]
+        return replace(self, oracle=all_of(parts), sides=Sides(b))
+
+
+def measure(subject: Subject, runner: Runner) -> Baseline:
+    baselines = [_measure_once(subject, runner, 0)]
+    while (
+        len(baselines) < MAX_RUNS and (verdict := baselines[-1].verdict).noisy and CLOSE[0] < verdict.margin < CLOSE[1]
+    ):
+        baselines.append(replace(_measure_once(subject, runner, len(baselines)), oracle=baselines[0].oracle))
+    return sorted(baselines, key=lambda baseline: baseline.verdict.margin)[(len(baselines) - 1) // 2]
+
+
+def _measure_once(subject: Subject, runner: Runner, repeat: int) -> Baseline:
+    needs, budget = subject.oracle.needs, subject.options.budget_seconds
+    job = Job(
+        subject.entry.source,
+        original=True,
+        fresh=True,
+        calls=needs.calls,
+        hlo=needs.hlo,
+        stop=_stop(subject.oracle),
+        repeat=repeat,
+        time_limit=budget or FIRST_RUN_LIMIT,
+    )
+    trials = [_checked(run_with_script(runner.run, job, subject.oracle, judged_later=True), subject, "b")]
+    if needs.two_sides:
+        trials.append(
+            _checked(_run_a(subject, runner, replace(job, side="a", stop=as_far_as(trials[0]))), subject, "a")
+        )
+    sides = Sides(*(trial.measurement for trial in trials))
+    return Baseline(decided(subject.oracle, sides), sides, trials)
+
+
+def _run_a(subject: Subject, runner: Runner, job: Job) -> Trial:
+    ref = subject.sides["a"].git_ref
+    if not ref and not subject.sides["b"].git_ref:
+        return runner.run(job)
+    with TemporaryDirectory(prefix="reduce-") as folder:
+        other = subject.at_commit(ref, Path(folder).resolve()) if ref else subject.working_tree
+        executor = LocalExecutor(other.setup(subject.oracle))
+        try:
+            return runner.run(replace(job, source=other.entry.source), executor)
+        finally:
+            executor.close()
+
+
+def _stop(oracle: Oracle) -> Stop:
+    """A program that would train for hours is measured until the oracle is met, and a while longer to see why."""
+    if isinstance(oracle, Threshold):
+        slack = {"peak_memory": math.inf, "compiles": 50}.get(oracle.metric, 20)
+        enough = max(2.5 * oracle.threshold, oracle.threshold + slack)
+        return Stop(oracle.threshold, grace=15.0, enough=min(enough, 1e18))
+    if isinstance(oracle, SideRatio) and oracle.metric == "run_time":
+        return LONG_ENOUGH_TO_COMPARE
+    return Stop(grace=1.0) if oracle.needs.calls and len(parts_of(oracle)) == 1 else Stop()
+
+
+def _checked(trial: Trial, subject: Subject, side: str) -> Trial:
+    name = subject.entry.name + (f" on side {side.upper()}" if len(subject.sides) > 1 else "")
+    if trial.error:
+        ending = "\n".join(f"    {line}" for line in trial.error.rstrip().splitlines()[-TRACEBACK_LINES:])
+        if trial.error.startswith("it exited"):
+            ending = "".join(f"    {line}\n" for line in trial.details["stderr"].splitlines()[-6:]) + ending
+        advice = "Make it run with plain python first."
+        if any(sign in trial.error + trial.details["stderr"] for sign in ("reduce kept a trial", "Permission denied")):
+            advice = "Trials write only to their scratch copy and use no network. Lift that with --allow-write PATH or --allow-network."
+        raise ReduceError(f"{name} fails before anything is edited:\n{ending}\n{advice}")
+    missing = [call for call in subject.oracle.needs.calls if call not in trial.measurement.calls]
+    if missing:
+        raise ReduceError(
+            f"{name} never calls {missing[0]} outside jit. Name two callables that it calls with concrete arguments."
+        )
+    return trial

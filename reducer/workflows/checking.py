@@ -1,0 +1,65 @@
+"""`reduce check`: measure once."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from reducer.progress import Progress
+from reducer.report import diagnosis, result
+from reducer.trials.local import LocalExecutor
+from reducer.trials.runner import Runner
+from reducer.workflows import baseline as first_runs
+from reducer.workflows.baseline import Baseline
+from reducer.workflows.options import Options
+from reducer.workflows.subject import Subject, prepare, with_side_b_checked_out
+
+
+@dataclass(frozen=True)
+class Checked:
+    result: dict[str, Any]
+    message: str
+
+
+@contextlib.contextmanager
+def local_runner(
+    subject: Subject, progress: Progress, database: Path | None = None, compiles: Path | None = None
+) -> Iterator[Runner]:
+    setup = subject.setup(subject.oracle, compiles)
+    # The first run also says where the time goes, unless that would bend what the oracle measures.
+    undisturbed = subject.oracle.needs.calls or setup.focus == "wall_time"
+    runner = Runner(
+        LocalExecutor(replace(setup, await_every_run=setup.await_every_run or not undisturbed)), database, progress
+    )
+    try:
+        yield runner
+    finally:
+        runner.close()
+
+
+def check_program(options: Options, progress: Progress) -> Checked:
+    with with_side_b_checked_out(prepare(options, progress)) as subject, local_runner(subject, progress) as runner:
+        baseline = measured(subject, runner, progress)
+        return as_checked(subject, baseline, runner.trials)
+
+
+def measured(subject: Subject, runner: Runner, progress: Progress) -> Baseline:
+    progress.stage("measuring")
+    baseline = first_runs.measure(subject, runner)
+    for warning in dict.fromkeys(warning for trial in baseline.trials for warning in trial.details.get("warnings", ())):
+        progress.note(warning)
+    if baseline.oracle != subject.oracle:
+        progress.note(f"Picked the oracle '{baseline.oracle}' from the first run.")
+    return baseline
+
+
+def as_checked(subject: Subject, baseline: Baseline, trials: int) -> Checked:
+    oracle, sides = baseline.oracle, baseline.sides
+    summary = result.of_check(
+        oracle, sides, str(subject.entry.path), sum(trial.seconds for trial in baseline.trials), trials
+    )
+    message = diagnosis.verdict(
+        subject.entry.name, oracle, sides, summary["computations"], baseline.trials[0].stopped == "time"
+    )
+    return Checked(summary, message)

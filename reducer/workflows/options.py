@@ -1,0 +1,57 @@
+"""What the user asked for."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from oracles.api import OracleError
+from oracles.units import parse_quantity
+from reducer.errors import ReduceError
+
+
+@dataclass(frozen=True)
+class Options:
+    program: str
+    oracle: str = ""
+    args: tuple[str, ...] = ()
+    a: tuple[str, ...] = ()
+    b: tuple[str, ...] = ()
+    python: str = ""
+    is_module: bool = False
+    test: str = ""
+    out: str = ""
+    budget: str = ""
+    jobs: int = 0
+    cluster: str = ""
+    allow_write: tuple[str, ...] = ()
+    allow_network: bool = False
+    keep_imports: tuple[str, ...] = ()
+    keep_data: bool = False
+    keep_names: bool = False
+    grow: bool = True
+    deny: tuple[str, ...] = ()
+    strict: bool = False
+    explain: bool = True
+    versions: bool = False
+
+    @property
+    def budget_seconds(self) -> float | None:
+        return parse_quantity(self.budget, "--budget") if self.budget else None
+
+
+def as_tuple(words: str | Sequence[str] | None) -> tuple[str, ...]:
+    return (words,) if isinstance(words, str) else tuple(words or ())
+
+
+@contextlib.contextmanager
+def clear_errors() -> Iterator[None]:
+    """Everything that is the input's or the machine's fault leaves as a `ReduceError`."""
+    try:
+        yield
+    except OracleError as error:
+        raise ReduceError(str(error)) from None
+    except (OSError, sqlite3.OperationalError) as error:
+        raise ReduceError(
+            f"Cannot read or write a file: {error}. Fix that, and the same command will resume."
+        ) from None

@@ -1,0 +1,184 @@
+"""From the user's options to a program, an oracle and sides that trials can run."""
+
+import contextlib
+import inspect
+import textwrap
+from collections.abc import Iterator
+from tempfile import TemporaryDirectory
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from oracles import Oracle
+from oracles.api import OracleError
+from oracles.builtin import Script, all_of, parts_of
+from oracles.choose import Undecided
+from oracles.parse import parse
+from oracles.plugins import Plugin
+from reducer.errors import ReduceError
+from reducer.program.entry import Entry, module_entry, read_entry, read_source
+from reducer.progress import Progress
+from reducer.trials import environment, releases, scratch, specs
+from reducer.trials.environment import Side
+from reducer.trials.local import Setup
+from reducer.workflows.options import Options
+from reducer.workflows.workspace import digest, file_digest
+
+
+@dataclass(frozen=True)
+class Subject:
+    options: Options
+    entry: Entry
+    oracle: Oracle
+    sides: dict[str, Side]
+    cwd: Path
+    before_checkout: "Subject | None" = None
+
+    @property
+    def working_tree(self) -> "Subject":
+        return self.before_checkout or self
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """Those of the shell that no side sets: they are written into the program, and go if they do not matter."""
+        varied = {name for side in self.sides.values() for name in side.variables}
+        return {name: value for name, value in environment.shell_settings().items() if name not in varied}
+
+    def setup(self, oracle: Oracle, compile_cache: Path | None = None) -> Setup:
+        needs, entry = oracle.needs, self.entry
+        shell = {name: value for name, value in environment.shell_settings().items() if name not in self.settings}
+        return Setup(
+            sides={name: replace(side, variables={**shell, **side.variables}) for name, side in self.sides.items()},
+            program=entry.path,
+            cwd=self.cwd,
+            search_path=entry.search_path,
+            package=entry.package,
+            args=entry.args,
+            settings=self.settings,
+            mirror=scratch.plan([entry.path.parent, self.cwd]),
+            focus=needs.focus,
+            await_every_run="run_time" in (needs.focus, *needs.reads),
+            repeat_calls=any(
+                isinstance(p, Plugin) or getattr(getattr(p, "template", p), "metric", "") == "time"
+                for p in parts_of(oracle)
+            ),
+            custom_metrics={name: _shipped(name, function) for name, function in needs.metrics.items()},
+            test_script=Path(self.options.test).absolute() if self.options.test else None,
+            allow_write=tuple(Path(path).resolve() for path in self.options.allow_write),
+            allow_network=self.options.allow_network,
+            compile_cache=compile_cache,
+        )
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """What a checkpoint is only good for."""
+        options = self.options
+        plugins = [part.source for part in parts_of(self.oracle) if isinstance(part, Plugin)]
+        interpreters = [
+            (side, sorted(environment.inspect(side.python).versions.items())) for side in self.sides.values()
+        ]
+        return {
+            "program": digest(self.entry.source, self.entry.args),
+            "oracle": digest(options.oracle, plugins, options.test and file_digest(options.test)),
+            "environment": digest(interpreters, environment.shell_settings()),
+            "command": digest(options.keep_imports, options.grow, options.allow_write, options.allow_network),
+        }
+
+    def at_commit(self, ref: str, folder: Path) -> "Subject":
+        """The same program as it was in a commit, whose files are written to `folder`."""
+        if self.before_checkout:
+            return self.before_checkout.at_commit(ref, folder)
+        root = specs.export_commit(ref, self.entry.path.parent, folder)
+
+        def moved(path: Path) -> Path:
+            return folder / path.relative_to(root) if path.is_relative_to(root) else path
+
+        path = moved(self.entry.path)
+        try:
+            if self.options.is_module:
+                entry = replace(self.entry, path=path, source=read_source(path))
+            else:
+                named = Path(self.options.program.partition("::")[0])
+                entry = read_entry(
+                    str(path.with_name(named.name)) + "".join(self.options.program.partition("::")[1:]), self.entry.args
+                )
+        except (ReduceError, OSError):
+            raise ReduceError(
+                f"{self.entry.name} is missing or broken in git:{ref}. Name a commit that has it."
+            ) from None
+        entry = replace(entry, name=self.entry.name, search_path=tuple(map(moved, self.entry.search_path)))
+        return replace(
+            self, entry=entry, cwd=moved(self.cwd) if moved(self.cwd).is_dir() else self.cwd, before_checkout=self
+        )
+
+
+def prepare(options: Options, progress: Progress) -> Subject:
+    oracle = _oracle(options)
+    python = environment.find_python(options.python) if options.python else environment.default_python()
+    entry = _entry(options, python)
+    entry = replace(entry, search_path=(*entry.search_path, *map(Path, environment.inspect(python).editable_paths)))
+    for path in options.allow_write:
+        if not Path(path).exists():
+            raise ReduceError(f"--allow-write {path}: there is no such file or folder. Create it first.")
+    if oracle.needs.two_sides and not (options.a or options.b):
+        raise ReduceError(
+            f"The oracle {options.oracle!r} compares two sides. Say how side A differs, as in --a jax==0.4.31."
+        )
+
+    def build(base: str, pins: list[str]) -> str:
+        imported = releases.imported_packages(entry.source, entry.search_path)
+        return releases.build(environment.inspect(base), pins, imported, progress)
+
+    sides = {"b": specs.parse_side(options.b, python, build)}
+    if oracle.needs.two_sides:
+        sides["a"] = specs.parse_side(options.a, python, build)
+    elif options.a:
+        raise ReduceError(
+            f"The oracle {options.oracle!r} does not use side A. Drop --a, or compare the sides, as in --oracle 'ratio>3'."
+        )
+    for side in sides.values():
+        environment.inspect(side.python)
+    for notice in entry.notices:
+        progress.note(notice)
+    return Subject(options, entry, oracle, sides, Path.cwd().resolve())
+
+
+@contextlib.contextmanager
+def with_side_b_checked_out(subject: Subject) -> Iterator[Subject]:
+    if not (ref := subject.sides["b"].git_ref):
+        yield subject
+        return
+    with TemporaryDirectory(prefix="reduce-") as folder:
+        yield subject.at_commit(ref, Path(folder).resolve())
+
+
+def _oracle(options: Options) -> Oracle:
+    parts = list(parts_of(parse(options.oracle))) if options.oracle.strip() else []
+    if options.test:
+        if not Path(options.test).is_file():
+            raise ReduceError(f"There is no test script {options.test}. Give its path from the working directory.")
+        parts.append(Script(options.test))
+    return all_of(parts or [Undecided(two_sides=bool(options.a))])
+
+
+def _entry(options: Options, python: str) -> Entry:
+    if not options.is_module:
+        return read_entry(options.program, options.args)
+    file = environment.inspect(python, options.program).module_file
+    if not file:
+        raise ReduceError(
+            f"{python} finds no module {options.program} to run. Start in the folder where `python -m {options.program}` works."
+        )
+    return module_entry(options.program, Path(file), options.args)
+
+
+def _shipped(name: str, function: Any) -> tuple[str, str]:
+    try:
+        source = textwrap.dedent(inspect.getsource(function))
+    except (OSError, TypeError):
+        source = ""
+    if not source.startswith("def "):
+        raise OracleError(
+            f"The plugin's metric {name!r} must be a plain `def` in a file, since its source is sent to the trial."
+        )
+    return function.__name__, source

@@ -1,0 +1,65 @@
+"""`--versions`: is the newest release still slow, and does an XLA flag cure it?"""
+
+from dataclasses import replace
+from typing import Any
+
+from oracles import Sides
+from reducer.progress import Progress
+from reducer.search.reduction import Repro
+from reducer.search.referee import Referee
+from reducer.trials import environment, releases
+from reducer.trials.environment import Side
+from reducer.trials.local import LocalExecutor
+from reducer.trials.trial import Job, Trial
+from reducer.workflows.subject import Subject
+
+# docs/reports.md says what each does.
+FLAGS = {
+    "any": ("--xla_disable_hlo_passes=constant_folding", "--xla_backend_optimization_level=0"),
+    "cpu": ("--xla_cpu_use_thunk_runtime=false", "--xla_cpu_use_fusion_emitters=false"),
+    "gpu": ("--xla_gpu_enable_command_buffer=", "--xla_gpu_autotune_level=0"),
+}
+
+
+def try_others(subject: Subject, referee: Referee, repro: Repro, progress: Progress) -> list[dict[str, Any]]:
+    """Runs the confirmed repro once with each change to side B."""
+    setup, first = subject.setup(referee.oracle), repro.confirmed.runs[0]
+    side, lead = setup.sides["b"], referee.lead
+
+    def measured(change: str, changed: Side) -> dict[str, Any]:
+        progress.stage(f"trying {change}")
+        executor = LocalExecutor(replace(setup, sides={"b": changed}))
+        job = Job(
+            repro.confirmed.text,
+            fresh=True,
+            alone=True,
+            data=repro.confirmed.data,
+            calls=first.program.timed,
+            hlo=referee.needs.hlo,
+        )
+        try:
+            trial = Trial.from_json(executor.run(replace(job, time_limit=3 * first.trial.seconds + 30)))
+        finally:
+            executor.close()
+        if trial.error or lead is None:
+            return {
+                "change": change,
+                "problem": "the repro does not run with it" if trial.error else "the oracle has no figure",
+            }
+        sides = Sides(referee.in_oracles_names(trial.measurement, first.program), first.sides.a)
+        return {"change": change, "figure": lead.figure(sides), "still_slow": lead.judge(sides).holds}
+
+    try:
+        newest = f"jax=={next(releases.releases())}"
+        imported = releases.imported_packages(repro.confirmed.text, ())
+        python = releases.build(environment.inspect(side.python), [newest], imported, progress)
+        tried = [measured(newest, replace(side, python=python))]
+    except releases.CannotInstall:
+        tried = [{"change": "the newest jax", "problem": "it could not be installed"}]
+    for flag in (*FLAGS["any"], *FLAGS.get(first.sides.b.platform, ())):
+        flags = f"{side.variables.get('XLA_FLAGS', '')} {flag}".strip()
+        if "XLA_FLAGS" in repro.confirmed.text:
+            tried.append({"change": f"XLA_FLAGS={flag}", "problem": "the repro sets XLA_FLAGS itself"})
+        else:
+            tried.append(measured(f"XLA_FLAGS={flag}", replace(side, variables={**side.variables, "XLA_FLAGS": flags})))
+    return tried

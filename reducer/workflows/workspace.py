@@ -1,0 +1,165 @@
+"""A reduction's private folder under `.reduce/`: its lock, checkpoint, trials and log."""
+
+import contextlib
+import dataclasses
+import fcntl
+import hashlib
+import json
+import logging
+import math
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from reducer.errors import ReduceError
+from reducer.passes.sizes import Knob
+from reducer.program.program import Program
+from reducer.search.beliefs import Beliefs
+from reducer.search.referee import Bar
+from reducer.search.trail import Scale, State, Step
+
+FORMAT = 1
+LOG_FORMAT = "%(asctime)s %(processName)s %(message)s"
+HASHED_BYTES = 1_000_000
+
+
+def private_root() -> Path:
+    root = Path(".reduce").absolute()
+    root.mkdir(exist_ok=True)
+    if not (root / ".gitignore").exists():
+        write_atomically(root / ".gitignore", "*\n")
+    return root
+
+
+def write_atomically(path: Path, text: str) -> None:
+    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_text(text, encoding="utf-8")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def file_digest(path: str) -> str:
+    """Of the content, so that a fresh checkout resumes; a large file is known by its size and its start."""
+    try:
+        with open(path, "rb") as file:
+            return digest(file.read(HASHED_BYTES), os.path.getsize(path))
+    except OSError:
+        return "missing"
+
+
+class Workspace:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.best, self.database, self.compiles = folder / "best.py", folder / "trials.sqlite", folder / "compiles"
+        self.state, self.seconds = State(), 0.0
+        self._checkpoint = folder / "checkpoint.json"
+        self._identity: dict[str, str] = {}
+        self._files: dict[str, str] = {}
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, stem: str, *key: object) -> Iterator["Workspace"]:
+        folder = private_root() / f"{stem}-{digest(*key)[:8]}"
+        folder.mkdir(exist_ok=True)
+        with open(folder / "lock", "w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise ReduceError(
+                    "Another run is reducing this program into the same folder. Wait for it, or give another --out."
+                ) from None
+            handler, logger = logging.FileHandler(folder / "log.txt", encoding="utf-8"), logging.getLogger("reducer")
+            handler.setFormatter(logging.Formatter(LOG_FORMAT))
+            logger.addHandler(handler)
+            logger.setLevel(logging.DEBUG)
+            logger.propagate = False
+            try:
+                yield cls(folder)
+            finally:
+                logger.removeHandler(handler)
+                with contextlib.suppress(OSError):
+                    handler.close()
+
+    def resume(self, identity: dict[str, str]) -> str | None:
+        """Loads the checkpoint if it is of the same program, oracle and environment. Returns what to tell the user."""
+        self._identity, message = identity, None
+        with contextlib.suppress(FileNotFoundError):
+            try:
+                stored = json.loads(self._checkpoint.read_text(encoding="utf-8"))
+                if stored["format"] > FORMAT:
+                    raise ReduceError(
+                        f"{self._checkpoint} is from a newer release of reduce. Upgrade, or delete it to start afresh."
+                    )
+                changed = [name for name, value in identity.items() if stored["identity"].get(name) != value]
+                changed += ["program"] * any(file_digest(path) != value for path, value in stored["files"].items())
+                if not changed:
+                    self.state, self.seconds, self._files = (
+                        _state_from(stored["state"]),
+                        stored["seconds"],
+                        stored["files"],
+                    )
+                    return f"Resuming an earlier run from its step {len(self.state.steps)}."
+                message = f"The {changed[0]} changed since the unfinished run, so this one starts afresh."
+            except (ValueError, KeyError, TypeError):
+                message = "The checkpoint of an earlier run is damaged, so this one starts afresh."
+        self.discard()
+        (self.folder / "log.txt").write_text("")
+        self.save(self.state, 0.0)
+        return message
+
+    def depends_on(self, paths: Iterable[str]) -> None:
+        self._files = {path: file_digest(path) for path in paths}
+
+    def save(self, state: State, seconds: float) -> None:
+        stored = {
+            "format": FORMAT,
+            "identity": self._identity,
+            "files": self._files,
+            "seconds": seconds,
+            "state": _state_to(state),
+        }
+        write_atomically(self._checkpoint, json.dumps(stored))
+        if state.steps:
+            write_atomically(self.best, _at_full_size(state.steps[-1]))
+
+    def discard(self) -> None:
+        """The checkpoint goes first: without it, whatever is left is never read."""
+        self._checkpoint.unlink(missing_ok=True)
+        for path in self.folder.glob(f"{self.database.name}*"):
+            path.unlink()
+        shutil.rmtree(self.compiles, ignore_errors=True)
+
+
+def _at_full_size(step: Step) -> str:
+    return (step.scale.knob.turned(step.program, round(step.scale.full_value)) if step.scale else step.program).source
+
+
+def _state_to(state: State) -> dict[str, Any]:
+    steps = [
+        {
+            "program": [step.program.source, sorted(step.program.kept_imports), step.program.timed],
+            "bar": {name: None if value == math.inf else value for name, value in vars(step.bar).items()},
+            "scale": step.scale and dataclasses.asdict(step.scale),
+            "edits": step.edits,
+        }
+        for step in state.steps
+    ]
+    return {**vars(state), "steps": steps, "beliefs": vars(state.beliefs)}
+
+
+def _state_from(stored: dict[str, Any]) -> State:
+    steps = []
+    for step in stored["steps"]:
+        source, kept_imports, timed = step["program"]
+        bar = Bar(**{name: math.inf if value is None else value for name, value in step["bar"].items()})
+        scale = Scale(**{**step["scale"], "knob": Knob(**step["scale"]["knob"])}) if step["scale"] else None
+        steps.append(Step(Program(source, frozenset(kept_imports), tuple(timed)), bar, scale, tuple(step["edits"])))
+    return State(**{**stored, "steps": steps, "beliefs": Beliefs(**stored["beliefs"])})
