@@ -101,10 +101,8 @@ class CallRatio(Comparison):
         if self.slow not in candidate.b.calls or self.fast not in candidate.b.calls:
             return "a timed function is no longer called"
         sunk = guards.in_the_noise(self.metric, self.cost(original, original), self.cost(candidate, original))
-        return sunk or guards.same_work(
-            *((sides.b.calls[self.slow], sides.b.calls[self.fast]) for sides in (original, candidate)),
-            widened=self.figure(candidate) / max(self.figure(original), 1.0),
-        )
+        before, after = ((sides.b.calls[self.slow], sides.b.calls[self.fast]) for sides in (original, candidate))
+        return sunk or guards.same_work(before, after, self.figure(candidate) / max(self.figure(original), 1.0))
 
     def __str__(self) -> str:
         return f"{self.metric}({self.slow})/{self.metric}({self.fast})>{self.threshold:g}"

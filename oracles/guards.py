@@ -87,6 +87,11 @@ def same_work(original: tuple[Call, Call], candidate: tuple[Call, Call], widened
         return "the two no longer get the same inputs"
     if any(old.input_bytes and not new.input_bytes for old, new in zip(original, candidate, strict=True)):
         return "one of the two ignores its inputs"
+    if any(
+        (old.jitted, old.recompiles) != (new.jitted, new.recompiles)
+        for old, new in zip(original, candidate, strict=True)
+    ):
+        return "one of the two is no longer compiled as it was"
     for name in HEAVY_OPERATIONS:
         if (
             name in old_slow.operations

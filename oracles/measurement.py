@@ -17,6 +17,8 @@ class Computation:
     """File and line of the program's calls that led to it, outermost first."""
     columns: Sequence[tuple[int, int]] = ()
     """Where on its line each of those calls stands."""
+    defined_in: str = ""
+    """The program's file that has its function, or else that calls it."""
     trace_time: float = 0.0
     lower_time: float = 0.0
     xla_time: float = 0.0
@@ -28,8 +30,10 @@ class Computation:
     eager: bool = False
     """One of JAX's own operations, called outside `jit`."""
     fingerprint: str = ""
-    """Equal for equal modules; empty for one with large constants."""
+    """Equal for equal modules."""
     operations: Mapping[str, int] = field(default_factory=dict)
+    dimensions: Sequence[int] = ()
+    """The lengths of its arrays' axes, and its trip counts."""
     live_lines: Sequence[int] = ()
     constant_bytes: int = 0
     input_bytes: int = 0
@@ -57,6 +61,10 @@ class Call:
     outputs: Sequence[Sequence[float]] = ()
     operations: Mapping[str, int] = field(default_factory=dict)
     input_bytes: int = 0
+    jitted: bool = False
+    """It compiled a function of the program's."""
+    recompiles: bool = False
+    """Even when it is called again."""
 
 
 @dataclass(frozen=True)

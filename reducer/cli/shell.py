@@ -22,7 +22,8 @@ def recover_threshold(oracle: str) -> tuple[str, str | None]:
     os.dup2(2, 1)
     return (
         typed,
-        f"The shell took '>{file.name}' for a redirection. Using --oracle '{typed}', and removing the empty file {file.name}.",
+        f"The shell took '>{file.name}' for a redirection. "
+        f"Using --oracle '{typed}', and removing the empty file {file.name}.",
     )
 
 

@@ -67,7 +67,8 @@ def show_repro(reduced: Reduced) -> None:
     say(findings.measured(summary), "bold")
     before, after = summary["before"], summary["after"]
     say(
-        f"From {before['lines']} lines to {after['lines']} ({before['tokens']} tokens to {after['tokens']}), in {summary['seconds']:.0f} s and {summary['trials']} trials."
+        f"From {before['lines']} lines to {after['lines']} ({before['tokens']} tokens to {after['tokens']}), in "
+        f"{summary['seconds']:.0f} s and {summary['trials']} trials."
     )
     for line in findings.caveats(summary):
         say(line)

@@ -11,7 +11,8 @@ from reducer.trials.trial import Job
 # XLA logs each pass as it begins, with a time stamp.
 PASS_LOGGING = (("TF_CPP_MIN_LOG_LEVEL", "0"), ("TF_CPP_VMODULE", "hlo_pass_pipeline=1"))
 LOGGED = re.compile(
-    r"(\d\d):(\d\d):(\d\d\.\d+).*hlo_pass_pipeline\.cc:\d+\]\s+(?:HLO pass:? ([\w-]+)|Running HLO pass pipeline on module (\S+):)"
+    r"(\d\d):(\d\d):(\d\d\.\d+).*hlo_pass_pipeline\.cc:\d+\]\s+(?:HLO pass:? ([\w-]+)|Running HLO pass pipeline "
+    r"on module (\S+):)"
 )
 SHOWN_PASSES = 4
 

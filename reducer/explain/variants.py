@@ -45,7 +45,14 @@ def ingredients(lab: Lab, base: Outcome, evidence: Evidence) -> list[dict[str, A
         variants = (apply(program, [offer.edit], evidence.pins) for offer in offers if construct in offer.stakes)
         for _, variant in zip(range(ATTEMPTS_PER_CONSTRUCT), filter(None, variants), strict=False):
             if outcome := lab.run(variant, base.trial.seconds):
-                found.append({"without": construct, "figure": lab.figure(outcome), "diff": _diff(program, variant)})
+                found.append(
+                    {
+                        "without": construct,
+                        "figure": lab.figure(outcome),
+                        "cost": outcome.cost,
+                        "diff": _diff(program, variant),
+                    }
+                )
                 break
     return found
 
@@ -94,9 +101,8 @@ def _same_result(base: Outcome, variant: Outcome) -> bool:
 
 
 def _diff(before: Program, after: Program) -> str:
-    lines = difflib.unified_diff(
-        *(laid_out(program.source).splitlines() for program in (before, after)), n=1, lineterm=""
-    )
+    old, new = (laid_out(program.source).splitlines() for program in (before, after))
+    lines = difflib.unified_diff(old, new, n=1, lineterm="")
     return "\n".join(line for line in list(lines)[2:] if not line.startswith("@@") and line[1:].strip())
 
 

@@ -31,9 +31,13 @@ Pass = Callable[[Program, Evidence], Iterator[Edit]]
 # Large guesses. All the edits of a group are tried at once, and they may make the program longer.
 CUTS: tuple[tuple[Pass, ...], ...] = (
     (statements.drop_after_culprit, statements.drop_unexecuted, statements.drop_reporting, statements.drop_dead),
+    (blocks.run_once,),
     (synthetic.freeze_inputs,),
     (idioms.stop_after_tracing,),
 )
+
+# Guesses at a size that the program does not spell out. One at most is taken, and it may make the program longer.
+REVEALING: tuple[Pass, ...] = (repetition.nest_transformations,)
 
 # Rewrites that need no evidence and should change no behaviour, so that many rounds of them can share one trial.
 TIDYING: tuple[Pass, ...] = (
@@ -69,7 +73,6 @@ PASSES: tuple[Pass, ...] = (
     pytrees.drop_tuple_positions,
     control_flow.unwrap_control_flow,
     control_flow.drop_scanned_inputs,
-    repetition.nest_transformations,
     repetition.roll_repeats,
     idioms.plain_jit,
     idioms.simpler_calls,

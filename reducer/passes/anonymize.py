@@ -58,11 +58,11 @@ def _is_lone_unused_parameter(node: Node) -> bool:
     unused = [
         p["name"] for p in node.parent.parent.all("params") if not (p["name"].variable and p["name"].variable.uses)
     ]
-    return unused == [node]
+    return unused == [node] and len(node.parent.parent.all("params")) > 1
 
 
 def _own_words(program: Program) -> dict[str, list[Node]]:
-    """Identifiers that the program defines, wherever they recur as attributes, keywords or strings, and other strings."""
+    """The identifiers that the program defines, also as attributes, keywords or strings, and its other strings."""
     tree = program.tree
     variables = [n for n in tree.find("Name") if n.variable and not n.variable.imported]
     attributes = {n.value for n in variables if n.scope.node.kind == "ClassDef" and n.binds}

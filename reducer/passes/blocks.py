@@ -65,6 +65,15 @@ def simplify_loops(program: Program, evidence: Evidence) -> Iterator[Edit]:
             )
 
 
+def run_once(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """The loops around the culprit only repeat it, unless the repeats are what is measured."""
+    for edit in simplify_loops(program, evidence) if evidence.focus != "compiles" else ():
+        if edit.kind == "once" and any(
+            edit.changes[0].start <= start < edit.changes[0].end for start, _ in evidence.anchors
+        ):
+            yield edit
+
+
 def _is_plain_range(node: Node) -> bool:
     return node.callee == "range" and all(arg.kind == "Integer" for arg in node.positional)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from reducer.program.edit import Change, Edit, block_with, delete, drop, insert_before, replace, rewrite
+from reducer.program.edit import Change, Edit, block_with, delete, drop, insert_before, replace, rewrite, text_with
 from reducer.program.evidence import Evidence
 from reducer.program.program import Program
 from reducer.program.scopes import fresh_name
@@ -27,7 +27,7 @@ def dissolve_singletons(program: Program, evidence: Evidence) -> Iterator[Edit]:
         if (
             not variable
             or cls.all("bases")
-            or len(variable.uses) != 1
+            or [use.role for use in variable.uses] != ["func"]
             or evidence.times_evaluated(variable.uses[0]) != 1
         ):
             continue
@@ -48,7 +48,7 @@ def dissolve_singletons(program: Program, evidence: Evidence) -> Iterator[Edit]:
                     if not cls.contains(name) or name.role != "name" or name.parent.kind == "Param"
                 }
                 names[member] = fresh_name(member.strip("_"), variables, names.values())
-        changes = [replace(variable.uses[0], names["__init__"])]
+        changes: list[Change] = []
         for node in accesses:
             member = node["attr"].value
             changes.append(replace(node, names[member] + "()" * (member in methods and _is_property(methods[member]))))
@@ -62,7 +62,10 @@ def dissolve_singletons(program: Program, evidence: Evidence) -> Iterator[Edit]:
                 names[node["attr"].value] for node in accesses if node.binds and method.contains(node)
             )
             changes.append(insert_before(method["body"], "".join(f"global {name}\n" for name in stored)))
-        outside = [change for change in changes if not cls.lines[0] <= change.start < cls.lines[1]]
+        construction = variable.uses[0].parent
+        initialise = text_with(construction, [*changes, replace(variable.uses[0], names["__init__"])])
+        outside = [c for c in changes if not any(node.start <= c.start < node.end for node in (cls, construction))]
+        outside += [insert_before(construction.statement, initialise), replace(construction, "None")]
         yield Edit.of("dissolve", 0.8, rewrite(cls, block_with(cls.all("body"), changes)), *outside, opens=True)
 
 

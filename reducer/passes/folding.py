@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from reducer.program.edit import Change, Edit, replace
 from reducer.program.evidence import Evidence
+from reducer.program.precedence import fitted
 from reducer.program.program import Program
 from reducer.program.syntax import Node
 
@@ -61,6 +62,8 @@ def _projection(node: Node) -> str | None:
 
 
 def _needless_wrapper(node: Node) -> str | None:
+    if node.parens and node.kind not in ("Tuple", "GeneratorExp") and fitted(node.text, node) == node.text:
+        return node.text
     if node.callee == "functools.partial" and len(node.all("args")) == 1:
         return node["args"].text
     if node.kind == "IfExp" and node["test"].kind == "Constant":

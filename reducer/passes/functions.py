@@ -23,11 +23,10 @@ def inline_calls(program: Program, evidence: Evidence) -> Iterator[Edit]:
         calls = [use.parent for use in uses]
         nested = any(outer is not inner and outer.contains(inner) for outer in calls for inner in calls)
         texts = [text for call in calls if (text := _substituted(function, call))]
-        if len(texts) == len(calls) and not nested:
-            if sum(map(count_tokens, texts)) < count_tokens(function.text) + sum(count_tokens(c.text) for c in calls):
-                yield Edit.of("inline call", 0.95, delete(function), *map(replace, calls, texts))
-                continue
-        if len(calls) == 1 and (changes := _hoisted(function, calls[0])):
+        shorter = sum(map(count_tokens, texts)) < sum(count_tokens(node.text) for node in (function, *calls))
+        if len(texts) == len(calls) and shorter and not nested:
+            yield Edit.of("inline call", 0.95, delete(function), *map(replace, calls, texts))
+        elif len(calls) == 1 and (changes := _hoisted(function, calls[0])):
             yield Edit.of("inline call", 0.95, delete(function), *changes)
 
 

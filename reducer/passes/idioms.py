@@ -36,12 +36,7 @@ def plain_jit(program: Program, evidence: Evidence) -> Iterator[Edit]:
             if not any(value.homes or value.kind == "object" for value in evidence.values(arg))
         }
         options = str(min(static)) if len(static) == 1 else str(tuple(sorted(static)))
-        yield Edit.of(
-            "jit",
-            0.6,
-            replace(node, f"partial(jax.jit, static_argnums={options})" if static else "jax.jit"),
-            opens=True,
-        )
+        yield Edit.of("jit", 0.6, replace(node, f"partial(jax.jit, static_argnums={options})" if static else "jax.jit"))
 
 
 def stop_after_tracing(program: Program, evidence: Evidence) -> Iterator[Edit]:

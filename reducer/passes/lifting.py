@@ -23,6 +23,7 @@ def programs(lifted: Mapping[str, Any], before: Program) -> Iterator[Program]:
     for source in lifted.get("sources", ()):
         x64 = "enable_x64" in source
         spelled = [atom(value.spelled(x64) or "None") for value in values]
-        source = re.sub(r"\bVALUE_(\d+)", lambda found, spelled=spelled: spelled[int(found[1])], source)  # type: ignore[misc]
+        pieces = re.split(r"\bVALUE_(\d+)", source)
+        source = "".join(spelled[int(piece)] if position % 2 else piece for position, piece in enumerate(pieces))
         source = source.replace("import jax\n", "import jax\n" + options, 1)
         yield before.with_source(canonicalize("import os\n" * bool(variables) + variables + source)[0])

@@ -140,7 +140,11 @@ class _Scales:
             self.uses_by_line[tree.line_of(use.start)].append(use)
             for statement in self.suppliers[use]:
                 self.readers[statement].add(use)
-        constructs = {label.value for label in tree.find("Label") if label.role == "attr"} | {"for"}
+        constructs = {
+            label.value
+            for label in tree.find("Label")
+            if label.role == "attr" and (label.parent.qualified or label.parent.role == "func")
+        } | {"for"}
         constructs |= {use.value for use in self.uses if use.qualified.count(".") and use.role == "func"}
         self.constructs = Counter(word for word in WORD.findall(program.source) if word in constructs)
         self._weights: dict[str, int] = {}
@@ -155,7 +159,7 @@ class _Scales:
             gain = min(0.5, 0.02 * (sum(map(len, removed)) - sum(map(len, added)) + (edit.kind == "number")))
         lost = Counter(WORD.findall(" ".join(removed))) - Counter(WORD.findall(" ".join(added)))
         stakes = {
-            word: STRUCTURAL_STAKE if STRUCTURAL.fullmatch(word) else OTHER_STAKE
+            word: STRUCTURAL_STAKE if STRUCTURAL.fullmatch(word) else min(OTHER_STAKE, 0.7 / len(self.constructs))
             for word, count in lost.items()
             if count >= self.constructs.get(word, count + 1)
         }

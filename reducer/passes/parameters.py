@@ -60,7 +60,7 @@ def _differentiates_first(wrapper: Node) -> bool:
 
 def _options_without(wrapper: Node, position: int, name: str) -> Iterator[Change]:
     options = wrapper.keywords
-    axes = options.get("in_axes") or (wrapper.positional[1:2] or [None])[0]
+    axes = options.get("in_axes") or next(iter(wrapper.positional[1:]), None)
     if axes and axes.kind in ("Tuple", "List") and position < len(axes.children):
         yield drop(axes.children[position])
     for option, value in options.items():

@@ -22,12 +22,17 @@ def _records(tree: Tree) -> Iterator[tuple[Node, list[dict[str, Node]]]]:
 
 
 def drop_unread_fields(program: Program, evidence: Evidence) -> Iterator[Edit]:
-    read = {label.value for label in program.tree.find("Label") if label.role == "attr"}
+    read = {label.value for label in program.tree.find("Label") if label.role == "attr" and not label.parent.binds}
     for record, instances in _records(program.tree):
         for member in record.all("body"):
             if member.kind == "AnnAssign" and (field := member["target"].value) not in read:
                 given = [instance[field].parent for instance in instances if field in instance]
                 yield Edit.of("field", 0.85, delete(member), *map(drop, given))
+    for member in program.tree.find("AnnAssign"):
+        field = member["target"].text
+        stores = [s for s in member.parent.find("Assign") if s["targets"].text == f"self.{field}"]
+        if member.parent.kind == "ClassDef" and stores and field not in read:
+            yield Edit.of("field", 0.85, delete(member), *map(delete, stores))
 
 
 def unwrap_fields(program: Program, evidence: Evidence) -> Iterator[Edit]:

@@ -40,7 +40,7 @@ def pass_constants_as_arguments(program: Program, evidence: Evidence) -> Iterato
 def unroll_loops(program: Program, evidence: Evidence) -> Iterator[Edit]:
     for call in program.tree.find("Call"):
         if call.callee in ("jax.lax.scan", "jax.lax.fori_loop") and "unroll" not in call.keywords:
-            for amount in ("16", "True") if not evidence.focus == "run_time" else ("16",):
+            for amount in ("16", "True") if evidence.focus != "run_time" else ("16",):
                 yield Edit.of(
                     f"give the loop `unroll={amount}`", 1.0, Change(call.end - 1, call.end - 1, f", unroll={amount}")
                 )
@@ -91,7 +91,10 @@ def loop_in_jax(program: Program, evidence: Evidence) -> Iterator[Edit]:
             and body[0].kind == "Assign"
         ):
             carry, count = body[0]["targets"].text, loop["iter"].positional[0].text
-            code = f"{carry} = jax.lax.fori_loop(0, {count}, lambda {loop['target'].text}, {carry}: {body[0]['value'].text}, {carry})"
+            code = (
+                f"{carry} = jax.lax.fori_loop(0, {count}, lambda {loop['target'].text}, {carry}: "
+                f"{body[0]['value'].text}, {carry})"
+            )
             yield Edit.of("use `lax.fori_loop` in place of the Python loop", 1.0, Change(loop.start, loop.end, code))
 
 

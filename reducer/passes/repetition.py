@@ -9,7 +9,7 @@ from reducer.program.program import Program
 from reducer.program.scopes import Variable, fresh_name
 from reducer.program.syntax import Node
 
-NESTING_DEPTHS = (6, 9)
+NESTING_DEPTHS = (7, 10)
 MIN_REPEATS = 3
 MAX_PERIOD = 120
 

@@ -1,7 +1,7 @@
 """The numbers of a program that can be turned up and down: dimensions, trip counts and ranks."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from reducer.program.edit import Edit, replace, splice
@@ -38,6 +38,13 @@ class Knob:
     def counts_a_loop(self, program: Program) -> bool:
         return bool(Knob(self.value, "loops").places(program))
 
+    def successor(self, before: Program, after: Program) -> "Knob | None":
+        """Itself, or if an edit has replaced it by the count of a new loop, that."""
+        if self.places(after):
+            return self
+        new = [Knob(value, "loops") for value in number_values(after) - number_values(before) if value > 2]
+        return next((knob for knob in new if knob.counts_a_loop(after)), None)
+
     def turned(self, program: Program, value: int) -> Program:
         changes = []
         for node in self.places(program):
@@ -72,25 +79,34 @@ def number_values(program: Program) -> set[int]:
     return {value for _, value in _numbers(program)}
 
 
-def knobs(program: Program) -> list[Knob]:
-    """Likely drivers of the cost first: large numbers, and the counts of Python loops."""
+def knobs(program: Program, dimensions: Collection[int] = ()) -> list[Knob]:
+    """Likely drivers first: the counts of Python loops and the culprit's `dimensions`, then large numbers."""
     found = []
     for value in Counter(value for _, value in _numbers(program)):
         if value >= SMALLEST_KNOB:
             variants = {
                 tuple(knob.places(program)): knob
-                for knob in (Knob(value, "related"), Knob(value, "loops"), Knob(value))
+                for knob in (Knob(value, "related"), Knob(value), Knob(value, "loops"))
             }
-            found += [knob for places, knob in reversed(variants.items()) if places]
-    return sorted(found, key=lambda knob: -knob.value * (100 if knob.counts_a_loop(program) else 1))
+            found += sorted((knob for places, knob in variants.items() if places), key=lambda knob: knob.reach)
+    return sorted(
+        found,
+        key=lambda knob: (
+            not knob.counts_a_loop(program) and knob.value not in dimensions,
+            -knob.value * (100 if knob.counts_a_loop(program) else 1),
+        ),
+    )
 
 
 def shrink_numbers(program: Program, evidence: Evidence, spared: Knob | None = None) -> Iterator[Edit]:
-    """Make a size 1, 2 or a round tenth of itself."""
+    """Make a size 1, or else 2 or a round tenth of itself."""
     untouchable = set(spared.places(program)) if spared else set()
+    for number in program.tree.find("Float"):
+        if number not in untouchable and len(number.text) > 3:
+            yield Edit.of("number", 0.8, replace(number, "1.0"))
     for value in number_values(program):
         places = [node for node in Knob(value).places(program) if node not in untouchable]
-        for smaller in {1, 2, int(float(f"{value / 10:.0e}")), int(float(f"{value * 0.95:.0e}"))}:
+        for smaller in {1, 2 if value < 100 else int(float(f"{value / 10:.0e}"))}:
             if places and 0 < smaller < value and not (spared and smaller == spared.value):
                 changes = (replace(node, f"{smaller}.0" if node.kind == "Float" else str(smaller)) for node in places)
                 yield Edit.of("number", 0.5 if smaller > 1 else 0.4, *changes)

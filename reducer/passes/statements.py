@@ -24,7 +24,8 @@ def drop_dead(program: Program, evidence: Evidence) -> Iterator[Edit]:
 def drop_statements(program: Program, evidence: Evidence) -> Iterator[Edit]:
     """Remove a statement that no other depends on for a name."""
     for statement in program.tree.statements:
-        if statement.kind in ("Pass", *DEFINITIONS) or evidence.holds_culprit(statement):
+        is_method = statement.kind == "FunctionDef" and statement.parent.kind == "ClassDef"
+        if statement.kind in ("Pass", *DEFINITIONS) and not is_method or evidence.holds_culprit(statement):
             continue
         bound = [name for name in statement.find("Name") if name.binds and name.variable]
         if any(
@@ -33,8 +34,8 @@ def drop_statements(program: Program, evidence: Evidence) -> Iterator[Edit]:
             if n.variable
         ):
             continue
-        unexecuted = evidence.times_run(statement) == 0
-        odds = 0.9 if unexecuted else 0.1 if statement.kind == "Return" else 0.6
+        unexecuted = evidence.times_run(statement["body"] if is_method else statement) == 0
+        odds = 0.9 if unexecuted else 0.1 if statement.kind == "Return" or is_method else 0.6
         yield Edit.of("return" if statement.kind == "Return" else "statement", odds, delete(statement))
 
 
@@ -70,20 +71,22 @@ def keep_only(compound: Node, block: list[Node]) -> list[Change]:
 def drop_after_culprit(program: Program, evidence: Evidence) -> Iterator[Edit]:
     """In each function on the way to the culprit, remove what follows the call."""
     anchors = [s for s in program.tree.statements if evidence.is_anchor(s)]
+    changes: list[Change] = []
     for anchor in anchors:
-        changes = []
         for node in (anchor, *anchor.ancestors()):
             if node.kind in ("FunctionDef", "Module"):
                 break
-            if node.role == "body":
+            # What follows a repeated call may be what makes the next one compile again.
+            if node.role == "body" and (evidence.focus != "compiles" or evidence.times_run(node) == 1):
                 later = [s for s in node.parent.all("body") if s.start > node.start]
                 changes += map(delete, later) if not any(s.contains(a) for s in later for a in anchors) else ()
-        if anchor.kind == "Assign" and not any(
-            other.scope is anchor.scope and other.start > anchor.start for other in anchors
-        ):
-            changes.append(Change(anchor.start, anchor["value"].outer[0], ""))
-        if changes:
-            yield Edit.of("tail", 0.8, *changes)
+        last = not any(other.scope is anchor.scope and other.start > anchor.start for other in anchors)
+        if anchor.kind in ("Assign", "Expr") and evidence.focus != "compiles" and last:
+            calls = [c for c in anchor.find("Call") if (c.start, c.end) in evidence.anchors and c.scope is anchor.scope]
+            kept = calls[0] if calls else anchor["value"]
+            changes += [Change(anchor.start, kept.outer[0], ""), Change(kept.outer[1], anchor.end, "")]
+    if changes:
+        yield Edit.of("tail", 0.8, *changes)
 
 
 def drop_reporting(program: Program, evidence: Evidence) -> Iterator[Edit]:

@@ -34,11 +34,7 @@ def freeze_inputs(program: Program, evidence: Evidence) -> Iterator[Edit]:
         if node.kind in DISPLAYS or value.kind == "record" and node.kind == "Call" and node["func"].text == value.name:
             continue
         # A variable is replaced where it is assigned, so that its users go on sharing one value.
-        if (
-            node.kind == "Name"
-            and node.variable not in mutated
-            and not any(b.statement.kind in ("For", "With") for b in reaching(node))
-        ):
+        if node.kind == "Name" and node.variable not in mutated and _has_spellable_source(node, program, evidence):
             continue
         if (
             value.kind == "record"
@@ -52,6 +48,15 @@ def freeze_inputs(program: Program, evidence: Evidence) -> Iterator[Edit]:
         elif (text := value.spelled(program.x64)) and (value.homes or len(text) < MAX_PLAIN_LENGTH):
             done = node.end
             yield Edit.of("freeze", 0.9, replace(node, text))
+
+
+def _has_spellable_source(name: Node, program: Program, evidence: Evidence) -> bool:
+    bindings = reaching(name)
+    if len(bindings) != 1 or bindings[0].statement.kind != "Assign":
+        return all(binding.parent.kind in ("Param", "CompFor") for binding in bindings)
+    source = bindings[0].statement["value"]
+    value = evidence.value(source)
+    return source.kind in DISPLAYS or value is not None and value.spelled(program.x64) is not None
 
 
 def replace_by_constants(program: Program, evidence: Evidence) -> Iterator[Edit]:

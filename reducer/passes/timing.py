@@ -20,7 +20,7 @@ from reducer.program.syntax import Node
 def present(
     program: Program, size: int | None, *, oracle: Oracle, evidence: Evidence, quick: bool, on_device: bool
 ) -> str:
-    """`evidence` is of the same program at another size: its lines are the same. `quick` calls are timed many at once."""
+    """`evidence` is of the same lines at another size. `quick` calls are timed a thousand at once."""
     lead, changes = lead_of(oracle), list[Change]()
     if isinstance(lead, CallRatio):
         changes = [change for name in program.timed for change in _time_call(program, name, lead.metric, quick)]
@@ -51,7 +51,7 @@ def _slow_statements(program: Program, evidence: Evidence) -> list[Node]:
     before = [
         s
         for s in running
-        if evidence.anchor_lines and tree.line_of(s.end) < evidence.anchor_lines[0] and not s.kind == "Expr"
+        if evidence.anchor_lines and tree.line_of(s.end) < evidence.anchor_lines[0] and s.kind != "Expr"
     ]
     return running[len(before) :] or running
 
@@ -78,7 +78,10 @@ def _stopwatch(program: Program, evidence: Evidence, metric: str) -> list[Change
 
 def _count_compiles(program: Program) -> list[Change]:
     events = fresh_name("events", program.tree.names)
-    listen = f"{events} = []\njax.monitoring.register_event_duration_secs_listener(lambda name, _, **kw: {events}.append(name))"
+    listen = (
+        f"{events} = []\njax.monitoring.register_event_duration_secs_listener(lambda name, _, **kw: "
+        f"{events}.append(name))"
+    )
     printed = f'print(sum("backend_compile" in name for name in {events}), "compiles")'
     return [insert_before(_code(program)[0], listen), _at_end(program, printed)]
 

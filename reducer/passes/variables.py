@@ -14,7 +14,7 @@ LINE_LENGTH = 100
 
 
 def inline_variables(program: Program, evidence: Evidence) -> Iterator[Edit]:
-    """Inline a literal or an alias everywhere, and any other value at its one use, if it is evaluated as often there."""
+    """Inline a literal or an alias everywhere, and another value at its one use if it runs as often there."""
     for statement, uses in _inlinable(program, evidence):
         value = statement["value"]
         trivial = value.kind in (*LITERALS, "Name") or value.qualified or _is_literal_tuple(value)

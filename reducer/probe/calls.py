@@ -19,7 +19,8 @@ from .values import samples
 TIMED = "_reduce_timed"
 # A call longer than this is timed by the program's own calls, less what they spent compiling.
 LONG_CALL = 2.0
-MIN_REPEATS, MAX_REPEATS, REPEAT_FOR = 3, 2000, 0.04
+MIN_REPEATS, MAX_REPEATS = 3, 2000
+REPEAT_FOR, STEADY_AFTER = 0.04, 0.25
 
 
 class Timed:
@@ -86,8 +87,10 @@ class CallTimer(ast.NodeTransformer):
                 with recorder.clock.paused():
                     found["outputs"] = samples(jax.tree_util.tree_leaves(outputs))
                     if self.repeat and found["time"] < LONG_CALL:
+                        phases = len(recorder.spans)
                         with contextlib.suppress(Exception):  # donated arguments serve once
                             found["time"] = _warm_time(lambda: jax.block_until_ready(function(*args, **kwargs)))
+                        found["recompiles"] = any(span.phase == "xla_time" for span in recorder.spans[phases:])
                 self.results[name] = found
             self.results[name]["compile_time"] += compiling
         finally:
@@ -104,13 +107,17 @@ class CallTimer(ast.NodeTransformer):
         operations: Counter[str] = Counter()
         for record in records:
             operations.update(record.facts.get("operations", {}))
-        return {"operations": operations, "input_bytes": sum(r.facts.get("input_bytes", 0) for r in records)}
+        return {
+            "jitted": any(not record.eager for record in records),
+            "operations": operations,
+            "input_bytes": sum(r.facts.get("input_bytes", 0) for r in records),
+        }
 
 
 def _warm_time(run: Callable[[], Any]) -> float:
     times: list[float] = []
     total = 0.0
-    while len(times) < MIN_REPEATS or total < REPEAT_FOR and len(times) < MAX_REPEATS:
+    while total < (REPEAT_FOR if len(times) >= MIN_REPEATS else STEADY_AFTER) and len(times) < MAX_REPEATS:
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)

@@ -12,6 +12,7 @@ from . import stablehlo
 from .recorder import Record, Recorder
 from .values import describe
 
+SLOW_COMPILE = 1.0
 EVENTS = {
     "jaxpr_trace_duration": "trace_time",
     "jaxpr_to_mlir_module_duration": "lower_time",
@@ -19,7 +20,7 @@ EVENTS = {
 }
 
 
-def install(recorder: Recorder, job: dict[str, Any], check_stop: Callable[[], None]) -> None:
+def install(recorder: Recorder, job: dict[str, Any], check_stop: Callable[[bool], None]) -> None:
     import jax
 
     # A user's persistent cache would hide the slowdown.
@@ -54,7 +55,7 @@ def apply_variables(changed: dict[str, str]) -> None:
 
 
 class Hooks:
-    def __init__(self, recorder: Recorder, job: dict[str, Any], check_stop: Callable[[], None]) -> None:
+    def __init__(self, recorder: Recorder, job: dict[str, Any], check_stop: Callable[[bool], None]) -> None:
         from jax._src import compilation_cache, compiler, dispatch, pjit
         from jax._src.interpreters import mlir, pxla
 
@@ -88,7 +89,7 @@ class Hooks:
         logged = self.log_elapsed_time(fmt, fun_name=fun_name, event=event)
         if phase is None:
             return logged
-        function = None
+        function: Any = None
         if phase == "trace_time" and self.recorder.current is None:
             function = sys._getframe(1).f_locals.get("fun")
             function = function.f if type(function).__name__ == "WrappedFun" else function
@@ -114,7 +115,10 @@ class Hooks:
             self._read_module(record, module)
             cost_file = self._cost_file(record)
             known = self._known_cost(cost_file)
-            self._choose_cache(reuse=self.job["reuse_compiles"] and cost_file is not None)
+            # Storing large constants would take longer than compiling them.
+            self._choose_cache(
+                reuse=self.job["reuse_compiles"] and bool(cost_file) and not record.facts["constant_bytes"]
+            )
         if known is None:
             start = clock.now()
             executable = self.compile_or_get_cached(backend, module, *args, **kwargs)
@@ -123,7 +127,7 @@ class Hooks:
                     file.write(f"{clock.now() - start}\n")
         else:
             clock.advance(known)
-            self.check_stop()
+            self.check_stop(known > SLOW_COMPILE)
             with clock.paused():
                 executable = self.compile_or_get_cached(backend, module, *args, **kwargs)
         with clock.paused():
@@ -132,7 +136,8 @@ class Hooks:
 
     def _read_module(self, record: Record, module: Any) -> None:
         record.text = module.operation.get_asm(large_elements_limit=stablehlo.LARGE, enable_debug_info=False)
-        record.facts.update(stablehlo.facts(record.text))
+        constants = stablehlo.digest_of_large_constants(module) if "__elided__" in record.text else ""
+        record.facts.update(stablehlo.facts(record.text, constants))
         record.signatures.add(stablehlo.signature(record.text))
         if self.job["observe"] and record.compiles == 1:
             located = module.operation.get_asm(large_elements_limit=0, enable_debug_info=True)
@@ -148,7 +153,7 @@ class Hooks:
                 record.facts[f"{name}_bytes"] = max(size, record.facts.get(f"{name}_bytes", 0))
 
     def _cost_file(self, record: Record) -> str | None:
-        if not (self.job["cache"] and record.facts["fingerprint"]):
+        if not self.job["cache"]:
             return None
         flags = stablehlo.facts(os.environ.get("XLA_FLAGS", ""))["fingerprint"][:8]
         return os.path.join(self.job["cache"], f"{record.facts['fingerprint']}-{flags}.cost")
@@ -187,7 +192,7 @@ class Hooks:
         if self.job["custom_metrics"] or self.job["outputs"]:
             recorder.last_outputs = outputs
         if recorder.executions == self.job["stop_after_executions"]:
-            self.check_stop()
+            self.check_stop(False)
         return outputs
 
 

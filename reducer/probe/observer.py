@@ -20,6 +20,8 @@ UNTOUCHED_FIELDS = ("annotation", "returns", "pattern", "type_params")
 # After these, only every power of two is described, so that hot loops stay quick.
 FIRST_LOOKS = 6
 MAX_KINDS = 4
+# Cheap to compare, so no change in one is missed.
+SCALARS = (bool, int, float, str)
 
 
 class Observer:
@@ -30,6 +32,7 @@ class Observer:
         self._places: list[str] = []
         self._counts: list[int] = []
         self._seen: list[list[int]] = []
+        self._scalars: dict[int, Any] = {}
         self._values: dict[str, int] = {}
 
     def instrument(self, tree: ast.Module, source: str) -> None:
@@ -48,7 +51,12 @@ class Observer:
 
     def _see(self, index: int, value: Any) -> Any:
         count = self._counts[index] = self._counts[index] + 1
-        if (count <= FIRST_LOOKS or not count & (count - 1)) and len(self._seen[index]) < MAX_KINDS:
+        if len(self._seen[index]) >= MAX_KINDS:
+            return value
+        changed = type(value) in SCALARS and self._scalars.setdefault(index, value) != value
+        if changed or count <= FIRST_LOOKS or not count & (count - 1):
+            if changed:
+                self._scalars[index] = value
             with self._clock.paused():
                 number = self._values.setdefault(json.dumps(describe(value)), len(self._values))
                 if number not in self._seen[index]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import itertools
 import re
 import resource
@@ -78,6 +79,11 @@ class Record:
             return running
         return covered(self.spans, metric, now) + (running if metric == "wall_time" else 0.0)
 
+    @property
+    def eager(self) -> bool:
+        module = getattr(self.functions[0], "__module__", None) if self.functions else "jax"
+        return str(module).partition(".")[0] == "jax"
+
     def recompiled_for(self) -> str:
         if self.compiles < 2:
             return ""
@@ -85,13 +91,18 @@ class Record:
             return "a new function"
         return "new shapes" if len(self.signatures) > self.compiles // 2 else "new static values"
 
-    def summary(self, now: float) -> dict[str, Any]:
+    def summary(self, now: float, is_users: Callable[[str], bool]) -> dict[str, Any]:
         figures = {metric: self.figure(metric, now) for metric in (*PHASES, "compile_time", "run_time", "compiles")}
-        module = getattr(self.functions[0], "__module__", None) if self.functions else "jax"
+        code = getattr(inspect.unwrap(self.functions[0]), "__code__", None) if self.functions else None
         return {
             "name": self.name,
+            "defined_in": code.co_filename
+            if code and is_users(code.co_filename)
+            else self.stack[-1][0]
+            if self.stack
+            else "",
             "stack": self.stack,
-            "eager": str(module).partition(".")[0] == "jax",
+            "eager": self.eager,
             "recompiled_for": self.recompiled_for(),
             **figures,
             **self.facts,
@@ -197,9 +208,9 @@ class Recorder:
 
     def ranked(self, metric: str) -> list[Record]:
         now = self.clock.now()
-        return sorted(list(self.records.values()), key=lambda record: -record.figure(metric, now))
+        return sorted(self.records.values(), key=lambda record: -record.figure(metric, now))
 
     def costliest(self) -> list[dict[str, Any]]:
         metrics = (*PHASES, "compile_time", "run_time", "compiles", "peak_memory")
         records = {id(record): record for metric in metrics for record in self.ranked(metric)[:REPORTED_PER_METRIC]}
-        return [record.summary(self.clock.now()) for record in records.values()]
+        return [record.summary(self.clock.now(), self.is_users) for record in records.values()]

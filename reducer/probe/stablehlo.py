@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
+import os
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -13,16 +14,35 @@ from typing import Any
 LARGE = 4096
 
 
-def facts(text: str) -> dict[str, Any]:
+def facts(text: str, constants_digest: str = "") -> dict[str, Any]:
     constants = re.findall(r"__elided__\S* : tensor<((?:\d+x)+)\D*(\d+)", text)
     constant_bytes = sum(math.prod(map(int, dims.split("x")[:-1])) * max(1, int(bits) // 8) for dims, bits in constants)
     # Names say nothing about cost, and edits change them.
     nameless = re.sub(r'module @\S+|jax\.(result|arg)_info = "[^"]*"', "", text)
     return {
-        "fingerprint": "" if constants else hashlib.sha256(nameless.encode()).hexdigest()[:24],
+        "fingerprint": hashlib.sha256((nameless + constants_digest).encode()).hexdigest()[:24],
         "operations": dict(Counter(re.findall(r"\b(?:stablehlo|chlo|sdy)\.([a-z_]+)[ (\"]", text))),
         "constant_bytes": constant_bytes,
+        "dimensions": sorted(map(int, set(re.findall(r"(?<=[<x])\d+(?=[x>])", text))))[-200:],
     }
+
+
+def digest_of_large_constants(module: Any) -> str:
+    """From a sample of each, since XLA's work depends on their values. Unique if one cannot be read."""
+    import numpy
+
+    digest, blocks = hashlib.sha256(), [module.body]
+    try:
+        for block in blocks:
+            for operation in block.operations:
+                blocks += [inner for region in operation.regions for inner in region.blocks]
+                if operation.operation.name == "stablehlo.constant" and math.prod(operation.result.type.shape) > LARGE:
+                    value = operation.attributes["value"]
+                    flat = numpy.asarray(memoryview(value)).flat
+                    digest.update(flat[:: len(flat) // LARGE | 1].tobytes())
+    except Exception:
+        return os.urandom(8).hex()
+    return digest.hexdigest()
 
 
 def signature(text: str) -> str:

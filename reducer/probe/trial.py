@@ -134,7 +134,7 @@ class Trial:
                 self.finish(stopped="time")
             self._check_stop()
 
-    def _check_stop(self) -> None:
+    def _check_stop(self, long_wait_ahead: bool = False) -> None:
         """Ends the trial once its verdict is certain."""
         job, recorder = self.job, self.recorder
         if 0 < job["stop_after_executions"] <= recorder.executions:
@@ -142,8 +142,9 @@ class Trial:
         if job["enough"] is not None:
             figure = recorder.figure(job["focus"])
             if job["culprit_only"] and figure >= job["met"]:
-                figure = recorder.ranked(job["focus"])[0].figure(job["focus"], recorder.clock.now())
-            if figure >= job["enough"]:
+                named = [record for record in recorder.ranked(job["focus"]) if job["culprit"] in ("", record.name)]
+                figure = named[0].figure(job["focus"], recorder.clock.now()) if named else 0.0
+            if figure >= job["enough"] or long_wait_ahead and job["grace"] is not None and figure > job["met"]:
                 self.finish(stopped="enough")
             if figure > job["met"] and self._met_at is None and not recorder.in_flight_for(job["focus"]):
                 self._met_at = time.monotonic()

@@ -86,7 +86,7 @@ def _array(value: Any) -> dict[str, Any] | None:
     else:
         return None
     facts = {"kind": "array", "shape": [int(n) for n in value.shape], "dtype": str(value.dtype), "home": home}
-    if home in ("jax", "numpy") and value.size and not facts["dtype"].startswith("key"):
+    if home in ("jax", "numpy") and value.size and not str(value.dtype).startswith("key"):
         facts.update(_properties(value, sys.modules["numpy"]))
     return facts
 

@@ -143,6 +143,8 @@ class _Bundler:
                 relative = os.path.relpath(module.path, self.modules[MAIN].path.parent)
                 file = f"__import__('os').path.normpath(__file__ + {'/../' + relative!r})"
                 meaning = repr(module.name) if node.value == "__name__" else file
+            elif node.variable is None and node.value == "__doc__":
+                meaning = '"doc"'  # so that docstrings can go
             while isinstance(meaning, _ModuleName) and node.plays("value", "Attribute"):
                 inner = self._attribute(meaning.name, node.parent["attr"].value)
                 if inner is None:
@@ -170,7 +172,7 @@ class _Bundler:
 
     def include(self, module: _Module) -> None:
         self._included.add(module.name)
-        changes, needed = list(reversed(self._renames(module))), {}
+        changes, needed = list(reversed(self._renames(module))), dict[int, list[str]]()
         for statement in module.imports:
             source, taken = module.target(statement)
             if self._is_local(source):

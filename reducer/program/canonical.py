@@ -25,7 +25,7 @@ def canonicalize(source: str) -> tuple[str, list[int]]:
     wrapper = MetadataWrapper(cst.parse_module(source), unsafe_skip_copy=True)
     module = wrapper.visit(_Canonical(_protected_lines(source)))
     text = module.with_changes(header=(), footer=(), default_indent="    ", default_newline="\n").code
-    lines, origins = [], []
+    lines, origins = list[str](), list[int]()
     for line in filter(str.strip, text.split("\n")):
         tag = LINE_TAG.search(line)
         lines.append(line[: tag.start()] + KEEP * bool(tag[2]) if tag else line)

@@ -67,7 +67,7 @@ def module_entry(module: str, path: Path, args: tuple[str, ...]) -> Entry:
 
 def package_of(path: Path) -> tuple[Path, str]:
     """The folder above a file's top package, and the name of its package."""
-    folder, names = path.parent, []
+    folder, names = path.parent, list[str]()
     while (folder / "__init__.py").exists():
         folder, names = folder.parent, [folder.name, *names]
     return folder, ".".join(names)

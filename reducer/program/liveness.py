@@ -58,9 +58,8 @@ class Liveness:
         self._waiting: dict[Node, list[Node]] = defaultdict(list)
         self._wanted: list[Node] = []
         for name in tree.find("Name", "Label"):
-            if name.role == "attr" and not name.parent.binds or name.kind == "Name" and not name.binds:
-                self._reads[name.statement].append(name)
-            elif name.parent.kind == "AugAssign":
+            whole = name.parent if name.role == "attr" else name
+            if name.role != "keyword" and (not whole.binds or whole.parent.kind == "AugAssign"):
                 self._reads[name.statement].append(name)
         for statement in tree.statements:
             if is_kept(statement):

@@ -42,7 +42,7 @@ def translate_cells(cells: list[str]) -> tuple[str, tuple[str, ...]]:
 
 
 def _translate(cell: str, dropped: list[str]) -> str:
-    lines, translated = cell.split("\n"), []
+    lines, translated = cell.split("\n"), list[str]()
     depth, quote = 0, ""
     while lines:
         line = lines.pop(0)

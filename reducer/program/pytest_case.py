@@ -76,7 +76,8 @@ class _Driver:
             self.lines.append(BUILTIN_FIXTURES[name])
         else:
             raise ReduceError(
-                f"The fixture {name!r} of {self.path.name} needs pytest itself. Call the test from a script, and reduce that."
+                f"The fixture {name!r} of {self.path.name} needs pytest itself. "
+                "Call the test from a script, and reduce that."
             )
         return self.values[name]
 

@@ -58,7 +58,7 @@ class Value:
         return frozenset({self.home} if self.kind == "array" else ()).union(*(part.homes for part in self.parts))
 
     def spelled(self, x64: bool, fill: str = "random") -> str | None:
-        """Source for a value of the same type. `fill` is `random`, which keeps range and structure, `ones` or `zeros`."""
+        """Source for a value of this type. `fill` is `ones`, `zeros`, or `random` with its range and structure."""
         if self.kind == "plain":
             return self.source
         if self.kind == "array":

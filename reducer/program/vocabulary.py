@@ -7,7 +7,8 @@ ORDINARY_NAMES = frozenset(
     [
         *string.ascii_lowercase,
         *"""
-        xs ys x0 y0 dt fn step body cond carry state params grads grad loss loss_fn key keys rng batch model layer layers
+        xs ys x0 y0 dt fn step body cond carry state params grads grad loss loss_fn key keys rng batch model
+        layer layers
         init update updates apply out result table index idx mask weights bias scale shape size length branch branches
         mesh sharding inputs outputs logits kernel opt_state train_step n_steps acc total value values args kwargs conv
         slow fast main

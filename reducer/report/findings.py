@@ -10,7 +10,10 @@ from reducer.report.diagnosis import WORDS
 def title(summary: dict[str, Any], repro: str) -> str:
     sides, after = summary["environment"]["sides"], summary["after"]
     release = f"jax {sides['b']['packages']['jax']}"
-    pattern = r"\b(scan|while_loop|fori_loop|cond|switch|vmap|grad|jacfwd|shard_map|conv\w*|transpose|tensordot|sum|static_arg\w+)\b"
+    pattern = (
+        r"\b(scan|while_loop|fori_loop|cond|switch|vmap|grad|jacfwd|shard_map|conv\w*|transpose|tensordot|sum|"
+        r"static_arg\w+)\b"
+    )
     constructs = " + ".join(
         f"`{name}`" for name in list(dict.fromkeys(re.findall(pattern, repro.split("print(")[0])))[:3]
     )
@@ -58,11 +61,9 @@ def growth_law(curve: dict[str, Any]) -> str:
 
 def scale_note(summary: dict[str, Any]) -> str:
     why = summary["explanation"]
-    size = (
-        f"at a {'smaller' if why['measured_at'] < summary['driving_size']['after'] else 'larger'} scale, n = {why['measured_at']:,}, "
-        if "measured_at" in why
-        else ""
-    )
+    size = ""
+    if at := why.get("measured_at"):
+        size = f"at a {'smaller' if at < summary['driving_size']['after'] else 'larger'} scale, n = {at:,}, "
     buffers = " (XLA's buffers)" if summary["metric"] == "peak_memory" and why["figure"] < 1.5e8 else ""
     return f"Measured once each {size}where the repro has {show(why['figure'], summary['unit'])}{buffers}"
 
@@ -74,7 +75,9 @@ def reasons(summary: dict[str, Any]) -> list[str]:
         f"The {item['changes']} of the argument `{item['argument']}` changes between compiles."
         for item in why.get("changing_arguments", ())
     ]
-    lines += [f"Without `{item['without']}`: {show(item['figure'], unit)}." for item in why.get("ingredients", ())]
+    for item in why.get("ingredients", ()):
+        slow_side = f", with the slow side at {show(item['cost'], summary['metric'])}" if unit == "ratio" else ""
+        lines.append(f"Without `{item['without']}`: {show(item['figure'], unit)}{slow_side}.")
     lines += [
         f"A way out, with the same result: {item['rewrite']}: {show(item['figure'], unit)}."
         for item in why.get("rewrites", ())
@@ -98,7 +101,8 @@ def caveats(summary: dict[str, Any]) -> list[str]:
     notes, size, lines = summary["notes"], summary.get("driving_size"), []
     if size and size["after"] > size["before"]:
         lines.append(
-            f"The driving size grew {size['after'] / size['before']:.1f}x, to {size['after']:,}, to pay for the code that was removed."
+            f"The driving size grew {size['after'] / size['before']:.1f}x, to {size['after']:,}, to pay for the "
+            "code that was removed."
         )
     if "lifted" in notes:
         lines.append(
@@ -106,7 +110,8 @@ def caveats(summary: dict[str, Any]) -> list[str]:
         )
     if "kept_library" in notes:
         lines.append(
-            f"The repro still imports a library, because no plain-JAX form was found: {notes['kept_library'] or 'the lines or calls that must stay use it'}."
+            "The repro still imports a library, because no plain-JAX form was found: "
+            f"{notes['kept_library'] or 'the lines or calls that must stay use it'}."
         )
     if summary["data"]:
         lines.append("Synthetic arrays did not show the slowdown, so the repro reads the data files beside it.")

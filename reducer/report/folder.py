@@ -36,7 +36,8 @@ def check_replaceable(out: Path) -> None:
         name = path.relative_to(out).as_posix()
         if not path.is_dir() and (name not in own or own[name] not in (None, _checksum(path.read_bytes()))):
             raise ReduceError(
-                f"{out} holds {name}, which reduce did not write as it is now. Move it, or name another folder with --out."
+                f"{out} holds {name}, which reduce did not write as it is now. "
+                "Move it, or name another folder with --out."
             )
 
 

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from reducer.report.public_words import public_words, words_of
 
@@ -115,9 +116,8 @@ def _credentials(name: str, lines: list[tuple[int, str]]) -> Iterator[tuple[int,
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class  # slow to import
 
     # `analyze_string` only matches patterns. The library's scans could also try a secret out, over the network.
-    detectors = [
-        kind() for kind in get_mapping_from_secret_type_to_class().values() if kind.__name__ not in NOISY_DETECTORS
-    ]
+    kinds: Mapping[str, Any] = get_mapping_from_secret_type_to_class()
+    detectors = [kind() for kind in kinds.values() if kind.__name__ not in NOISY_DETECTORS]
     for number, line in lines:
         if name.endswith((".py", ".md", ".json")) or '"' in line:
             for detector in detectors:

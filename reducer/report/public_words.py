@@ -30,6 +30,9 @@ API_FILES = {
     ),
     "numpy": ("__init__.py", "random/__init__.py", "linalg/__init__.py"),
 }
+LIBRARY_WORDS = (
+    "flax linen equinox optax diffrax haiku chex orbax jaxopt lineax optimistix numpyro blackjax einops scipy"
+)
 COMPILER_WORDS = """
     entry computation layout allow spmd propagation parameter parameters fusion fused kind loop calls tuple element
     direction condition region wrapped bitcast backend config known trip count outer dimension dimensions partitions
@@ -39,7 +42,8 @@ COMPILER_WORDS = """
     channel permute collective source target pairs manual replicated devices maximal small call inlineable compare
     multiply subtract divide negate exponential remainder floor shift logical sine cosine clamp select rewriter folding
     simplifier simplification expander assignment insertion normalization elimination verifier canonicalizer algsimp
-    parallel task assigner propagate reduction tree wrapper library onednn dead sinking invariant motion root linux darwin
+    parallel task assigner propagate reduction tree wrapper library onednn dead sinking invariant motion
+    root linux darwin
 """
 
 
@@ -56,6 +60,7 @@ def words_of(text: str) -> Iterator[str]:
 def public_words() -> frozenset[str]:
     """Python's, JAX's, NumPy's and XLA's, and those that this tool itself writes."""
     texts = [
+        LIBRARY_WORDS,
         COMPILER_WORDS,
         " ".join([*keyword.kwlist, *dir(builtins), *dir(dict), *dir(list), *sys.stdlib_module_names]),
     ]

@@ -107,6 +107,7 @@ def _computation(computation: Computation, program: str) -> dict[str, Any]:
     file, line = computation.stack[-1] if computation.stack else ("", 0)
     figures = {name: round(computation[name], 6) for name in METRICS if name != "wall_time"}
     place = {"file": file and os.path.relpath(program if file == PROGRAM_FILE else file), "line": line}
+    place["defined_in"] = computation.defined_in and os.path.relpath(computation.defined_in)
     return {"name": computation.name, **place, **figures, "recompiled_for": computation.recompiled_for}
 
 

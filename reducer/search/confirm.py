@@ -1,6 +1,5 @@
 """Going back up, and confirming the very bytes that are handed over."""
 
-import logging
 import math
 import statistics
 from collections.abc import Callable
@@ -8,12 +7,10 @@ from dataclasses import dataclass, replace
 
 from oracles.builtin import parts_of
 from reducer.program.program import Program
-from reducer.search.referee import Bar, Outcome, Referee
+from reducer.search.referee import Bar, Outcome, Referee, log_outcome
 from reducer.search.scaling import turnings
 from reducer.search.trail import Scale
 from reducer.trials.trial import Job
-
-log = logging.getLogger(__name__)
 
 WANTED_MARGIN, LEAST_MARGIN, LEAST_MEMORY_MARGIN = 1.5, 1.2, 1.05
 TOO_LARGE_MARGIN = 3.0
@@ -72,7 +69,7 @@ class Confirmer:
             if referee.exact_cost and referee.needs.focus == "compiles" and referee.lead and value < limit:
                 margin = outcome.cost / referee.lead.threshold  # the compiles of other operations do not count
             tried[value] = (candidate, margin)
-            if referee.absolute and 0.92 * WANTED_MARGIN <= margin <= TOO_LARGE_MARGIN * (3 if scale.steep else 1):
+            if referee.absolute and 0.92 * WANTED_MARGIN <= margin <= TOO_LARGE_MARGIN:
                 break
             if not referee.absolute and margin >= LEAST_MARGIN:
                 break
@@ -153,13 +150,7 @@ class Confirmer:
         if not outcome.problem and not self.data and (reads := outcome.trial.details.get("reads")):
             outcome = replace(outcome, problem=f"it reads {reads[0]}")
         self.problem = outcome.problem or self.problem
-        log.debug(
-            "at %s: cost %.3g, margin %.2f %s",
-            value,
-            outcome.cost,
-            0 if outcome.problem else self._margin(outcome),
-            (outcome.problem or "")[-300:],
-        )
+        log_outcome(f"in a fresh process at {value}", outcome)
         return outcome
 
 

@@ -1,9 +1,8 @@
 """Delta debugging: keep the pool busy with the most promising batches until no single edit is left to take."""
 
-import logging
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from reducer.passes import Pass
@@ -11,10 +10,8 @@ from reducer.passes.offers import MAX_TIDY_ROUNDS, Offer, offers, tidied
 from reducer.program.apply import apply
 from reducer.program.edit import Edit
 from reducer.program.program import Program
-from reducer.search.referee import Bar, Outcome
+from reducer.search.referee import Bar, Outcome, log_outcome
 from reducer.search.trail import Trail
-
-log = logging.getLogger(__name__)
 
 # After this many candidates in a row were too fast, the current step is suspected of having been lucky.
 SUSPICIOUS_RUN = 15
@@ -80,7 +77,7 @@ class DeltaDebugger:
 
     def _is_viable(self, candidate: Program) -> bool:
         scale, current = self.trail.step.scale, self.trail.program
-        loses_knob = scale is not None and not scale.knob.places(candidate)
+        loses_knob = scale is not None and not scale.knob.successor(current, candidate)
         return (
             candidate.size < current.size
             and not loses_knob
@@ -96,10 +93,10 @@ class DeltaDebugger:
 
     def _learn(self, attempt: _Attempt, outcome: Outcome) -> None:
         trail, beliefs = self.trail, self.trail.state.beliefs
-        _log(",".join(offer.edit.kind for offer in attempt.batch) or "tidy", outcome)
+        log_outcome(",".join(offer.edit.kind for offer in attempt.batch) or "tidy", outcome)
         if outcome.passes:
             beliefs.accepted(attempt.batch)
-            if outcome.program.size < trail.program.size:
+            if self._is_viable(outcome.program):
                 trail.accept(outcome, tuple(offer.key for offer in attempt.batch))
                 self.failures = self._too_fast = 0
             if not attempt.batch:
@@ -114,35 +111,58 @@ class DeltaDebugger:
 
 
 def take_most(
-    trail: Trail, edits: Sequence[Edit], build: Callable[[list[Edit]], Program | None], trials: int
+    trail: Trail,
+    edits: Sequence[Edit],
+    build: Callable[[list[Edit]], Program | None],
+    trials: int,
+    leniency: float = 1.0,
 ) -> list[Edit]:
     """Accepts as many of the edits as a few trials can vouch for, all at once if it can. Returns those taken."""
-    taken: list[Edit] = []
-    best, chunks = None, [list(edits)] if edits else []
-    while chunks and trials > 0:
-        chunk = chunks.pop(0)
-        if candidate := build([*taken, *chunk]):
-            trials -= 1
-            outcome = trail.referee.test(candidate, trail.step.bar, trail.outcome)
-            _log(f"{len(chunk)} x {chunk[0].kind}", outcome)
-            if outcome.passes:
-                taken, best = [*taken, *chunk], outcome
-                continue
-        if len(chunk) > 1:
-            chunks += [chunk[: len(chunk) // 2], chunk[len(chunk) // 2 :]]
-    if best:
-        trail.accept(best)
+    referee, bar, incumbent = trail.referee, replace(trail.step.bar, leniency=leniency), trail.outcome
+    outcomes: dict[Program, Outcome] = {}
+
+    def passes(candidate: Program) -> bool:
+        outcomes[candidate] = referee.test(candidate, bar, incumbent)
+        log_outcome(f"most of {len(edits)} x {edits[0].kind}", outcomes[candidate])
+        return outcomes[candidate].passes
+
+    if not edits:
+        return []
+    whole = build(list(edits))
+    if whole and passes(whole):
+        taken = list(edits)
+    else:
+        # Finding the edits that break a program takes no more than running it up to its culprit.
+        rehearsing = referee.can_rehearse(incumbent) and (whole is None or outcomes[whole].broke)
+        runs = partial(referee.rehearse, bar=bar, incumbent=incumbent)
+        taken = _halving(trail, edits, build, runs, 2 * trials) if rehearsing else []
+        if not (taken and (candidate := build(taken)) and passes(candidate)):
+            taken = _halving(trail, taken or edits, build, passes, trials)
+    if taken and (candidate := build(taken)):
+        trail.accept(outcomes[candidate])
     return taken
 
 
-def _log(what: str, outcome: Outcome) -> None:
-    problem = (outcome.problem or "").strip().rpartition("\n")[2][:150]
-    log.debug(
-        "%s %s: %d tokens, margin %.2f, %.2f s %s",
-        "PASS" if outcome.passes else "fail",
-        what[:100],
-        outcome.program.size.tokens,
-        outcome.margin,
-        outcome.trial.seconds,
-        problem,
-    )
+def _halving(
+    trail: Trail,
+    edits: Sequence[Edit],
+    build: Callable[[list[Edit]], Program | None],
+    holds: Callable[[Program], bool],
+    trials: int,
+) -> list[Edit]:
+    """For edits that are known not to hold all together."""
+    taken: list[Edit] = []
+    chunks = _halves(list(edits))
+    while chunks and trials > 0 and not trail.out_of_time:
+        chunk = chunks.pop(0)
+        candidate = build([*taken, *chunk])
+        trials -= candidate is not None
+        if candidate and holds(candidate):
+            taken += chunk
+        else:
+            chunks += _halves(chunk)
+    return taken
+
+
+def _halves(edits: list[Edit]) -> list[list[Edit]]:
+    return [edits[: len(edits) // 2], edits[len(edits) // 2 :]] if len(edits) > 1 else []

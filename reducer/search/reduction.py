@@ -1,24 +1,24 @@
 """The stages of a reduction, in order. docs/architecture.md says why they are these."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from reducer.passes import CUTS, PASSES, anonymize, lifting, polish, repetition, timing
-from reducer.passes.offers import cuts
+from oracles.measurement import COMPILE_METRICS
+from reducer.passes import CUTS, PASSES, REVEALING, anonymize, lifting, polish, repetition, timing
+from reducer.passes.offers import all_offers, cuts
 from reducer.passes.sizes import shrink_numbers
 from reducer.program.apply import apply
 from reducer.program.edit import Edit, compatible, splice
 from reducer.program.program import Program
 from reducer.search.confirm import Confirmed, Confirmer
 from reducer.search.delta import DeltaDebugger, take_most
+from reducer.search.referee import log_outcome
 from reducer.search.scaling import Scaler
 from reducer.search.trail import Step, Trail, last_holding
 
-log = logging.getLogger(__name__)
-
-TRIALS_PER_CUT, TRIALS_PER_POLISH = 9, 40
+TRIALS_PER_CUT, TRIALS_PER_RENAMING = 9, 60
+RENAMING_LENIENCY = 2.0
 # With a library still imported, this many failures in a row mean that editing the user's source will not remove it.
 STALL = 30
 QUICK_CALL = 1e-3
@@ -90,6 +90,12 @@ class Reduction:
                 edits = cuts(program, evidence, passes)
                 take_most(trail, edits, partial(apply, program, pinned=evidence.pins), TRIALS_PER_CUT)
 
+        program, evidence = trail.program, trail.evidence
+        guesses = all_offers(program, evidence, REVEALING) if evidence.focus in COMPILE_METRICS else []
+        for offer in sorted(guesses, key=lambda offer: (-offer.gain, -offer.edit.odds))[: TRIALS_PER_CUT // 2]:
+            if trail.out_of_time or take_most(trail, [offer.edit], partial(apply, program, pinned=evidence.pins), 1):
+                break
+
     def _reduce(self, patient: bool = False) -> None:
         trail, debugger = self.trail, DeltaDebugger(self.trail, PASSES)
 
@@ -112,7 +118,7 @@ class Reduction:
         problem = lifted.get("problem", "")
         for program in lifting.programs(lifted, step.program):
             outcome = referee.test(program, replace(step.bar, seconds=max(step.bar.seconds, 60)))
-            log.debug("lifted to %s: margin %.2f %s", program.size, outcome.margin, outcome.problem or "")
+            log_outcome("lifted", outcome)
             if outcome.passes:
                 trail.push(replace(step, program=program, bar=replace(step.bar, seconds=60), scale=None), outcome)
                 rolls = cuts(program, trail.evidence, [repetition.roll_repeats])
@@ -188,17 +194,18 @@ class Reduction:
         take_most(trail, compatible(polish.share_repeats(program, trail.evidence)), partial(_spliced, program), 4)
         if self.choices.keep_names:
             return {}
+        program, scale = trail.program, trail.step.scale
+        rounded = list(anonymize.round_constants(program, scale.knob if scale else None))
+        take_most(trail, rounded, partial(_spliced, program), TRIALS_PER_CUT)
         program = trail.program
         renames = anonymize.renames(program, trail.evidence, self.choices.deny)
-        rounded = anonymize.round_constants(program, trail.step.scale.knob if trail.step.scale else None)
 
         def renamed(edits: list[Edit]) -> Program:
             names = {old: new for old, (new, edit) in renames.items() if edit in edits}
             return replace(_spliced(program, edits), timed=tuple(names.get(name, name) for name in program.timed))
 
-        taken = take_most(
-            trail, compatible([*(edit for _, edit in renames.values()), *rounded]), renamed, TRIALS_PER_POLISH
-        )
+        edits = compatible(edit for _, edit in renames.values())
+        taken = take_most(trail, edits, renamed, TRIALS_PER_RENAMING, RENAMING_LENIENCY)
         return {old: new for old, (new, edit) in renames.items() if edit in taken}
 
 

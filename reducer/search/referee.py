@@ -1,5 +1,6 @@
 """Decides whether a candidate is still slow, with as few trials as the noise allows."""
 
+import logging
 import math
 import statistics
 from collections.abc import Callable
@@ -12,6 +13,8 @@ from reducer.program.evidence import Evidence
 from reducer.program.program import Program
 from reducer.trials.trial import PROGRAM_FILE, Job, Stop, Trial
 
+log = logging.getLogger(__name__)
+
 # Margins over the bar. One measurement settles those outside these; a trial that shared the machine must be clearer.
 CLEARLY_SLOW, CLEARLY_SLOW_SHARED, CLEARLY_FAST, CLEARLY_FAST_SHARED_RATIO = 1.5, 2.0, 0.85, 0.6
 MAX_MEASUREMENTS = 3
@@ -19,6 +22,7 @@ MAX_MEASUREMENTS = 3
 LONG_TRIAL = 2.5
 # What the search keeps in hand over the oracle's threshold, so that the result can be confirmed.
 SPARE, RATIO_SPARE, MEMORY_SPARE = 1.25, 1.45, 1.1
+REHEARSED_SHARE = 0.12
 # Of the original's cost, at equal size.
 LEAST_WORTH = 0.2
 # Seconds of run time after which a program that would go on for hours has shown its ratio.
@@ -37,6 +41,8 @@ class Bar:
     """A cost beyond this need not be measured to its end."""
     seconds: float = 600.0
     must_finish: bool = False
+    leniency: float = 1.0
+    """Above 1 for edits that cannot change the cost, so that noise does not refuse them."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +101,15 @@ class Referee:
             outcomes.append(self.measure(program, bar, self.search_job(program, bar, repeat=len(outcomes))))
         return _middle([outcome for outcome in outcomes if not outcome.trial.shared] or outcomes)
 
+    def rehearse(self, program: Program, bar: Bar, incumbent: Outcome) -> bool:
+        """Whether a candidate gets as far as the culprit, and that begins to be slow. It costs a fraction of a test."""
+        name, start = incumbent.sides.b.culprit(self.needs.focus).name, REHEARSED_SHARE * bar.floor
+        job = replace(self.search_job(program, bar), observe=False, stop=Stop(start, None, start, True, name))
+        return self.run(job).stopped == "enough"
+
+    def can_rehearse(self, incumbent: Outcome) -> bool:
+        return self.absolute and self.one_culprit and self.needs.focus.endswith("_time") and incumbent.cost > LONG_TRIAL
+
     def audit(self, program: Program, bar: Bar) -> Outcome:
         """From new measurements alone, so that the luck which got a step accepted plays no part."""
         repeats = range(MAX_MEASUREMENTS, 2 * MAX_MEASUREMENTS)
@@ -108,7 +123,7 @@ class Referee:
         return _middle(outcomes)
 
     def search_job(self, program: Program, bar: Bar, repeat: int = 0) -> Job:
-        stop = Stop(grace=1.0) if self.needs.calls else Stop()
+        stop = Stop(grace=0.1) if self.needs.calls and not bar.must_finish else Stop()
         if (
             self.absolute
             and len(parts_of(self.oracle)) == 1
@@ -140,8 +155,8 @@ class Referee:
             return replace(outcome, problem=problem)
         outcome = replace(outcome, cost=self.cost(sides))
         if self.needs.two_sides:
-            if isinstance(self.lead, SideRatio) and outcome.cost < bar.floor * CLEARLY_FAST:
-                return replace(outcome, margin=outcome.cost / bar.floor)
+            if isinstance(self.lead, SideRatio) and bar.leniency * outcome.cost < bar.floor * CLEARLY_FAST:
+                return replace(outcome, margin=bar.leniency * outcome.cost / bar.floor)
             other = self.run(replace(job, side="a", observe=False, lift=False, stop=as_far_as(trial)))
             if problem := other.error or _cut_short(other):
                 return replace(outcome, problem=f"on side A: {problem}")
@@ -159,7 +174,7 @@ class Referee:
     def margin(self, sides: Sides, bar: Bar) -> float:
         parts = [part for part in parts_of(self.oracle) if not (part is self.lead and bar.relative)]
         margins = [self._with_spare(part, sides) for part in parts]
-        return min([*margins, self.cost(sides) / bar.floor if bar.floor else math.inf])
+        return bar.leniency * min([*margins, self.cost(sides) / bar.floor if bar.floor else math.inf])
 
     def _with_spare(self, part: Oracle, sides: Sides) -> float:
         verdict = part.judge(sides)
@@ -202,6 +217,13 @@ class Referee:
         own = [i for i, (file, _) in enumerate(culprit.stack) if file == PROGRAM_FILE and self.lead]
         culprit = replace(culprit, stack=[culprit.stack[i] for i in own], columns=[culprit.columns[i] for i in own])
         return Evidence(program, trial.observations, culprit, program.timed, self.needs.focus)
+
+
+def log_outcome(what: str, outcome: Outcome) -> None:
+    figures = f"{outcome.program.size.tokens} tokens, cost {outcome.cost:.3g}, margin {min(outcome.margin, 99):.2f}"
+    problem = (outcome.problem or "").strip().rpartition("\n")[2][:150]
+    verdict = "PASS" if outcome.passes else "fail"
+    log.debug("%s %s: %s, %.2f s %s", verdict, what[:100], figures, outcome.trial.seconds, problem)
 
 
 def run_with_script(run: Callable[[Job], Trial], job: Job, oracle: Oracle, judged_later: bool = False) -> Trial:

@@ -1,6 +1,5 @@
 """Going small: finding the size that drives the cost, and turning it to where trials are quick and still telling."""
 
-import logging
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,10 +7,8 @@ from dataclasses import replace
 from oracles import guards
 from reducer.passes.sizes import DISTINCTIVE, Knob, knobs, number_values
 from reducer.program.program import Program
-from reducer.search.referee import LEAST_WORTH, Bar, Outcome
-from reducer.search.trail import Scale, Step, Trail
-
-log = logging.getLogger(__name__)
+from reducer.search.referee import LEAST_WORTH, LONG_TRIAL, Bar, Outcome, log_outcome
+from reducer.search.trail import STEEP, Scale, Step, Trail
 
 # Costs that are quick to measure, and leave room to shrink before the noise begins.
 WORKING_COSTS = {"run_time": 0.1, "time": 0.02, "wall_time": 1.5, "compiles": 6.0, "peak_memory": 5e7}
@@ -51,7 +48,7 @@ class Scaler:
     def work(self) -> None:
         if scale := self.trail.step.scale:
             self._cost_when_stuck = self.trail.outcome.cost
-            if self._settle(replace(scale, cost=self.trail.outcome.cost, worth=self.worth()), None):
+            if self._settle(replace(scale, cost=self.trail.outcome.cost, overhead=0.0, worth=self.worth()), None):
                 self._cost_when_stuck = math.inf
         else:
             self.find_knob()
@@ -59,7 +56,7 @@ class Scaler:
     def worth(self) -> float:
         trail, scale = self.trail, self.trail.step.scale
         if scale:
-            return scale.worth * trail.outcome.cost / scale.cost
+            return scale.worth * min(1.0, trail.outcome.cost / scale.cost)
         return (
             0.9
             if trail.outcome.trial.stopped == "enough"
@@ -88,10 +85,13 @@ class Scaler:
         cost, worth = trail.outcome.cost, worth or self.worth()
         if trail.outcome.trial.stopped == "enough":
             cost = max(cost, worth * self.referee.cost(self.referee.original))
-        untried = [knob for knob in knobs(program) if knob not in self._tried]
+        dimensions = trail.outcome.sides.b.culprit(self.referee.needs.focus).dimensions
+        untried = [knob for knob in knobs(program, dimensions) if knob not in self._tried]
+        if self._none_drives(untried, cost):
+            self._tried.update(untried)
         for knob in untried[:KNOBS_PER_SEARCH]:
-            if trail.out_of_time:
-                break
+            if trail.out_of_time or knob in self._tried:
+                continue
             self._tried.add(knob)
             if found := self._probe(Scale(knob, knob.value * shrunk_by, 1.0, cost, worth)):
                 return self._settle(*found)
@@ -101,44 +101,54 @@ class Scaler:
             trail.push(replace(trail.step, bar=bar), trail.outcome)
         return False
 
+    def _none_drives(self, candidates: list[Knob], cost: float) -> bool:
+        """Where each probe is a long trial, one with all the knobs turned down may save the others."""
+        values = sorted({knob.value for knob in candidates if knob.value > 3})
+        if len(values) < 3 or not LONG_TRIAL < self.trail.outcome.trial.seconds < 4 * LONG_TRIAL:
+            return False
+        program = self.trail.program
+        for value in values:
+            program = Knob(value).turned(program, max(3, value // 4))
+        outcome = self._measure(program)
+        log_outcome("all knobs down", outcome)
+        return not outcome.broke and outcome.cost > 0.72 * cost
+
     def _probe(self, scale: Scale) -> tuple[Scale, Outcome] | None:
-        """Turns a knob down once. If the cost follows, returns the scale there."""
+        """Turns a knob down. If the cost follows, returns the scale there."""
         knob, program = scale.knob, self.trail.program
-        share = min(0.5, self.working_cost / scale.cost)
-        share = max(share, 0.65) if knob.value < DISTINCTIVE else max(share, min(0.5, DISTINCTIVE / knob.value))
-        for granule in dict.fromkeys((1, math.gcd(knob.value, 64), math.gcd(knob.value, 1000))):
-            # A cliff may lie between here and there, so a second try goes less far.
-            for wanted in (knob.value * share, knob.value * share**0.4):
-                value = _distinctive(wanted, granule, program, knob)
-                if not 0 < value < knob.value:
-                    break
-                outcome = self._measure(knob.turned(program, value))
-                log.debug(
-                    "%s at %d: cost %.3g of %.3g, margin %.2f %s",
-                    knob,
-                    value,
-                    outcome.cost,
-                    scale.cost,
-                    outcome.margin,
-                    (outcome.problem or "")[-80:],
-                )
-                if outcome.broke:
-                    break
-                if outcome.trial.stopped == "enough" and knob.value < DISTINCTIVE and value > 2:
-                    continue
-                exponent = math.log(scale.cost / max(outcome.cost, 1e-9)) / math.log(knob.value / value)
-                if outcome.cost > 0.72 * scale.cost or exponent < 0.45 or outcome.trial.stopped == "enough":
-                    return None
-                if (
-                    outcome.passes
-                    and outcome.cost > guards.noise_floor(self.metric)
-                    and (exponent < 2.5 or knob.value < 30)
-                ):
-                    return replace(
-                        scale, knob=knob.at(value), exponent=exponent, cost=outcome.cost, granule=granule
-                    ), outcome
-            else:
+        is_depth = knob.value < DISTINCTIVE
+        share = 0.7 if is_depth else min(0.5, max(self.working_cost / scale.cost, DISTINCTIVE / knob.value))
+        granules = list(dict.fromkeys((1, math.gcd(knob.value, 64), math.gcd(knob.value, 1000))))
+        tried = {knob.value}
+        while granules and len(tried) <= MAX_TURNS:
+            value = _distinctive(knob.value * share, granules[0], program, knob)
+            if value in tried or value > knob.value:
+                granules.pop(0)
+                continue
+            tried.add(value)
+            outcome = self._measure(knob.turned(program, value))
+            log_outcome(f"{knob} at {value}", outcome)
+            exponent = math.log(scale.cost / max(outcome.cost, 1e-9)) / math.log(knob.value / value)
+            if outcome.broke:
+                granules.pop(0)
+            elif outcome.trial.stopped == "enough" and is_depth:
+                share *= 0.7  # both are beyond what is measured, so nothing is known yet
+            elif outcome.trial.stopped == "enough" or outcome.cost > 0.72 * scale.cost or exponent < 0.45:
+                self._tried.update(Knob(knob.value, reach) for reach in ("equal", "related", "loops"))
                 return None
+            elif (
+                outcome.passes
+                and outcome.cost > guards.noise_floor(self.metric)
+                and (exponent < STEEP or knob.value < 30)
+            ):
+                # Less than linear growth is linear growth on top of something else.
+                driven = min(outcome.cost, (scale.cost - outcome.cost) * value / (knob.value - value))
+                found = replace(scale, knob=knob.at(value), exponent=max(1.0, exponent), granule=granules[0])
+                return replace(found, cost=driven, overhead=outcome.cost - driven), outcome
+            elif len(tried) > 2:
+                return None
+            else:
+                share **= 0.4  # a cliff may lie between here and there
         return None
 
     def _measure(self, program: Program) -> Outcome:
@@ -166,12 +176,14 @@ class Scaler:
             value = _distinctive(max(wanted, 2), scale.granule, program, scale.knob)
             if value == scale.knob.value or not (turned := self._turned(program, scale, value)):
                 break
-            if abs(math.log(turned.cost / self.working_cost)) >= abs(math.log(scale.cost / self.working_cost)):
+            cost = max(turned.cost - scale.overhead, min(turned.cost, scale.cost * value / scale.knob.value))
+            if abs(math.log(cost / self.working_cost)) >= abs(math.log(scale.cost / self.working_cost)):
                 break
             exponent = scale.exponent
-            if scale.steep:
-                exponent = max(2.6, math.log(turned.cost / scale.cost) / math.log(value / scale.knob.value))
-            scale = replace(scale, knob=scale.knob.at(value), cost=turned.cost, exponent=exponent)
+            if scale.steep or scale.knob.value < DISTINCTIVE:
+                fitted = math.log(cost / scale.cost) / math.log(value / scale.knob.value)
+                exponent = max(STEEP + 0.1 if scale.steep else 1.0, fitted)
+            scale = replace(scale, knob=scale.knob.at(value), cost=cost, exponent=exponent)
             program, outcome = turned.program, turned
         if outcome:
             self.trail.push(Step(program, self.bar_at(scale), scale), replace(outcome, margin=min(outcome.margin, 2.0)))
@@ -180,17 +192,9 @@ class Scaler:
     def _turned(self, program: Program, scale: Scale, value: int) -> Outcome | None:
         for candidate in turnings(program, scale.knob, value):
             outcome = self._measure(candidate)
-            log.debug(
-                "turned to %d: cost %.3g, margin %.2f %s",
-                value,
-                outcome.cost,
-                outcome.margin,
-                (outcome.problem or "")[-80:],
-            )
+            log_outcome(f"turned to {value}", outcome)
             if not outcome.broke:
-                return (
-                    outcome if outcome.passes and outcome.cost > 0 and not outcome.trial.stopped == "enough" else None
-                )
+                return outcome if outcome.passes and outcome.cost > 0 and outcome.trial.stopped != "enough" else None
         return None
 
     def bar_at(self, scale: Scale) -> Bar:
@@ -198,7 +202,11 @@ class Scaler:
         assert lead is not None
         noise = min(guards.noise_floor(self.metric) * 1.5, scale.cost / 2)
         if not referee.absolute:
-            return Bar(noise, seconds=30)
+            # Two calls that have lost nearly all their work differ for other reasons. Two sides are meant to.
+            kept = (
+                scale.cost * min(0.5, LEAST_WORTH / 2 / scale.worth) if referee.needs.calls and not scale.steep else 0.0
+            )
+            return Bar(max(noise, kept), seconds=30)
         floor = noise
         if not scale.steep or self.growth == 1:
             idle = referee.original.b["idle_memory"] if self.metric == "peak_memory" else 0.0
@@ -206,13 +214,13 @@ class Scaler:
             least_worth = max(LEAST_WORTH, 1.6 * (lead.threshold - idle) / within_reach)
             fixed = FIXED_COMPILE_COST if self.metric not in WORKING_COSTS else 0.0
             floor = max(noise, fixed + (scale.cost - fixed) * min(0.75, least_worth / scale.worth))
-        ceiling = math.inf if referee.exact_cost else max(4 * scale.cost, 2.0)
+        ceiling = math.inf if referee.exact_cost else max(4 * (scale.cost + scale.overhead), 2.0)
         return Bar(floor, relative=True, ceiling=ceiling, seconds=30 + 10 * scale.cost * self.metric.endswith("time"))
 
 
 def turnings(program: Program, knob: Knob, value: int) -> Iterator[Program]:
     """Sizes that were derived from the knob may since have been written out, so they are moved with it first."""
-    reaches = (knob.reach,) if knob.reach == "loops" else ("related", "equal")
+    reaches = ("loops", "related") if knob.reach == "loops" else ("related", "equal")
     yield from dict.fromkeys(Knob(knob.value, reach).turned(program, value) for reach in reaches)
 
 

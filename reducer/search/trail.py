@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 # A step may be this much under the bar when measured again before it counts as luck.
 AUDIT_TOLERANCE = 0.85
+STEEP = 2.5
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,15 @@ class Scale:
     """When the knob was last turned."""
     worth: float = 1.0
     """The share of the original's cost that the program then had, at equal size."""
+    overhead: float = 0.0
+    """The part of the cost that the knob did not drive. `cost` is without it."""
     granule: int = 1
     """Its values must be multiples of this."""
 
     @property
     def steep(self) -> bool:
         """A depth or a rank: one more costs many times as much."""
-        return self.exponent > 2.5
+        return self.exponent > STEEP
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,10 @@ class Trail:
         self._save(self.state)
 
     def accept(self, outcome: Outcome, edits: tuple[str, ...] = ()) -> None:
-        self.push(replace(self.step, program=outcome.program, edits=edits), outcome)
+        scale = self.step.scale
+        if scale and (knob := scale.knob.successor(self.program, outcome.program)) and knob != scale.knob:
+            scale = replace(scale, knob=knob, full_value=scale.full_value * knob.value / scale.knob.value, granule=1)
+        self.push(replace(self.step, program=outcome.program, scale=scale, edits=edits), outcome)
 
     def push(self, step: Step, outcome: Outcome) -> None:
         """Trials that follow get a few times as long as this one took, and must end if it did."""
@@ -119,7 +125,12 @@ class Trail:
         seconds = (
             step.bar.seconds
             if trial.stopped
-            else min(step.bar.seconds, 5 * trial.seconds + 2 * min(step.bar.ceiling, 30) * self._ceiling_is_time + 2)
+            else min(
+                step.bar.seconds,
+                5 * max(trial.seconds, trial.measurement.metrics.get("wall_time", 0))
+                + 2 * min(step.bar.ceiling, 30) * self._ceiling_is_time
+                + 2,
+            )
         )
         self.state.steps.append(replace(step, bar=replace(step.bar, seconds=seconds, must_finish=not trial.stopped)))
         self._moved(outcome)
@@ -133,7 +144,7 @@ class Trail:
         log.debug(
             "step %d: %s, cost %.3g, margin %.2f\n%s",
             len(self.state.steps),
-            step.scale,
+            step.scale and (step.scale.knob, round(step.scale.worth, 2), round(step.bar.floor, 3)),
             outcome.cost,
             outcome.margin,
             step.program.source if step.program.size.tokens < 1500 else step.program.size,

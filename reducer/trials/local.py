@@ -148,7 +148,7 @@ class LocalExecutor:
                 name: getattr(job, name)
                 for name in ("fresh", "calls", "observe", "lift", "hlo", "outputs", "time_limit", "output_limit")
             },
-            **{name: getattr(job.stop, name) for name in ("met", "grace", "enough", "culprit_only")},
+            **{name: getattr(job.stop, name) for name in ("met", "grace", "enough", "culprit_only", "culprit")},
             **{name: getattr(setup, name) for name in ("focus", "await_every_run", "repeat_calls", "custom_metrics")},
             "stop_after_executions": job.stop.executions,
             "program": str(program),

@@ -44,7 +44,7 @@ def plan(roots: Iterable[Path]) -> Mirror:
     pending = deque(dict.fromkeys(roots))
     folders = dict.fromkeys(folder for root in pending for folder in (root, *root.parents))
     surroundings = {parent for root in pending for parent in root.parents[:LEVELS_ABOVE]} - set(pending)
-    copies, links, copied, listed = [], [], 0, set()
+    copies, links, copied, listed = list[Path](), list[Path](), 0, set()
     while pending:
         folder = pending.popleft()
         if folder in listed:

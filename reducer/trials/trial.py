@@ -20,6 +20,8 @@ class Stop:
     enough: float | None = None
     """It ends at once at this figure, even in the middle of a compile."""
     culprit_only: bool = False
+    """The figure is that of the costliest computation, or of the one named `culprit`."""
+    culprit: str = ""
     executions: int = 0
 
 
@@ -63,7 +65,7 @@ class Trial:
     """Another trial ran beside it, so its times may be too long."""
     observations: Mapping[str, Any] = field(default_factory=dict)
     details: Mapping[str, Any] = field(default_factory=dict)
-    """`modules`, `reads`, `lifted`, `outputs`, `warnings`, `device`, `stderr` and `metric_error`, where there are any."""
+    """`modules`, `reads`, `lifted`, `outputs`, `warnings`, `device`, and `stderr`, where there are any."""
 
     @classmethod
     def from_json(cls, raw: Mapping[str, Any]) -> "Trial":

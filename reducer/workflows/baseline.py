@@ -72,11 +72,9 @@ def _measure_once(subject: Subject, runner: Runner, repeat: int) -> Baseline:
         repeat=repeat,
         time_limit=budget or FIRST_RUN_LIMIT,
     )
-    trials = [_checked(run_with_script(runner.run, job, subject.oracle, judged_later=True), subject, "b")]
+    trials = [checked(run_with_script(runner.run, job, subject.oracle, judged_later=True), subject, "b")]
     if needs.two_sides:
-        trials.append(
-            _checked(_run_a(subject, runner, replace(job, side="a", stop=as_far_as(trials[0]))), subject, "a")
-        )
+        trials.append(checked(_run_a(subject, runner, replace(job, side="a", stop=as_far_as(trials[0]))), subject, "a"))
     sides = Sides(*(trial.measurement for trial in trials))
     return Baseline(decided(subject.oracle, sides), sides, trials)
 
@@ -105,7 +103,7 @@ def _stop(oracle: Oracle) -> Stop:
     return Stop(grace=1.0) if oracle.needs.calls and len(parts_of(oracle)) == 1 else Stop()
 
 
-def _checked(trial: Trial, subject: Subject, side: str) -> Trial:
+def checked(trial: Trial, subject: Subject, side: str) -> Trial:
     name = subject.entry.name + (f" on side {side.upper()}" if len(subject.sides) > 1 else "")
     if trial.error:
         ending = "\n".join(f"    {line}" for line in trial.error.rstrip().splitlines()[-TRACEBACK_LINES:])
@@ -113,7 +111,10 @@ def _checked(trial: Trial, subject: Subject, side: str) -> Trial:
             ending = "".join(f"    {line}\n" for line in trial.details["stderr"].splitlines()[-6:]) + ending
         advice = "Make it run with plain python first."
         if any(sign in trial.error + trial.details["stderr"] for sign in ("reduce kept a trial", "Permission denied")):
-            advice = "Trials write only to their scratch copy and use no network. Lift that with --allow-write PATH or --allow-network."
+            advice = (
+                "Trials write only to their scratch copy and use no network. "
+                "Lift that with --allow-write PATH or --allow-network."
+            )
         raise ReduceError(f"{name} fails before anything is edited:\n{ending}\n{advice}")
     missing = [call for call in subject.oracle.needs.calls if call not in trial.measurement.calls]
     if missing:

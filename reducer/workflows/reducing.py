@@ -208,7 +208,10 @@ class _Run:
         listing = "".join(f"\n  {leak}" for leak in found)
         if found and options.strict:
             write_atomically(self.workspace.best, confirmed.text)
-            message = f"--strict: nothing was written, since private text could not be removed:{listing}\nThe repro is in {self.workspace.best}."
+            message = (
+                f"--strict: nothing was written, since private text could not be removed:{listing}\n"
+                f"The repro is in {self.workspace.best}."
+            )
             return Reduced(summary | {"status": "withheld"}, message)
         summary = folder.write(out, files, summary)
         message = f"Read these before you share the folder; they may be private:{listing}" if found else ""

@@ -4,9 +4,9 @@ import contextlib
 import inspect
 import textwrap
 from collections.abc import Iterator
-from tempfile import TemporaryDirectory
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from oracles import Oracle
@@ -134,7 +134,8 @@ def prepare(options: Options, progress: Progress) -> Subject:
         sides["a"] = specs.parse_side(options.a, python, build)
     elif options.a:
         raise ReduceError(
-            f"The oracle {options.oracle!r} does not use side A. Drop --a, or compare the sides, as in --oracle 'ratio>3'."
+            f"The oracle {options.oracle!r} does not use side A. "
+            "Drop --a, or compare the sides, as in --oracle 'ratio>3'."
         )
     for side in sides.values():
         environment.inspect(side.python)
@@ -167,7 +168,8 @@ def _entry(options: Options, python: str) -> Entry:
     file = environment.inspect(python, options.program).module_file
     if not file:
         raise ReduceError(
-            f"{python} finds no module {options.program} to run. Start in the folder where `python -m {options.program}` works."
+            f"{python} finds no module {options.program} to run. "
+            f"Start in the folder where `python -m {options.program}` works."
         )
     return module_entry(options.program, Path(file), options.args)
 

@@ -159,7 +159,7 @@ def _state_from(stored: dict[str, Any]) -> State:
     steps = []
     for step in stored["steps"]:
         source, kept_imports, timed = step["program"]
-        bar = Bar(**{name: math.inf if value is None else value for name, value in step["bar"].items()})
+        bar = Bar(**{name: value for name, value in step["bar"].items() if value is not None})
         scale = Scale(**{**step["scale"], "knob": Knob(**step["scale"]["knob"])}) if step["scale"] else None
         steps.append(Step(Program(source, frozenset(kept_imports), tuple(timed)), bar, scale, tuple(step["edits"])))
     return State(**{**stored, "steps": steps, "beliefs": Beliefs(**stored["beliefs"])})

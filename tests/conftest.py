@@ -1,0 +1,48 @@
+import os
+import sys
+from dataclasses import replace
+
+import pytest
+
+from reducer.trials import scratch
+from reducer.trials.environment import Side
+from reducer.trials.local import LocalExecutor, Setup
+from reducer.trials.trial import Job, Trial
+
+
+@pytest.fixture(autouse=True)
+def own_interpreter_and_no_settings(monkeypatch):
+    for name in list(os.environ):
+        if name in ("VIRTUAL_ENV", "CONDA_PREFIX", "GITHUB_STEP_SUMMARY") or name.startswith(("JAX_", "XLA_")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """An empty working directory."""
+    folder = tmp_path.resolve() / "project"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def warm_executor(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("warm").resolve()
+    executor = LocalExecutor(Setup({"b": Side(sys.executable)}, folder / "program.py", folder))
+    yield executor
+    executor.close()
+
+
+@pytest.fixture
+def run_trial(warm_executor, project):
+    """Runs source as `program.py` of the project, in a fork of one server that all tests share."""
+    base, memory_limit = warm_executor.setup, warm_executor.memory_limit
+
+    def run(source, setup=None, **job):
+        here = {"program": project / "program.py", "cwd": project, "mirror": scratch.plan([project])}
+        warm_executor.setup = replace(base, **here | {"search_path": (project,)} | (setup or {}))
+        return Trial.from_json(warm_executor.run(Job(source, **job)))
+
+    yield run
+    warm_executor.setup, warm_executor.memory_limit = base, memory_limit

@@ -1,0 +1,57 @@
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+from oracles import Computation, Measurement
+from oracles.measurement import METRICS
+from reducer.program.canonical import canonicalize
+from reducer.program.program import Program
+
+ROOT = Path(__file__).parent.parent
+COMMAND = [sys.executable, "-c", "from reducer.cli.main import main; main()"]
+
+# Slow by an exact measure: `scale` is compiled once for each value of a static argument.
+RECOMPILING = '''
+"""Zanzibar pricing."""
+import jax
+from functools import partial
+
+TOKEN = "quetzal-4471"
+
+def unused_walrus(x):
+    return x + 1
+
+@partial(jax.jit, static_argnums=1)
+def scale_ledger(amount, haircut):
+    return amount * haircut + 3
+
+for quarter in range(8):
+    print(TOKEN, scale_ledger(2.0, quarter))
+'''
+
+
+def program_of(source, **fields):
+    return Program(canonicalize(textwrap.dedent(source))[0], **fields)
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(textwrap.dedent(text), encoding="utf-8")
+
+
+def cli(folder, *words, **options):
+    return subprocess.run([*COMMAND, *words], cwd=folder, capture_output=True, text=True, timeout=400, **options)
+
+
+def measurement(*computations, calls=None, **metrics):
+    """Totals are those of the computations unless they are given."""
+    totals = {metric: sum(computation[metric] for computation in computations) for metric in METRICS}
+    return Measurement(totals | {"idle_memory": 0.0} | metrics, computations, calls or {})
+
+
+def compiled(xla=0.0, trace=0.0, **fields):
+    return Computation(
+        "f", **{"compiles": 1, "xla_time": xla, "trace_time": trace, "compile_time": xla + trace} | fields
+    )

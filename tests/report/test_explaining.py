@@ -1,0 +1,67 @@
+import pytest
+from helpers import RECOMPILING, measurement, program_of
+
+from oracles import Sides
+from oracles.parse import parse
+from reducer.explain import compiler, variants
+from reducer.explain.growth import fit
+from reducer.explain.lab import Lab
+from reducer.passes import remedies
+from reducer.program.apply import apply
+from reducer.search.referee import Bar, Referee
+from reducer.trials.trial import Job
+
+
+@pytest.fixture
+def examine(run_trial):
+    def start(source, oracle):
+        program, oracle = program_of(source), parse(oracle)
+
+        def run(job):
+            return run_trial(job.source, {"focus": oracle.needs.focus}, observe=job.observe, outputs=job.outputs)
+
+        referee = Referee(run, oracle, Sides(run_trial(program.source).measurement))
+        lab = Lab(referee, allowance=600)
+        base = lab.run(program, 1, Job("", observe=True, outputs=True))
+        return lab, base, referee.evidence(base, Bar())
+
+    return start
+
+
+def test_a_recompile_is_explained_by_its_argument_its_loop_and_a_way_out(examine):
+    lab, base, evidence = examine(RECOMPILING, "compiles>5")
+    assert variants.changing_arguments(evidence) == [{"argument": "haircut", "position": 1, "changes": "value"}]
+    ingredients, rewrites = variants.ingredients(lab, base, evidence), variants.rewrites(lab, base, evidence)
+    assert {item["without"]: item["figure"] for item in ingredients}["for"] == 1
+    assert [(item["rewrite"], item["figure"]) for item in rewrites] == [
+        ("let the changing argument be traced, not static", 1)
+    ]
+    assert variants.nearest_fast_twin([*ingredients, *rewrites], 8)["figure"] == 1
+
+
+def test_a_closed_over_array_can_be_passed_as_an_argument_with_the_same_result(examine):
+    source = (
+        "import jax\nimport numpy as np\nx = jax.numpy.asarray(np.random.rand(99, 99))\njax.jit(lambda: x.sum(1))()"
+    )
+    lab, base, evidence = examine(source, "compile_time>1")
+    (edit,) = remedies.pass_constants_as_arguments(base.program, evidence)
+    variant = lab.run(apply(base.program, [edit]), 1)
+    assert [outcome.sides.b.culprit("peak_memory").constant_bytes > 0 for outcome in (base, variant)] == [True, False]
+    assert variant.trial.details["outputs"][0] == pytest.approx(base.trial.details["outputs"][0], rel=1e-4)
+
+
+def test_nothing_is_measured_beyond_the_allowance():
+    assert Lab(Referee(None, parse("compiles>1"), Sides(measurement())), 1).run(program_of("x"), 2) is None
+
+
+def test_growth_is_a_power_an_exponential_or_a_cliff():
+    assert fit([(n, 3 * n**1.5) for n in (10, 20, 40)], steep=False) == {"exponent": pytest.approx(1.5)}
+    assert fit([(n, 2.0**n) for n in (4, 5, 6)], steep=True) == {"factor": pytest.approx(2)}
+    assert fit([(10, 1), (20, 2), (40, 300), (80, 600)], steep=False) == {"cliff": [20, 40]}
+
+
+def test_xlas_passes_are_read_from_its_own_log(run_trial):
+    trial = run_trial(
+        "import jax\njax.jit(lambda x: x * x)(1.0)", fresh=True, variables=compiler.PASS_LOGGING, output_limit=10**6
+    )
+    assert "algsimp" in compiler.pass_times(trial.details["stderr"])

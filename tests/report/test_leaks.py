@@ -1,0 +1,87 @@
+import struct
+
+import pytest
+from helpers import program_of
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from oracles.parse import parse
+from reducer.explain import compiler
+from reducer.passes import anonymize, timing
+from reducer.program.edit import compatible, splice
+from reducer.program.evidence import Evidence
+from reducer.report import leaks
+
+# Every place where Python lets text stand. @ is the marker.
+PLACES = [
+    *("# @", '"""@"""', "@ = 1", "x = '@'", "x = b'@'", "x = f'@{1:@}'", "x = 'a' '@'", "x = r'''\n@\n'''"),
+    *("def @(): pass", "def f(@, *a_@, **k_@): '@'", "class @: pass", "class A:\n    @: '@' = 1", "x = lambda @: 0"),
+    *("x = {'@': 1}['@']", "x = dict(@=1)", "x.@ = 1", "y = x.@", "x.f(@=1)", "import @", "import os as @"),
+    *("from @ import y", "from os import @", "for @ in []: pass", "x = [0 for @ in []]", "(@ := 1)", "assert x, '@'"),
+    *("with x as @: pass", "try: pass\nexcept KeyError as @: pass", "def f():\n    global @", "x: @ = 1", "del @"),
+    *("match x:\n    case {'@': @}: pass", "match x:\n    case A(@=1): pass", "type @ = int", "def f[@](): pass"),
+    *("myVar@Thing = 1", "x = '/srv/@/file.csv'"),
+]
+markers = st.text("bcdfghjklmnpqrstvwxz", min_size=8, max_size=8).map(lambda text: f"Zq{text}")
+
+
+def anonymous(source):
+    program = program_of(source)
+    edits = compatible(edit for _, edit in anonymize.renames(program, Evidence(program), ()).values())
+    program = program.with_source(splice(program.source, (change for edit in edits for change in edit.changes)))
+    return timing.present(
+        program, None, oracle=parse("compiles>1"), evidence=Evidence(program), quick=False, on_device=False
+    )
+
+
+@pytest.mark.parametrize("place", PLACES)
+@settings(max_examples=3, derandomize=True, deadline=None)
+@given(marker=markers, kept=st.booleans())
+def test_no_marker_reaches_the_output_unreported(place, marker, kept):
+    source = "import jax\n" + "# reduce: off\n" * kept + place.replace("@", marker) + "\nprint(1)\n"
+    repro = anonymous(source)
+    found = leaks.find({"repro.py": repro.encode()}, leaks.Private.of([source], ()))
+    lines = [number for number, line in enumerate(repro.splitlines(), 1) if marker in line]
+    assert [leak.line for leak in found if leak.text == marker.lower()] == lines[:1]
+
+
+@pytest.mark.parametrize(
+    "place", ["# @", "@ = 1", "x = {'@': 1}['@']", "def @(a_@): '@'", "x = f'@{1}'", "class A:\n    @ = 1"]
+)
+def test_what_the_program_defines_is_removed_even_on_kept_lines(place):
+    assert "Zanzibar" not in anonymous("# reduce: off\n" + place.replace("@", "Zanzibar"))
+
+
+def png(chunk):
+    return b"\x89PNG\r\n\x1a\n" + struct.pack(">I4s", len(chunk), b"tEXt") + chunk + b"\0\0\0\0"
+
+
+@pytest.mark.parametrize(
+    "name, data, kind",
+    [
+        ("zanzibar.txt", b"", "a word of the program"),
+        ("a.png", png(b"Title\0Zanzibar"), "a word of the program"),
+        ("hlo.txt", b"%jit_zanzibar_step.3 = f32[]", "a word of the program"),
+        ("a.py", b"x = '/home/someone/a'", "a path"),
+        ("a.py", b"x = 'ab-20931'", "a string of the program"),
+        ("a.md", b"see quixotic-harbour", "the value of $TEAM"),
+        ("a.md", b"the MainLoop", "a denied word"),
+        ("a.py", b"key = 'AKIA" + b"IOSFODNN7EXAMPLE'", "a credential (AWS Access Key)"),
+    ],
+)
+def test_each_kind_of_leak_is_found_wherever_it_stands(monkeypatch, name, data, kind):
+    monkeypatch.setenv("TEAM", "quixotic-harbour")
+    private = leaks.Private.of(["zanzibar = 'ab-20931'"], ["mainloop"])
+    assert kind in [leak.kind for leak in leaks.find({name: data}, private)]
+
+
+def test_jaxs_own_words_are_no_leak():
+    source = "import jax\njax.lax.conv_general_dilated(x, padding='SAME')  # the compile time\n"
+    assert leaks.find({"repro.py": source.encode()}, leaks.Private.of([source], ())) == []
+
+
+def test_hlo_loses_its_paths(run_trial, project):
+    measured = run_trial("import jax\njax.jit(lambda x: jax.numpy.sin(x) * x)(1.0)", hlo=True).measurement
+    cleaned = compiler.without_names(measured.optimized_hlo)
+    assert "program.py" in measured.optimized_hlo
+    assert "sine" in cleaned and "program.py" not in cleaned

@@ -1,0 +1,149 @@
+import json
+import os
+import random
+import re
+import signal
+import sqlite3
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from helpers import COMMAND, RECOMPILING, write
+
+from reducer.errors import ReduceError
+from reducer.report import folder
+from reducer.workflows.workspace import Workspace
+
+STAGES = (
+    "measuring",
+    "observing",
+    "cutting",
+    "reducing",
+    "shrinking",
+    "polishing",
+    "confirming",
+    "explaining",
+    "checking",
+)
+WORDS = ["model.py", "--oracle", "compiles>5"]
+
+
+def start(project):
+    marked = os.environ | {"TEST_RUN": str(project)}
+    return subprocess.Popen(
+        [*COMMAND, *WORDS], cwd=project, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=marked
+    )
+
+
+def read_until(process, text):
+    seen = ""
+    while text not in seen and (line := process.stderr.readline()):
+        seen += line
+    return seen
+
+
+def left_behind(project):
+    def is_ours(process):
+        try:
+            return process.environ().get("TEST_RUN") == str(project)
+        except psutil.Error:
+            return False
+
+    return psutil.wait_procs(list(filter(is_ours, psutil.process_iter())), timeout=60)[1]
+
+
+def finished_trials(project):
+    (database,) = project.glob(".reduce/*/trials.sqlite")
+    connection = sqlite3.connect(database)
+    try:
+        return dict(connection.execute("SELECT job, seconds FROM trials"))
+    except sqlite3.OperationalError:
+        return {}
+    finally:
+        connection.close()
+
+
+def test_killed_twenty_times_over_every_stage_it_resumes_and_repeats_no_trial(project):
+    write(project, {"model.py": RECOMPILING})
+    rng, kept, killed_in = random.Random(0), {}, set()
+    for number, stage in enumerate(sorted([*STAGES * 2, "reducing", "reducing"], key=STAGES.index)):
+        process = start(project)
+        seen = read_until(process, "| measuring")
+        assert ("Resuming" in seen) == bool(number), seen
+        # A stage that is over is not entered again, so any later one serves as well.
+        while not any(f"| {later}" in seen for later in STAGES[STAGES.index(stage) :]):
+            seen += read_until(process, "|") or pytest.fail(f"it ended before {stage}:\n{seen}")
+        time.sleep(rng.uniform(0, 0.02 if stage == "checking" else 0.15))
+        process.kill()
+        killed_in.add(re.findall(r"\| ([a-z]+)[a-z ]* \|", seen + process.communicate()[1])[-1])
+        assert left_behind(project) == []
+        now = finished_trials(project)
+        assert now.items() >= kept.items()
+        kept = now
+    assert killed_in >= {"measuring", "observing", "reducing", "confirming", "checking"}
+    process = start(project)
+    assert "Resuming" in process.communicate()[1] and process.returncode == 0
+    assert json.loads((project / "model-repro" / "result.json").read_text())["status"] == "confirmed"
+    assert sorted(path.name for path in project.iterdir()) == [".reduce", "model-repro", "model.py"]
+    assert (project / "model.py").read_text() == RECOMPILING
+
+
+def test_ctrl_c_keeps_the_best_so_far_and_a_changed_program_starts_afresh(project):
+    write(project, {"model.py": RECOMPILING})
+    process = start(project)
+    read_until(process, "| reducing")
+    process.send_signal(signal.SIGINT)
+    message = process.communicate()[1]
+    assert process.returncode == 130 and left_behind(project) == []
+    assert "jax.jit" in Path(re.search(r"is in (\S+best\.py)", message)[1]).read_text()
+    write(project, {"model.py": RECOMPILING + "print(1)\n"})
+    process = start(project)
+    assert "The program changed" in read_until(process, "| measuring")
+    process.kill()
+    process.communicate()
+
+
+def test_a_second_run_on_the_same_work_is_turned_away(project):
+    with Workspace.open("m", "key"), pytest.raises(ReduceError, match="Another run"), Workspace.open("m", "key"):
+        pass
+
+
+def test_a_checkpoint_of_format_1_opens_whole(project):
+    stored = (Path(__file__).parent / "checkpoint-format-1.json").read_text()
+    with Workspace.open("m") as workspace:
+        (workspace.folder / "checkpoint.json").write_text(stored)
+        assert workspace.resume(json.loads(stored)["identity"]).startswith("Resuming")
+        workspace.save(workspace.state, workspace.seconds)
+        assert json.loads((workspace.folder / "checkpoint.json").read_text()) == json.loads(stored)
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_and_the_last_output_whole(project, monkeypatch):
+    def half_written(path, data, **_):
+        path.touch()
+        raise OSError(28, "No space left on device")
+
+    folder.write(project / "out", {"repro.py": b"old"}, {})
+    with Workspace.open("m") as workspace:
+        workspace.resume({})
+        with monkeypatch.context() as patch:
+            patch.setattr(Path, "write_text", half_written)
+            patch.setattr(Path, "write_bytes", half_written)
+            for attempt in (
+                lambda: workspace.save(workspace.state, 9),
+                lambda: folder.write(project / "out", {"repro.py": b"new"}, {}),
+            ):
+                with pytest.raises(OSError):
+                    attempt()
+        assert workspace.resume({}).startswith("Resuming")
+    assert (project / "out" / "repro.py").read_bytes() == b"old"
+    assert sorted(path.name for path in project.iterdir()) == [".reduce", "out"]
+
+
+def test_an_output_folder_is_replaced_only_while_it_is_as_the_tool_left_it(project):
+    for text in (b"first", b"second"):
+        folder.write(project / "out", {"repro.py": text}, {})
+    (project / "out" / "repro.py").write_text("my edit")
+    with pytest.raises(ReduceError, match="holds repro.py"):
+        folder.write(project / "out", {"repro.py": b"third"}, {})

@@ -1,0 +1,101 @@
+import json
+import os
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+from helpers import RECOMPILING, cli, write
+
+from reducer.errors import ReduceError
+from reducer.report import triage_report
+from reducer.report.triage_report import Finding
+from reducer.workflows.triage_config import read_config
+
+FAST = RECOMPILING.replace("@partial(jax.jit, static_argnums=1)", "@jax.jit")
+
+
+def git(*words):
+    subprocess.run(
+        ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *words], check=True, capture_output=True
+    )
+
+
+def test_a_slow_commit_fails_with_a_repro_and_the_one_before_passes(project, tmp_path):
+    config = '[tool.reduce]\nprograms = ["model.py"]\noracle = "b.compiles/a.compiles>3"\n'
+    git("init")
+    for source in (FAST, FAST + "# harmless\n", RECOMPILING):
+        write(project, {"pyproject.toml": config, "model.py": source})
+        git("add", "pyproject.toml", "model.py")
+        git("commit", "-m", "change")
+    done = cli(
+        project,
+        "triage",
+        "--a",
+        "git:HEAD~1",
+        "--strict",
+        env=os.environ | {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary")},
+    )
+    assert done.returncode == 1, done.stderr
+    out = project / "reduce-triage"
+    assert ElementTree.parse(out / "junit.xml").find("testsuite/testcase/failure") is not None
+    (repro,) = out.glob("*/repro.py")
+    assert "static_argnums" in repro.read_text() in (tmp_path / "summary").read_text()
+    everything = (
+        done.stdout + done.stderr + "".join(p.read_text(errors="replace") for p in out.rglob("*") if p.is_file())
+    )
+    assert "ledger" not in everything and "model.py" not in everything
+    git("checkout", "HEAD~1")
+    assert cli(project, "triage", "--a", "git:HEAD~1").returncode == 0
+
+
+def test_findings_are_grouped_can_be_known_and_outlive_a_broken_program(project):
+    config = (
+        'oracle = "compiles>5"\nbudget = "20m"\n'
+        'programs = ["broken.py", {path = "a.py", known = true}, {path = "b.py", known = true}]'
+    )
+    write(
+        project,
+        {"t.toml": config, "broken.py": "1 / 0", "lib.py": RECOMPILING, "a.py": "import lib", "b.py": "import lib"},
+    )
+    done = cli(project, "triage", "t.toml", "--json")
+    result = json.loads(done.stdout)
+    assert done.returncode == 2
+    assert [program["status"] for program in result["programs"]] == ["error", "known", "known"]
+    assert list(result["culprits"].values()) == [["a.py", "b.py"]]
+
+
+def test_a_stored_baseline_sets_the_threshold(project):
+    config = 'baseline = "base.json"\noracle = "b.compiles/a.compiles>3"\nprograms = [{path = "m.py", known = true}]'
+    write(project, {"t.toml": config, "m.py": FAST})
+    assert "--save-baseline" in cli(project, "triage", "t.toml").stderr
+    assert cli(project, "triage", "t.toml", "--save-baseline").returncode == 0
+    assert json.loads((project / "base.json").read_text())["programs"]["m.py"]["compiles"] == 1
+    write(project, {"m.py": RECOMPILING})
+    assert "compiles>3 holds: 8 compiles" in cli(project, "triage", "t.toml").stdout
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ('programs = ["a.py"]\noracel = "x"', "Did you mean 'oracle'"),
+        ('programs = [{pth = "a.py"}]', "Did you mean 'path'"),
+        ('programs = "a.py"', "must be a list"),
+        ('programs = ["a.py"]', "say what is slow"),
+        ('programs = ["a.py", "a.py"]\noracle = "compiles>1"', "two programs"),
+        ("programs = [", "not valid TOML"),
+    ],
+)
+def test_a_mistake_in_the_config_is_named(project, text, message):
+    write(project, {"t.toml": text})
+    with pytest.raises(ReduceError, match=message):
+        read_config("t.toml", {})
+
+
+def test_users_text_stays_text():
+    nasty = "a|b <x> & \x00 ]]> ```\n::error::gotcha"
+    findings = [Finding(nasty, "error", nasty)]
+    assert ElementTree.fromstring(triage_report.junit(findings)).find(".//error").text == nasty.replace("\x00", "?")
+    assert "a\\|b &lt;x&gt;" in triage_report.markdown(findings, {}) and "````\na|b" in triage_report.markdown(
+        findings, {}
+    )
+    assert not any(line.lstrip().startswith("::") for line in triage_report.plain(findings).splitlines())
