@@ -1,4 +1,4 @@
-"""Turn a large, slow JAX program into a small, confirmed repro. docs/api.md describes the three public names."""
+"""Turn a large, slow JAX program into a small, confirmed repro. docs/usage.md describes the three public names."""
 
 from typing import TYPE_CHECKING, Any
 

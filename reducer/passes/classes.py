@@ -64,7 +64,8 @@ def dissolve_singletons(program: Program, evidence: Evidence) -> Iterator[Edit]:
             changes.append(insert_before(method["body"], "".join(f"global {name}\n" for name in stored)))
         construction = variable.uses[0].parent
         initialise = text_with(construction, [*changes, replace(variable.uses[0], names["__init__"])])
-        outside = [c for c in changes if not any(node.start <= c.start < node.end for node in (cls, construction))]
+        rewritten = (cls.lines, (construction.start, construction.end))
+        outside = [c for c in changes if not any(start <= c.start < end >= c.end for start, end in rewritten)]
         outside += [insert_before(construction.statement, initialise), replace(construction, "None")]
         yield Edit.of("dissolve", 0.8, rewrite(cls, block_with(cls.all("body"), changes)), *outside, opens=True)
 

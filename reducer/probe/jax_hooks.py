@@ -70,6 +70,7 @@ class Hooks:
         self.fastpath = pjit._get_fastpath_data
         self.can_cache = hasattr(compilation_cache, "is_cache_used") and hasattr(compiler, "_cache_write")
         self.caching = False
+        self.keeps_outputs = bool(job["custom_metrics"] or job["outputs"])
         self.owners: dict[int, Record] = {}
 
     def install(self) -> None:
@@ -78,7 +79,7 @@ class Hooks:
         self.pxla.ExecuteReplicated.__call__ = lambda executor, *args: self.on_execute(executor, args)
         if self.job["lift"]:
             self.mlir.lower_jaxpr_to_module = self.on_lower
-        if self.job["await_every_run"]:
+        if self.job["await_every_run"] or self.keeps_outputs and not self.job["calls"]:
             self.pjit._get_fastpath_data = lambda *args, **kwargs: None
         if self.can_cache:
             self.cache.is_cache_used = lambda backend: self.caching
@@ -189,7 +190,7 @@ class Hooks:
             record.running_since = None
             record.run_time += recorder.clock.now() - start
         recorder.executions += 1
-        if self.job["custom_metrics"] or self.job["outputs"]:
+        if self.keeps_outputs:
             recorder.last_outputs = outputs
         if recorder.executions == self.job["stop_after_executions"]:
             self.check_stop(False)

@@ -62,12 +62,12 @@ class Trial:
             self._await_jax()
             self.recorder.clock.advance(-self.recorder.clock.now())
             exec(code, vars(self.module))
-            self._join_threads()
         except SystemExit as stop:
             if stop.code not in (None, 0):
                 self.finish(error=f"it exited with {stop.code!r}")
         except BaseException as error:
             self.finish(error=_users_traceback(error))
+        self._join_threads()
         self.finish()
 
     def _compile(self, path: str, observe: bool = False) -> types.CodeType:

@@ -75,7 +75,8 @@ def fitted(text: str, node: Node) -> str:
 
 
 def atom(text: str) -> str:
-    return text if precedence(text) == ATOM else f"({text})"
+    """Fit to be called, indexed or dotted."""
+    return text if precedence(text) == ATOM and not text.isdecimal() else f"({text})"
 
 
 def argument(text: str) -> str:

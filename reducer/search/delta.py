@@ -11,6 +11,7 @@ from reducer.program.apply import apply
 from reducer.program.edit import Edit
 from reducer.program.program import Program
 from reducer.search.referee import Bar, Outcome, log_outcome
+from reducer.search.scaling import judge_at_scale
 from reducer.search.trail import Trail
 
 # After this many candidates in a row were too fast, the current step is suspected of having been lucky.
@@ -87,7 +88,16 @@ class DeltaDebugger:
     def _start(self, candidate: Program, attempt: _Attempt) -> bool:
         trail = self.trail
         self._running[
-            trail.pool.submit(partial(trail.referee.test, candidate, self.bar or trail.step.bar, trail.outcome))
+            trail.pool.submit(
+                partial(
+                    judge_at_scale,
+                    trail.referee,
+                    candidate,
+                    self.bar or trail.step.bar,
+                    trail.outcome,
+                    trail.step.scale,
+                )
+            )
         ] = attempt
         return True
 

@@ -18,7 +18,7 @@ from reducer.search.scaling import Scaler
 from reducer.search.trail import Step, Trail, last_holding
 
 TRIALS_PER_CUT, TRIALS_PER_RENAMING = 9, 60
-RENAMING_LENIENCY = 2.0
+ROUNDING_LENIENCY, RENAMING_LENIENCY = 1.2, 2.0
 # With a library still imported, this many failures in a row mean that editing the user's source will not remove it.
 STALL = 30
 QUICK_CALL = 1e-3
@@ -196,7 +196,7 @@ class Reduction:
             return {}
         program, scale = trail.program, trail.step.scale
         rounded = list(anonymize.round_constants(program, scale.knob if scale else None))
-        take_most(trail, rounded, partial(_spliced, program), TRIALS_PER_CUT)
+        take_most(trail, rounded, partial(_spliced, program), TRIALS_PER_CUT, ROUNDING_LENIENCY)
         program = trail.program
         renames = anonymize.renames(program, trail.evidence, self.choices.deny)
 

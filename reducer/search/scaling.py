@@ -7,7 +7,7 @@ from dataclasses import replace
 from oracles import guards
 from reducer.passes.sizes import DISTINCTIVE, Knob, knobs, number_values
 from reducer.program.program import Program
-from reducer.search.referee import LEAST_WORTH, LONG_TRIAL, Bar, Outcome, log_outcome
+from reducer.search.referee import LEAST_WORTH, LONG_TRIAL, Bar, Outcome, Referee, log_outcome
 from reducer.search.trail import STEEP, Scale, Step, Trail
 
 # Costs that are quick to measure, and leave room to shrink before the noise begins.
@@ -17,6 +17,8 @@ WORKING_COMPILE_COST, WORKING_RESIDENT_MEMORY = 0.5, 4e8
 FIXED_COMPILE_COST = 0.03
 MAX_GROWTH = 4.0
 KNOBS_PER_SEARCH = 5
+# Of the floor: less than all of it, since a difference of two measurements is noisy.
+DRIVEN_SHARE = 0.7
 MAX_TURNS = 4
 VISIBLE_REPEATS = 6
 
@@ -216,6 +218,23 @@ class Scaler:
             floor = max(noise, fixed + (scale.cost - fixed) * min(0.75, least_worth / scale.worth))
         ceiling = math.inf if referee.exact_cost else max(4 * (scale.cost + scale.overhead), 2.0)
         return Bar(floor, relative=True, ceiling=ceiling, seconds=30 + 10 * scale.cost * self.metric.endswith("time"))
+
+
+def judge_at_scale(referee: Referee, program: Program, bar: Bar, incumbent: Outcome, scale: Scale | None) -> Outcome:
+    """At a small scale, overhead alone can reach the floor. So a cost that has dropped must still follow the knob."""
+    outcome = referee.test(program, bar, incumbent)
+    if not (outcome.passes and scale and referee.absolute) or scale.steep or referee.needs.focus == "compiles":
+        return outcome
+    dropped = outcome.cost < (0.6 if outcome.margin > 2 else 0.85) * incumbent.cost
+    value = scale.knob.value // 3 // scale.granule * scale.granule
+    if not (dropped and value and scale.knob.places(program)):
+        return outcome
+    smaller = next(turnings(program, scale.knob, value))
+    low = referee.measure(smaller, bar, replace(referee.search_job(smaller, bar), observe=False, exclusive=False))
+    driven = (outcome.cost - low.cost) / (1 - value / scale.knob.value)
+    if low.broke or driven >= DRIVEN_SHARE * bar.floor:
+        return outcome
+    return replace(outcome, problem="its cost no longer follows the size")
 
 
 def turnings(program: Program, knob: Knob, value: int) -> Iterator[Program]:

@@ -101,7 +101,7 @@ def test_every_edit_to_any_program_parses(lines):
         ("def f(a):\n    x = a()\n    return x + x\nx = id\nprint(f(input), x)", "x2 = input()\nprint(x2 + x2, id)"),
         ("a, _ = divmod(7, 2)\nprint(a)", "print(divmod(7, 2)[0])"),
         ("x = input()\nfor _ in 'ab':\n    print(x)", "x = input()\nfor _ in 'ab':\n    print(x)"),
-        ("x = input()\ny = x\nx = 2\nprint(x, y, y)", "x = input()\nprint(2, x, x)"),
+        ("x = input()\ny = x\nx = 2\nprint(x, y, y)", "y = input()\nprint(2, y, y)"),
         ("x = 5  # reduce: keep\ny = 6\nprint(y)", "x = 5  # reduce: keep\nprint(6)"),
         ("# reduce: off\nx = 5\ny = x\n# reduce: on\nz = 1", "x = 5  # reduce: keep\ny = x  # reduce: keep"),
     ],

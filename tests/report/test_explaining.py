@@ -46,7 +46,7 @@ def test_a_closed_over_array_can_be_passed_as_an_argument_with_the_same_result(e
     lab, base, evidence = examine(source, "compile_time>1")
     (edit,) = remedies.pass_constants_as_arguments(base.program, evidence)
     variant = lab.run(apply(base.program, [edit]), 1)
-    assert [outcome.sides.b.culprit("peak_memory").constant_bytes > 0 for outcome in (base, variant)] == [True, False]
+    assert [any(c.constant_bytes for c in outcome.sides.b.computations) for outcome in (base, variant)] == [True, False]
     assert variant.trial.details["outputs"][0] == pytest.approx(base.trial.details["outputs"][0], rel=1e-4)
 
 

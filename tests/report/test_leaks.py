@@ -49,7 +49,7 @@ def test_no_marker_reaches_the_output_unreported(place, marker, kept):
     "place", ["# @", "@ = 1", "x = {'@': 1}['@']", "def @(a_@): '@'", "x = f'@{1}'", "class A:\n    @ = 1"]
 )
 def test_what_the_program_defines_is_removed_even_on_kept_lines(place):
-    assert "Zanzibar" not in anonymous("# reduce: off\n" + place.replace("@", "Zanzibar"))
+    assert "Zanzibar" not in anonymous("# reduce: off\n" + place.replace("@", "Zanzibar") + "\nprint(1)")
 
 
 def png(chunk):
