@@ -5,6 +5,7 @@ import statistics
 from typing import Any
 
 from reducer.explain.lab import Lab
+from reducer.program.edit import replace, text_with
 from reducer.search.reduction import Repro
 from reducer.search.referee import Outcome
 from reducer.search.scaling import turnings
@@ -46,9 +47,7 @@ def growth(lab: Lab, repro: Repro, base: Outcome) -> dict[str, Any] | None:
     if len(table) < 2:
         return None
     place = scale.knob.places(base.program)[0]
-    line = base.program.source[slice(*place.lines)].strip()
-    where = place.parent.parent if place.parent.kind == "Arg" else place.enclosing("Call")
-    spelled = (where.text if where else line).replace(place.text, "n")
+    spelled = text_with(place.enclosing("Call") or place.parent, [replace(place, "n")])
     return {"size": spelled, "points": [list(point) for point in table], **fit(table, scale.steep)}
 
 

@@ -9,6 +9,7 @@ from reducer.passes import PASSES, remedies
 from reducer.passes.offers import STRUCTURAL, all_offers
 from reducer.passes.timing import laid_out
 from reducer.program.apply import apply
+from reducer.program.edit import Edit
 from reducer.program.evidence import Evidence
 from reducer.program.program import Program
 from reducer.search.referee import Outcome
@@ -16,6 +17,7 @@ from reducer.search.referee import Outcome
 ATTEMPTS_PER_CONSTRUCT = 3
 # A variant is fast if it has at most this share of the repro's figure.
 FAST = 0.4
+RESPELLINGS = ("plainer", "operator", "method call", "import", "array library", "builtin function")
 # They only make the inputs.
 INPUTS = (
     "ones",
@@ -40,6 +42,7 @@ def ingredients(lab: Lab, base: Outcome, evidence: Evidence) -> list[dict[str, A
         all_offers(program, evidence, (*PASSES, remedies.leave_out)),
         key=lambda offer: (len(offer.stakes), abs(offer.gain)),
     )
+    offers = [offer for offer in offers if _takes_away(offer.edit, program)]
     constructs = dict.fromkeys(word for offer in offers for word in offer.stakes if word not in INPUTS)
     for construct in sorted(constructs, key=lambda word: not STRUCTURAL.fullmatch(word)):
         variants = (apply(program, [offer.edit], evidence.pins) for offer in offers if construct in offer.stakes)
@@ -55,6 +58,13 @@ def ingredients(lab: Lab, base: Outcome, evidence: Evidence) -> list[dict[str, A
                 )
                 break
     return found
+
+
+def _takes_away(edit: Edit, program: Program) -> bool:
+    """As opposed to spelling the same thing otherwise, or changing only the fast one of two functions."""
+    fast = [f for f in program.tree.find("FunctionDef") if f.name in program.timed[1:2]]
+    in_fast = any(all(f.lines[0] <= change.start < f.lines[1] for change in edit.changes) for f in fast)
+    return not in_fast and edit.kind.removeprefix("every ") not in RESPELLINGS
 
 
 def rewrites(lab: Lab, base: Outcome, evidence: Evidence) -> list[dict[str, Any]]:

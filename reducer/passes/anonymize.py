@@ -33,7 +33,8 @@ def renames(program: Program, evidence: Evidence, deny: Collection[str]) -> dict
     private = [
         w for w in places if w in denied or w not in ORDINARY_NAMES and w not in HOOKS and not w.startswith("__")
     ]
-    taken = (program.tree.names | places.keys()) - set(private)
+    taken = program.tree.names | places.keys()
+    regions: list[tuple[str, Node]] = []
     found = {}
     for word in private:
         role = _role(word, places[word][0], program, evidence)
@@ -45,11 +46,20 @@ def renames(program: Program, evidence: Evidence, deny: Collection[str]) -> dict
             or _is_lone_unused_parameter(node)
             for node in places[word]
         )
-        new = "_" if unused else next(name for name in _names_for(role) if name not in taken and name not in private)
-        taken.add(new)
+        region = _region(places[word])
+        clashing = {name for name, other in regions if other.contains(region) or region.contains(other)}
+        new = "_" if unused else next(name for name in _names_for(role) if name not in taken and name not in clashing)
+        regions.append((new, region))
         changes = [Change(n.start, n.end, f'"{new}"' if "String" in n.kind else new) for n in places[word]]
         found[word] = (new, Edit.of("rename", 0.95, *changes))
     return found
+
+
+def _region(nodes: list[Node]) -> Node:
+    """The function that a word is local to, or else the module. Words of separate regions may get the same name."""
+    variables = {node.variable for node in nodes}
+    variable = variables.pop() if len(variables) == 1 else None
+    return variable.scope.node if variable and variable.scope.node.kind != "ClassDef" else nodes[0].scope.module.node
 
 
 def _is_lone_unused_parameter(node: Node) -> bool:

@@ -62,7 +62,11 @@ def simpler_calls(program: Program, evidence: Evidence) -> Iterator[Edit]:
                 "operator", 0.7, replace(call, f"{atom(args[0].text)} {OPERATORS[name]} {atom(args[1].text)}")
             )
         if call.callee in PLAINER:
-            yield Edit.of("plainer", 0.5, replace(call["func"], PLAINER[call.callee]))
+            label = call["func"].get("attr")
+            plainer = PLAINER[call.callee]
+            yield Edit.of(
+                "plainer", 0.5, replace(label, plainer.rpartition(".")[2]) if label else replace(call["func"], plainer)
+            )
         named = [arg for arg in call.all("args") if arg.get("keyword")]
         if call.callee.startswith("jax.lax.conv") and named:
             yield Edit.of("positional", 0.7, Change(named[0].start, named[0]["value"].outer[0], ""))

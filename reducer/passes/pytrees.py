@@ -70,7 +70,7 @@ def drop_tuple_positions(program: Program, evidence: Evidence) -> Iterator[Edit]
     for node in program.tree.find("Tuple", "Subscript"):
         whole = _tuple_behind(node)
         values = evidence.values(whole) if whole else []
-        if whole and values and values[0].kind == "tuple" and values[0].homes and values[0].length > 1:
+        if whole and values and values[0].kind == "tuple" and values[0].length > 1:
             groups[evidence.signature(whole)].append(node)
     for members in groups.values():
         displays = [node for node in members if node.kind == "Tuple"]

@@ -59,12 +59,7 @@ def _numbers(program: Program) -> list[tuple[Node, int]]:
     for node in program.tree.find("Integer", "Float"):
         argument = node.enclosing("Arg")
         named = argument.get("keyword") if argument else None
-        if (
-            node.text.replace("_", "").isdecimal()
-            or node.kind == "Float"
-            and float(node.text) >= 1000
-            and float(node.text) < 1e10
-        ):
+        if node.text.replace("_", "").isdecimal() or node.kind == "Float" and 50 <= float(node.text) < 1e10:
             line = node.source[slice(*node.lines)]
             if (
                 not (named and named.value in NOT_SIZES)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from reducer.program.edit import Edit, replace
+from reducer.program.edit import Change, Edit, insert_before, replace
 from reducer.program.evidence import Evidence
 from reducer.program.liveness import mutated_by
 from reducer.program.program import Program
-from reducer.program.scopes import reaching
+from reducer.program.scopes import fresh_name, reaching
 from reducer.program.syntax import LITERALS, Node
 from reducer.program.values import Value
 
@@ -47,7 +47,7 @@ def freeze_inputs(program: Program, evidence: Evidence) -> Iterator[Edit]:
             done = node.end
         elif (text := value.spelled(program.x64)) and (value.homes or len(text) < MAX_PLAIN_LENGTH):
             done = node.end
-            yield Edit.of("freeze", 0.9, replace(node, text))
+            yield Edit.of("freeze", 0.9, *_drawn_outside(node, text, value, program))
 
 
 def _has_spellable_source(name: Node, program: Program, evidence: Evidence) -> bool:
@@ -81,13 +81,22 @@ def _stand_ins(node: Node, value: Value, program: Program, evidence: Evidence) -
             "traced ones" if traced else "ones", 0.8 if outside_slice else 0.35 if traced else 0.6, replace(node, ones)
         )
     if not traced and (drawn := value.spelled(program.x64)) and drawn != ones:
-        yield Edit.of("random", 0.75, replace(node, drawn))
+        yield Edit.of("random", 0.75, *_drawn_outside(node, drawn, value, program))
     if not traced and value.kind == "array" and value.shape:
         if value.family == "i" and len(value.shape) == 1:
             yield Edit.of("ones", 0.5, replace(node, f"jnp.arange({value.shape[0]})"))
         uniform = f"np.random.rand({', '.join(map(str, value.shape))})"
         if value.family == "f" and node.callee == "numpy.random.uniform":
             yield Edit.of("random", 0.8, replace(node, uniform))
+
+
+def _drawn_outside(node: Node, text: str, value: Value, program: Program) -> list[Change]:
+    """A large array is drawn at the top level, and the function that had it closes over it."""
+    if not value.is_large or value.kind != "array" or node.scope.frame.parent is None:
+        return [replace(node, text)]
+    name = fresh_name(f"data{node.start}", program.tree.names)
+    top = next(statement for statement in program.tree.module.all("body") if statement.contains(node))
+    return [insert_before(top, f"{name} = {text}"), replace(node, name)]
 
 
 def _is_replaceable(node: Node, evidence: Evidence) -> bool:

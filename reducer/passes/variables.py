@@ -31,6 +31,8 @@ def move_into_use(program: Program, evidence: Evidence) -> Iterator[Edit]:
     """Move a value into the function or loop that uses it, which changes when it is computed."""
     for statement, uses in _inlinable(program, evidence):
         value = statement["value"]
+        if any(seen.is_large for seen in evidence.values(value)):
+            continue
         if len(uses) == 1 and _crosses_boundary(statement, uses[0]) and fits_on_line(uses[0], value.text):
             yield Edit.of("move", 0.5, delete(statement), replace(uses[0], value.text))
 

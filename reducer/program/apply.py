@@ -94,7 +94,7 @@ def _dangling_commas(tree: Tree) -> Iterator[Change]:
         items: list[Node] = [child for child in node.children if child.role in ("args", "elements", "params", "slice")]
         if items and not (node.kind == "Tuple" and len(items) == 1):
             end = items[-1].outer[1]
-            if comma := re.compile(", ?").match(node.source, end, node.end):
+            if comma := re.compile(", ?").match(node.source, end, node.outer[1]):
                 yield Change(end, comma.end(), "")
         elif items and node.source.startswith(", ", items[0].outer[1]):
             yield Change(items[0].outer[1] + 1, items[0].outer[1] + 2, "")

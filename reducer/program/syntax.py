@@ -107,7 +107,11 @@ class Node:
 
     @property
     def outer(self) -> tuple[int, int]:
-        return self.start - self.parens, self.end + self.parens
+        """Its span with the parentheses around it."""
+        start, end = self.start, self.end
+        for _ in range(self.parens):
+            start, end = self.source.rindex("(", 0, start), self.source.index(")", end) + 1
+        return start, end
 
     @property
     def lines(self) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from typing import Any
 from reducer.program.precedence import argument, atom
 
 FAMILIES = {"float": "f", "bfloat": "f", "int": "i", "uint": "i", "bool": "b", "complex": "c", "key": "k"}
-MANY = 3
+MANY, LARGE = 3, 100_000
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,11 @@ class Value:
     def homes(self) -> frozenset[str]:
         """Those of its arrays."""
         return frozenset({self.home} if self.kind == "array" else ()).union(*(part.homes for part in self.parts))
+
+    @property
+    def is_large(self) -> bool:
+        """Making it takes time of its own, which must not be counted as tracing."""
+        return math.prod(self.shape) >= LARGE and self.home != "traced" or any(part.is_large for part in self.parts)
 
     def spelled(self, x64: bool, fill: str = "random") -> str | None:
         """Source for a value of this type. `fill` is `ones`, `zeros`, or `random` with its range and structure."""

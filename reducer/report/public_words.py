@@ -31,7 +31,7 @@ API_FILES = {
     "numpy": ("__init__.py", "random/__init__.py", "linalg/__init__.py"),
 }
 LIBRARY_WORDS = (
-    "flax linen equinox optax diffrax haiku chex orbax jaxopt lineax optimistix numpyro blackjax einops scipy"
+    "flax linen compact equinox optax diffrax haiku chex orbax jaxopt lineax optimistix numpyro blackjax einops scipy"
 )
 COMPILER_WORDS = """
     entry computation layout allow spmd propagation parameter parameters fusion fused kind loop calls tuple element

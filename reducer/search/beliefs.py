@@ -36,7 +36,7 @@ class Beliefs:
     stakes: dict[str, float] = field(default_factory=dict)
 
     def __contains__(self, key: object) -> bool:
-        """Whether an edit has been refuted."""
+        """Whether an edit has been refuted, or a program banned."""
         return _id(str(key)) in self.refuted
 
     def chance(self, offer: Offer, step: int) -> float:

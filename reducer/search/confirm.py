@@ -40,6 +40,8 @@ class Confirmer:
         """`present` gives the final text of a program, at a value of its knob."""
         self.referee, self.present, self.seconds, self.growth = referee, present, seconds, growth
         self.data: tuple[str, ...] = ()
+        self.rehearsing = False
+        """One run among the user's files is enough: it only asks whether a step survives being scaled up."""
         self.problem = ""
 
     def at_full_size(self, program: Program, scale: Scale | None, cost: float) -> Confirmed | None:
@@ -117,6 +119,8 @@ class Confirmer:
             holds = all(referee.oracle.judge(run.sides).holds for run in runs)
             return holds if len(runs) == 2 or not holds else None
         least = LEAST_MEMORY_MARGIN if referee.needs.focus == "peak_memory" else LEAST_MARGIN
+        if self.rehearsing:
+            return margins[0] >= least
         if (
             len(runs) >= (2 if runs[0].trial.seconds > LONG_RUN and margins[0] > 1.35 else USUAL_RUNS)
             and margins[0] >= least
@@ -139,7 +143,7 @@ class Confirmer:
         job = Job(
             text,
             fresh=True,
-            alone=True,
+            alone=not self.rehearsing,
             data=self.data,
             calls=program.timed,
             hlo=self.referee.needs.hlo,
@@ -147,7 +151,7 @@ class Confirmer:
             time_limit=self.seconds,
         )
         outcome = self.referee.measure(program, Bar(), job)
-        if not outcome.problem and not self.data and (reads := outcome.trial.details.get("reads")):
+        if not (outcome.problem or self.data or self.rehearsing) and (reads := outcome.trial.details.get("reads")):
             outcome = replace(outcome, problem=f"it reads {reads[0]}")
         self.problem = outcome.problem or self.problem
         log_outcome(f"in a fresh process at {value}", outcome)

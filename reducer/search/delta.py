@@ -78,6 +78,8 @@ class DeltaDebugger:
 
     def _is_viable(self, candidate: Program) -> bool:
         scale, current = self.trail.step.scale, self.trail.program
+        if candidate.source in self.trail.state.beliefs:
+            return False  # it was accepted by luck once, and its stored measurement would be again
         loses_knob = scale is not None and not scale.knob.successor(current, candidate)
         return (
             candidate.size < current.size

@@ -11,7 +11,7 @@ from reducer.passes.sizes import shrink_numbers
 from reducer.program.apply import apply
 from reducer.program.edit import Edit, compatible, splice
 from reducer.program.program import Program
-from reducer.search.confirm import Confirmed, Confirmer
+from reducer.search.confirm import WANTED_MARGIN, Confirmed, Confirmer
 from reducer.search.delta import DeltaDebugger, take_most
 from reducer.search.referee import log_outcome
 from reducer.search.scaling import Scaler
@@ -21,6 +21,7 @@ TRIALS_PER_CUT, TRIALS_PER_RENAMING = 9, 60
 ROUNDING_LENIENCY, RENAMING_LENIENCY = 1.2, 2.0
 # With a library still imported, this many failures in a row mean that editing the user's source will not remove it.
 STALL = 30
+FINISHING_ATTEMPTS = 3
 QUICK_CALL = 1e-3
 
 
@@ -145,58 +146,76 @@ class Reduction:
             self._reduce(patient=True)
 
     def finish(self) -> Repro | None:
-        """Polishes and confirms the last step. If that does not hold at full size, the latest step that does."""
+        """Polishes and confirms the last step.
+
+        If that does not hold at full size, the search goes back to the latest step that does, and on from there.
+        """
         trail = self.trail
-        steps = list(trail.state.steps)
-        repros: dict[int, Repro | None] = {}
+        for attempts_left in reversed(range(FINISHING_ATTEMPTS)):
+            if repro := self._finish(touch_up=True):
+                return repro
+            trail.progress.stage("searching back")
+            steps = trail.state.steps
+            good = last_holding(len(steps) - 1, self._holds_at_full_size)
+            if good == len(steps) - 1:
+                break
+            trail.state.beliefs.ban([steps[good + 1].program.source, *steps[good + 1].edits])
+            trail.rewind(good + 1)
+            if attempts_left:
+                trail.progress.stage("reducing")
+                self._reduce(patient=True)
+        return self._finish(touch_up=False)
 
-        def holds(index: int) -> bool:
-            repros[index] = self._finish(steps[: index + 1])
-            return repros[index] is not None
+    def _ready_to_scale(self, length: int) -> Trail:
+        """A trail of its own, so that a checkpoint never holds a half-polished program."""
+        trail = self.trail.branch(self.trail.state.steps[:length])
+        referee, outcome = trail.referee, trail.outcome
+        unscaled = trail.step.scale is None and referee.absolute and not outcome.problem
+        if unscaled and not outcome.trial.stopped and referee.oracle.judge(outcome.sides).margin < WANTED_MARGIN:
+            Scaler(trail, self.choices.may_grow).find_knob()
+        return trail
 
-        return repros.get(last_holding(len(steps) - 1, holds))
+    def _confirmer(self, present: Callable[[Program, int | None], str]) -> Confirmer:
+        return Confirmer(self.trail.referee, present, 6 * self.run_seconds + 60, self.scaler.growth)
 
-    def _finish(self, steps: list[Step]) -> Repro | None:
-        """Works on a trail of its own, so that a checkpoint never holds a half-polished program."""
-        trail = self.trail.branch(steps)
-        trail.progress.stage("polishing")
+    def _holds_at_full_size(self, index: int) -> bool:
+        trail, confirmer = self._ready_to_scale(index + 1), self._confirmer(lambda program, value: program.source)
+        confirmer.rehearsing = True
+        return bool(confirmer.at_full_size(trail.program, trail.step.scale, trail.outcome.cost))
+
+    def _finish(self, touch_up: bool) -> Repro | None:
+        self.trail.progress.stage("polishing")
+        trail = self._ready_to_scale(len(self.trail.state.steps))
         if trail.outcome.problem:
             return None
-        scaler = Scaler(trail, self.choices.may_grow)
-        if (
-            trail.step.scale is None
-            and trail.referee.absolute
-            and trail.referee.oracle.judge(trail.outcome.sides).margin < 1.4
-        ):
-            scaler.find_knob()
-        renames = self._polish(trail)
+        if touch_up:
+            self._touch_up(trail)
+        renames = {} if self.choices.keep_names else self._rename(trail)
         trail.progress.stage("confirming")
-        step, evidence = trail.step, trail.evidence
+        step, referee, outcome = trail.step, trail.referee, trail.outcome
+        on_device = referee.original.b.platform not in ("", "cpu")
+        quick = outcome.cost < QUICK_CALL
         present = partial(
-            timing.present,
-            oracle=trail.referee.oracle,
-            evidence=evidence,
-            quick=trail.outcome.cost < QUICK_CALL,
-            on_device=trail.referee.original.b.platform not in ("", "cpu"),
+            timing.present, oracle=referee.oracle, evidence=trail.evidence, quick=quick, on_device=on_device
         )
-        confirmer = Confirmer(trail.referee, present, 6 * self.run_seconds + 60, scaler.growth)
+        confirmer = self._confirmer(present)
         for confirmer.data in dict.fromkeys(((), self.choices.data)):
-            if confirmed := confirmer.at_full_size(step.program, step.scale, trail.outcome.cost):
-                return Repro(
-                    confirmed, step, trail.outcome.trial.seconds, renames, [s.program for s in trail.state.steps]
-                )
-        self.problem = self.problem or confirmer.problem
+            if confirmed := confirmer.at_full_size(step.program, step.scale, outcome.cost):
+                return Repro(confirmed, step, outcome.trial.seconds, renames, [s.program for s in trail.state.steps])
+        self.problem = confirmer.problem
         return None
 
-    def _polish(self, trail: Trail) -> dict[str, str]:
-        """Returns the new names."""
+    def _touch_up(self, trail: Trail) -> None:
         program = trail.program
         take_most(trail, compatible(polish.share_repeats(program, trail.evidence)), partial(_spliced, program), 4)
         if self.choices.keep_names:
-            return {}
+            return
         program, scale = trail.program, trail.step.scale
         rounded = list(anonymize.round_constants(program, scale.knob if scale else None))
         take_most(trail, rounded, partial(_spliced, program), TRIALS_PER_CUT, ROUNDING_LENIENCY)
+
+    def _rename(self, trail: Trail) -> dict[str, str]:
+        """Returns the new names."""
         program = trail.program
         renames = anonymize.renames(program, trail.evidence, self.choices.deny)
 

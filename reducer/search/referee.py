@@ -55,6 +55,8 @@ class Outcome:
     cost: float = 0.0
     problem: str | None = None
     """Why it does not count, whatever its figures."""
+    overhead: float | None = None
+    """The part of the cost that does not follow the knob, where that has been measured."""
 
     @property
     def passes(self) -> bool:
@@ -200,12 +202,12 @@ class Referee:
             return 0.9 <= last.margin < 1.1 or last.margin >= 1 > outcomes[0].margin and last.margin < 1.3
         if last.trial.seconds > LONG_TRIAL and (last.margin >= 1.1 or not last.trial.shared):
             return False
-        if incumbent and last.margin >= 1 and self._same_module(last, incumbent):
+        if incumbent and last.margin >= 1 and self.same_module(last, incumbent):
             return False
         fast = CLEARLY_FAST_SHARED_RATIO if last.trial.shared and not self.absolute else CLEARLY_FAST
         return fast <= last.margin < (CLEARLY_SLOW_SHARED if last.trial.shared and self.absolute else CLEARLY_SLOW)
 
-    def _same_module(self, one: Outcome, other: Outcome) -> bool:
+    def same_module(self, one: Outcome, other: Outcome) -> bool:
         ours, theirs = (outcome.sides.b.culprit(self.needs.focus).fingerprint for outcome in (one, other))
         return bool(ours) and ours == theirs and not self.needs.calls
 

@@ -85,6 +85,8 @@ class Scaler:
         trail, program = self.trail, self.trail.program
         self._weight_when_tried = program.size.weight
         cost, worth = trail.outcome.cost, worth or self.worth()
+        if trail.outcome.trial.shared and trail.outcome.trial.seconds < LONG_TRIAL:
+            cost = min(cost, self._measure(program, repeat=1).cost or cost)  # or any probe would look like a drop
         if trail.outcome.trial.stopped == "enough":
             cost = max(cost, worth * self.referee.cost(self.referee.original))
         dimensions = trail.outcome.sides.b.culprit(self.referee.needs.focus).dimensions
@@ -119,7 +121,11 @@ class Scaler:
         """Turns a knob down. If the cost follows, returns the scale there."""
         knob, program = scale.knob, self.trail.program
         is_depth = knob.value < DISTINCTIVE
-        share = 0.7 if is_depth else min(0.5, max(self.working_cost / scale.cost, DISTINCTIVE / knob.value))
+        share = (
+            (0.7 if self.referee.absolute else 0.5)
+            if is_depth
+            else min(0.5, max(self.working_cost / scale.cost, DISTINCTIVE / knob.value))
+        )
         granules = list(dict.fromkeys((1, math.gcd(knob.value, 64), math.gcd(knob.value, 1000))))
         tried = {knob.value}
         while granules and len(tried) <= MAX_TURNS:
@@ -146,21 +152,22 @@ class Scaler:
                 # Less than linear growth is linear growth on top of something else.
                 driven = min(outcome.cost, (scale.cost - outcome.cost) * value / (knob.value - value))
                 found = replace(scale, knob=knob.at(value), exponent=max(1.0, exponent), granule=granules[0])
-                return replace(found, cost=driven, overhead=outcome.cost - driven), outcome
+                worth = scale.worth * (1 - (outcome.cost - driven) / scale.cost)
+                return replace(found, cost=driven, overhead=outcome.cost - driven, worth=worth), outcome
             elif len(tried) > 2:
                 return None
             else:
                 share **= 0.4  # a cliff may lie between here and there
         return None
 
-    def _measure(self, program: Program) -> Outcome:
+    def _measure(self, program: Program, repeat: int = 0) -> Outcome:
         """With no floor: only whether it runs, stays the same bug and keeps its ratio."""
         bar = self.trail.step.bar
         ceiling = max(bar.ceiling, 4 * self.working_cost)
         bar = replace(
             bar, floor=min(bar.floor, 1e-9), ceiling=ceiling, must_finish=bar.must_finish, seconds=max(bar.seconds, 15)
         )
-        job = self.referee.search_job(program, bar)
+        job = self.referee.search_job(program, bar, repeat)
         job = replace(
             job, reuse_compiles=False, stop=replace(job.stop, met=ceiling / 2) if job.stop.enough else job.stop
         )
@@ -175,6 +182,8 @@ class Scaler:
             wanted = scale.knob.value * (self.working_cost / scale.cost) ** (1 / max(scale.exponent, 0.7))
             if self.referee.absolute or self.growth == 1:
                 wanted = min(wanted, scale.full_value * (0.7 * self.growth if scale.steep else 1))
+            if scale.knob.value >= DISTINCTIVE and scale.cost * DISTINCTIVE / scale.knob.value < 3 * self.working_cost:
+                wanted = max(wanted, DISTINCTIVE)
             value = _distinctive(max(wanted, 2), scale.granule, program, scale.knob)
             if value == scale.knob.value or not (turned := self._turned(program, scale, value)):
                 break
@@ -221,20 +230,30 @@ class Scaler:
 
 
 def judge_at_scale(referee: Referee, program: Program, bar: Bar, incumbent: Outcome, scale: Scale | None) -> Outcome:
-    """At a small scale, overhead alone can reach the floor. So a cost that has dropped must still follow the knob."""
+    """At a small scale, overhead alone can reach the floor. Where it might have, the cost must follow the knob."""
     outcome = referee.test(program, bar, incumbent)
     if not (outcome.passes and scale and referee.absolute) or scale.steep or referee.needs.focus == "compiles":
         return outcome
-    dropped = outcome.cost < (0.6 if outcome.margin > 2 else 0.85) * incumbent.cost
+    outcome = replace(outcome, overhead=scale.overhead if incumbent.overhead is None else incumbent.overhead)
+    is_clear = outcome.cost - (outcome.overhead or 0) > 1.5 * bar.floor and outcome.cost > 0.6 * incumbent.cost
     value = scale.knob.value // 3 // scale.granule * scale.granule
-    if not (dropped and value and scale.knob.places(program)):
+    if is_clear or referee.same_module(outcome, incumbent) or not (value and scale.knob.places(program)):
         return outcome
+    needed = max(DRIVEN_SHARE * bar.floor, min(0.3 * outcome.cost, 0.5 * scale.cost))
     smaller = next(turnings(program, scale.knob, value))
-    low = referee.measure(smaller, bar, replace(referee.search_job(smaller, bar), observe=False, exclusive=False))
-    driven = (outcome.cost - low.cost) / (1 - value / scale.knob.value)
-    if low.broke or driven >= DRIVEN_SHARE * bar.floor:
-        return outcome
-    return replace(outcome, problem="its cost no longer follows the size")
+
+    def cost_of(candidate: Program, repeat: int) -> float:
+        job = replace(referee.search_job(candidate, bar, repeat), observe=False, exclusive=bool(repeat))
+        return referee.measure(candidate, bar, job).cost
+
+    cost, step = outcome.cost, 1 - value / scale.knob.value
+    driven = (cost - cost_of(smaller, 0)) / step
+    if needed / 2 < driven < 2 * needed:
+        cost = cost_of(program, 1)
+        driven = (cost - cost_of(smaller, 1)) / step
+    if driven < needed:
+        return replace(outcome, problem="its cost no longer follows the size")
+    return replace(outcome, overhead=max(0.0, cost - driven))
 
 
 def turnings(program: Program, knob: Knob, value: int) -> Iterator[Program]:

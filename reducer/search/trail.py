@@ -177,7 +177,8 @@ class Trail:
         good = last_holding(last, holds)
         if good < last:
             log.debug("step %d was accepted by luck", good + 2)
-            self.state.beliefs.ban(steps[good + 1].edits if len(steps[good + 1].edits) == 1 else ())
+            lucky = steps[good + 1]
+            self.state.beliefs.ban([lucky.program.source, *(lucky.edits if len(lucky.edits) == 1 else ())])
             self.rewind(good + 1)
         self._audited = self.state.revision
         return good < last

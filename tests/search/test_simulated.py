@@ -87,9 +87,9 @@ def test_a_clear_case_costs_one_trial_and_a_close_one_more():
 def test_when_the_budget_ends_the_best_so_far_is_still_scaled_up_and_confirmed():
     simulation = Simulation(World.random(5, filler=30))
     reduction = simulation.reduction()
-    reduction.trail.deadline = simulation.now() + simulation.world.full_cost + 3
+    reduction.trail._save = lambda state: state.steps[-1].scale and setattr(reduction.trail, "deadline", 0)
     reduction.search(Program(simulation.world.source))
-    assert reduction.trail.out_of_time
+    assert reduction.trail.program.source.count("jax.") > 20
     assert simulation.world.true_cost(reduction.finish().confirmed.text) > ORACLE.threshold
 
 
