@@ -3,13 +3,15 @@
 import math
 from collections.abc import Sequence
 
-from oracles.measurement import COMPILE_METRICS, PHASES, Call, Measurement
+from oracles.measurement import COMPILE_METRICS, PHASES, Call, Computation, Measurement
 
 # Below these, a figure says more about the machine than about the program.
 NOISE = {"run_time": 0.005, "time": 0.001, "wall_time": 0.3, "compiles": 2.5, "peak_memory": 1e6}
 COMPILE_NOISE = 0.06
 LARGE_CONSTANT = 100_000
 HEAVY_OPERATIONS = ("convolution", "dot_general", "fft", "sort", "cholesky", "triangular_solve", "custom_call")
+TELLING_OPERATIONS = (*HEAVY_OPERATIONS, "case", "while", "reduce", "reduce_window", "gather", "scatter", "transpose")
+INGREDIENT_SHARE = 0.62
 # How much wider than the original's a ratio may get when no result can show that the fast variant still works.
 MAX_WIDENING = 5.0
 
@@ -57,6 +59,12 @@ def same_cause(metric: str, original: Measurement, candidate: Measurement) -> st
         if after.compiles > 2 * before.compiles + 1:
             return "the cost now comes from recompiling"
     return None
+
+
+def lost_ingredient(before: Computation, after: Computation, share_kept: float) -> str | None:
+    """An operation that one edit took away with much of the cost. What is left is slow for another reason."""
+    lost = (name for name in TELLING_OPERATIONS if name in before.operations and name not in after.operations)
+    return next(lost, None) if share_kept < INGREDIENT_SHARE else None
 
 
 def _same_share_of_wall_time(original: Measurement, candidate: Measurement) -> str | None:

@@ -58,10 +58,12 @@ def roll_repeats(program: Program, evidence: Evidence) -> Iterator[Edit]:
     """Roll runs of statements that differ only in their variables. The first stays, to start the loop off."""
     for owner in (program.tree.module, *program.tree.find("FunctionDef")):
         block = owner.all("body")
-        for start, period, repeats in _runs([_shape(statement) for statement in block]):
+        for start, period, repeats in _runs([_shape(statement, evidence) for statement in block]):
             rounds = [block[start + n * period : start + (n + 1) * period] for n in range(repeats)]
             first = _assigned(rounds[0])
             carried = {v: old.name for later in rounds[1:] for v, old in zip(_assigned(later), first, strict=True)}
+            if not any(use.statement in rounds[1] for variable in first for use in variable.uses):
+                continue  # rounds that do not feed each other would all compute the same
             renames = [replace(node, name) for v, name in carried.items() for node in (*v.bindings, *v.uses)]
             body = "".join(f"{block[0].indent}    {line}\n" for line in block_with(rounds[1], renames).splitlines())
             loop = Change(
@@ -72,10 +74,11 @@ def roll_repeats(program: Program, evidence: Evidence) -> Iterator[Edit]:
             yield Edit.of("roll", 0.7, loop, *(change for change in renames if change.start >= loop.end))
 
 
-def _shape(statement: Node) -> str:
+def _shape(statement: Node, evidence: Evidence) -> str:
     if statement.kind not in ("Assign", "FunctionDef"):
         return str(statement.start)
-    return text_with(statement, [Change(n.start, n.end, "_") for n in statement.find("Name") if not n.qualified])
+    names = [name for name in statement.find("Name") if not name.qualified]
+    return text_with(statement, [Change(name.start, name.end, str(sorted(evidence.signature(name)))) for name in names])
 
 
 def _assigned(statements: list[Node]) -> list[Variable]:

@@ -61,6 +61,8 @@ class Trial:
             code = self._compile(job["program"], observe=True)
             self._await_jax()
             self.recorder.clock.advance(-self.recorder.clock.now())
+            if job["package"]:
+                importlib.import_module(job["package"])  # as `python -m` does
             exec(code, vars(self.module))
         except SystemExit as stop:
             if stop.code not in (None, 0):

@@ -61,7 +61,8 @@ def bundle(entry: Entry, local_modules: Mapping[str, Path], settings: Mapping[st
         path = local_modules[name]
         modules[name] = _Module(name, path, text, name if path.name == "__init__.py" else name.rpartition(".")[0])
     bundler = _Bundler(modules)
-    bundler.include(modules[MAIN])
+    for name in (*_with_parents(entry.package), MAIN):
+        bundler.include(name)
     preamble = (
         ["import os", *(f"os.environ[{name!r}] = {value!r}" for name, value in settings.items())] if settings else []
     )
@@ -70,6 +71,11 @@ def bundle(entry: Entry, local_modules: Mapping[str, Path], settings: Mapping[st
     return Bundle(
         "".join(f"{line}\n" for line, _ in lines), [origin for _, origin in lines], [entry.source, *texts.values()]
     )
+
+
+def _with_parents(name: str) -> list[str]:
+    parts = name.split(".")
+    return [".".join(parts[: n + 1]) for n in range(len(parts))]
 
 
 class _Bundler:
@@ -170,24 +176,25 @@ class _Bundler:
         members = ", ".join(f"{key}={self._names[variable]}" for key, variable in variables if variable in self._names)
         return f"__import__('types').SimpleNamespace({members})"
 
-    def include(self, module: _Module) -> None:
-        self._included.add(module.name)
+    def include(self, name: str) -> None:
+        """Adds a module's lines, if it is local and not there yet, with each module that it imports before its use."""
+        if name not in self.modules or name in self._included:
+            return
+        self._included.add(name)
+        module = self.modules[name]
         changes, needed = list(reversed(self._renames(module))), dict[int, list[str]]()
         for statement in module.imports:
             source, taken = module.target(statement)
             if self._is_local(source):
-                parts = f"{source}.{taken}".split(".")
                 top = next(node for node in (statement, *statement.ancestors()) if node.parent.kind == "Module")
-                parents = [".".join(parts[: n + 1]) for n in range(len(parts))]
-                needed.setdefault(module.tree.line_of(top.start), []).extend(parents)
+                needed.setdefault(module.tree.line_of(top.start), []).extend(_with_parents(f"{source}.{taken}"))
                 changes.append(Change(statement.start, statement.end, "pass"))
             elif statement.variable in self._names and self._names[statement.variable] != statement.variable.name:
                 plain = re.sub(r" as \w+$", "", statement.text)
                 changes.append(Change(statement.start, statement.end, f"{plain} as {self._names[statement.variable]}"))
         for number, line in enumerate(splice(module.source, changes).split("\n")[:-1], 1):
-            for name in needed.get(number, ()):
-                if name in self.modules and name not in self._included:
-                    self.include(self.modules[name])
+            for imported in needed.get(number, ()):
+                self.include(imported)
             if line.startswith("from __future__"):
                 self.futures.add(line)
             elif line != "pass" and line not in self._imports:

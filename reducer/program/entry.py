@@ -60,8 +60,6 @@ def module_entry(module: str, path: Path, args: tuple[str, ...]) -> Entry:
     source = read_source(path)
     _check_syntax(source, str(path))
     package = module if path.stem == "__main__" else module.rpartition(".")[0]
-    # `python -m a.b` imports `a` first.
-    source = source if not package or "__future__" in source else f"import {package}\n{source}"
     return Entry(f"-m {module}", path.resolve(), source, args, (Path.cwd(),), package)
 
 

@@ -57,6 +57,8 @@ class Scaler:
 
     def worth(self) -> float:
         trail, scale = self.trail, self.trail.step.scale
+        if not self.metric:
+            return 1.0
         if scale:
             return scale.worth * min(1.0, trail.outcome.cost / scale.cost)
         return (
@@ -76,6 +78,8 @@ class Scaler:
 
     def carry_over(self, old: Scale | None, worth: float) -> None:
         """Finds the knob again in a program that was written anew."""
+        if not self.metric:
+            return
         self._tried.clear()
         shrunk_by = old.full_value / old.knob.value if old else 1.0
         self.find_knob(shrunk_by, worth * min(1.0, self.trail.outcome.cost / old.cost) if old else None)
@@ -232,10 +236,14 @@ class Scaler:
 def judge_at_scale(referee: Referee, program: Program, bar: Bar, incumbent: Outcome, scale: Scale | None) -> Outcome:
     """At a small scale, overhead alone can reach the floor. Where it might have, the cost must follow the knob."""
     outcome = referee.test(program, bar, incumbent)
+    if outcome.passes and referee.absolute and (lost := _lost_ingredient(referee, outcome, incumbent)):
+        return replace(outcome, problem=f"much of the cost went with its last {lost}")
     if not (outcome.passes and scale and referee.absolute) or scale.steep or referee.needs.focus == "compiles":
         return outcome
     outcome = replace(outcome, overhead=scale.overhead if incumbent.overhead is None else incumbent.overhead)
     is_clear = outcome.cost - (outcome.overhead or 0) > 1.5 * bar.floor and outcome.cost > 0.6 * incumbent.cost
+    before, after = (sum(o.sides.b.culprit(referee.needs.focus).operations.values()) for o in (incumbent, outcome))
+    is_clear &= after >= 0.6 * before
     value = scale.knob.value // 3 // scale.granule * scale.granule
     if is_clear or referee.same_module(outcome, incumbent) or not (value and scale.knob.places(program)):
         return outcome
@@ -254,6 +262,14 @@ def judge_at_scale(referee: Referee, program: Program, bar: Bar, incumbent: Outc
     if driven < needed:
         return replace(outcome, problem="its cost no longer follows the size")
     return replace(outcome, overhead=max(0.0, cost - driven))
+
+
+def _lost_ingredient(referee: Referee, outcome: Outcome, incumbent: Outcome) -> str | None:
+    metric = referee.needs.focus
+    if not metric.endswith("_time") or outcome.trial.stopped:
+        return None
+    before, after = (found.sides.b.culprit(metric) for found in (incumbent, outcome))
+    return guards.lost_ingredient(before, after, outcome.cost / incumbent.cost)
 
 
 def turnings(program: Program, knob: Knob, value: int) -> Iterator[Program]:

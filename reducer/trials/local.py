@@ -155,7 +155,7 @@ class LocalExecutor:
             "cwd": str(cwd),
             "args": (setup.args if side.args is None else side.args) if job.original else (),
             "search_path": list(map(str, [cwd] if job.alone else in_mirror)),
-            "package": "" if job.alone else setup.package,
+            "package": setup.package if job.original else "",
             "variables": variables,
             "command": self._test_command() if job.test_script else None,
             "preloaded": [module.partition(".")[0] for module in worker.preload],

@@ -1,6 +1,7 @@
 """`reduce PROGRAM`: measure, search, confirm, explain, and write the output folder."""
 
 import json
+import re
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -215,7 +216,9 @@ class _Run:
             return Reduced(summary | {"status": "withheld"}, message)
         summary = folder.write(out, files, summary)
         message = f"Read these before you share the folder; they may be private:{listing}" if found else ""
-        return Reduced(summary, message, confirmed.text, out, lines, repro.renames)
+        own_names = set(re.findall(r"\w+", source.source))
+        renames = {old: new for old, new in repro.renames.items() if old in own_names}
+        return Reduced(summary, message, confirmed.text, out, lines, renames)
 
 
 def _closing_seconds(baseline: Baseline) -> float:

@@ -9,6 +9,7 @@ from oracles import Call, Computation, Sides
 from oracles.parse import parse
 from reducer.program.program import Program
 from reducer.search.referee import Bar, Referee
+from reducer.search.scaling import judge_at_scale
 from reducer.trials.trial import Trial
 
 
@@ -89,3 +90,14 @@ def test_memory_may_not_become_one_huge_array(huge):
     assert "the memory is" in refusal(
         "peak_memory>900MB", original, original, Sides(measurement(Computation("f", **huge)))
     )
+
+
+@pytest.mark.parametrize("cost, problem", [(45, None), (20, "much of the cost went with its last reduce")])
+def test_an_operation_may_go_only_if_the_cost_stays(cost, problem):
+    def run(job):
+        with_it = job.source == "before"
+        return Trial(measurement(compiled(xla=50 if with_it else cost, operations={"reduce": 1} if with_it else {})), 1)
+
+    referee = Referee(run, parse("compile_time>5"), Sides(measurement(compiled(xla=50))))
+    incumbent = referee.test(Program("before"), Bar())
+    assert judge_at_scale(referee, Program("after"), Bar(), incumbent, None).problem == problem
