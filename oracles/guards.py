@@ -56,6 +56,8 @@ def same_cause(metric: str, original: Measurement, candidate: Measurement) -> st
             return f"most of the cost is no longer {phase}"
         if after.constant_bytes > max(LARGE_CONSTANT, 4.5 * before.constant_bytes):
             return "it has a new large constant"
+        if {before.folds_constants, after.folds_constants} == {True, False}:
+            return "folding a large constant and embedding it are different costs"
         if after.compiles > 2 * before.compiles + 1:
             return "the cost now comes from recompiling"
     return None

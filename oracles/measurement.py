@@ -36,6 +36,8 @@ class Computation:
     """The lengths of its arrays' axes, and its trip counts."""
     live_lines: Sequence[int] = ()
     constant_bytes: int = 0
+    folds_constants: bool | None = None
+    """Whether XLA folded its large constants into smaller ones; None if it has none, or was not fully compiled."""
     input_bytes: int = 0
     temp_bytes: int = 0
     output_bytes: int = 0

@@ -27,7 +27,9 @@ def costliest_passes(lab: Lab, base: Outcome) -> list[dict[str, Any]]:
         return []
     rest = max(0.0, outcome.sides.b["xla_time"] - sum(seconds.values()))
     ranked = sorted([*seconds.items(), ("code generation and the rest", rest)], key=lambda item: -item[1])
-    return [{"pass": name, "seconds": round(time, 4)} for name, time in ranked[:SHOWN_PASSES]]
+    return [
+        {"pass": name, "seconds": round(time, 4)} for name, time in ranked[:SHOWN_PASSES] if time > ranked[0][1] / 50
+    ]
 
 
 def pass_times(log: str) -> dict[str, float]:

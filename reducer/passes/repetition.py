@@ -62,7 +62,7 @@ def roll_repeats(program: Program, evidence: Evidence) -> Iterator[Edit]:
             rounds = [block[start + n * period : start + (n + 1) * period] for n in range(repeats)]
             first = _assigned(rounds[0])
             carried = {v: old.name for later in rounds[1:] for v, old in zip(_assigned(later), first, strict=True)}
-            if not any(use.statement in rounds[1] for variable in first for use in variable.uses):
+            if not any(s.contains(use) for variable in first for use in variable.uses for s in rounds[1]):
                 continue  # rounds that do not feed each other would all compute the same
             renames = [replace(node, name) for v, name in carried.items() for node in (*v.bindings, *v.uses)]
             body = "".join(f"{block[0].indent}    {line}\n" for line in block_with(rounds[1], renames).splitlines())

@@ -8,7 +8,7 @@ from reducer.program.liveness import mutated_by
 from reducer.program.program import Program
 from reducer.program.scopes import fresh_name, reaching
 from reducer.program.syntax import LITERALS, Node
-from reducer.program.values import Value
+from reducer.program.values import HIGH_RANK, Value
 
 DISPLAYS = ("Tuple", "List", "Dict")
 GENERATORS = (
@@ -43,6 +43,8 @@ def freeze_inputs(program: Program, evidence: Evidence) -> Iterator[Edit]:
             and node.parent.role != "func"
         ):
             continue
+        if value.length >= HIGH_RANK and not value.homes:
+            continue  # a list of axes, written out, would no longer follow the rank
         if _is_synthetic(node):
             done = node.end
         elif (text := value.spelled(program.x64)) and (value.homes or len(text) < MAX_PLAIN_LENGTH):
@@ -85,9 +87,8 @@ def _stand_ins(node: Node, value: Value, program: Program, evidence: Evidence) -
     if not traced and value.kind == "array" and value.shape:
         if value.family == "i" and len(value.shape) == 1:
             yield Edit.of("ones", 0.5, replace(node, f"jnp.arange({value.shape[0]})"))
-        uniform = f"np.random.rand({', '.join(map(str, value.shape))})"
         if value.family == "f" and node.callee == "numpy.random.uniform":
-            yield Edit.of("random", 0.8, replace(node, uniform))
+            yield Edit.of("random", 0.8, replace(node, value.uniform_source))
 
 
 def _drawn_outside(node: Node, text: str, value: Value, program: Program) -> list[Change]:

@@ -13,6 +13,7 @@ from .recorder import Record, Recorder
 from .values import describe
 
 SLOW_COMPILE = 1.0
+FOLDING_SHOWS = 500_000
 EVENTS = {
     "jaxpr_trace_duration": "trace_time",
     "jaxpr_to_mlir_module_duration": "lower_time",
@@ -148,6 +149,9 @@ class Hooks:
         record.executable = executable
         self.owners[id(executable)] = record
         with contextlib.suppress(Exception):  # not every back end has these
+            if record.facts["constant_bytes"] > FOLDING_SHOWS:
+                left = stablehlo.embedded_bytes(optimized_hlo(record))
+                record.facts["folds_constants"] = left < 0.75 * record.facts["constant_bytes"]
             sizes = executable.get_compiled_memory_stats()
             for name, field in (("temp", "temp"), ("input", "argument"), ("output", "output")):
                 size = getattr(sizes, f"{field}_size_in_bytes")

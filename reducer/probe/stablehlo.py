@@ -45,6 +45,12 @@ def digest_of_large_constants(module: Any) -> str:
     return digest.hexdigest()
 
 
+def embedded_bytes(optimized_hlo: str) -> int:
+    """Of the large constants that are left after XLA's passes."""
+    constants = re.findall(r"= [a-z]+?(\d*)\[([\d,]+)\]\S* constant\(\{\.\.\.\}\)", optimized_hlo)
+    return sum(math.prod(map(int, dims.split(","))) * max(1, int(bits or 8) // 8) for bits, dims in constants)
+
+
 def signature(text: str) -> str:
     """The types of the module's inputs."""
     found = re.search(r"@main\((.*?)\) (->|\{)", text)

@@ -100,8 +100,8 @@ class Trial:
                 if preloaded:
                     jax_hooks.apply_variables({k: v for k, v in os.environ.items() if variables.get(k) != v})
                 jax_hooks.install(self.recorder, self.job, self._check_stop)
-                # Unseeded synthetic arrays should give the same module in every trial.
-                real_import("numpy.random").random.seed(0)
+                # Synthetic arrays should give the same module in each trial. A repro must hold for any.
+                real_import("numpy.random").random.seed(None if self.job["alone"] else 0)
                 self.idle_memory = peak_resident_bytes()
                 return real_import(name, *args, **kwargs)
 

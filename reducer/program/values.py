@@ -9,7 +9,7 @@ from typing import Any
 from reducer.program.precedence import argument, atom
 
 FAMILIES = {"float": "f", "bfloat": "f", "int": "i", "uint": "i", "bool": "b", "complex": "c", "key": "k"}
-MANY, LARGE = 3, 100_000
+MANY, HIGH_RANK, LARGE = 3, 6, 100_000
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,18 @@ class Value:
         """Making it takes time of its own, which must not be counted as tracing."""
         return math.prod(self.shape) >= LARGE and self.home != "traced" or any(part.is_large for part in self.parts)
 
+    @property
+    def shape_source(self) -> str:
+        """A high rank is written as a number, so that it can be turned down like any size."""
+        if len(self.shape) >= HIGH_RANK and len(set(self.shape)) == 1:
+            return f"({self.shape[0]},) * {len(self.shape)}"
+        return str(self.shape[0] if len(self.shape) == 1 else self.shape)
+
+    @property
+    def uniform_source(self) -> str:
+        lengths = f"*{self.shape_source}" if "*" in self.shape_source else ", ".join(map(str, self.shape))
+        return f"np.random.rand({lengths})"
+
     def spelled(self, x64: bool, fill: str = "random") -> str | None:
         """Source for a value of this type. `fill` is `ones`, `zeros`, or `random` with its range and structure."""
         if self.kind == "plain":
@@ -86,7 +98,7 @@ class Value:
     def _array(self, x64: bool, fill: str) -> str | None:
         if self.home == "sharded" or not self.family:
             return None
-        shape = str(self.shape[0] if len(self.shape) == 1 else self.shape)
+        shape = self.shape_source
         if self.family == "k":
             return f"jax.random.split(jax.random.key(0), {shape})" if self.shape else "jax.random.key(0)"
         usual = self.dtype in ("float64", "int64", "bool") or not x64 and self.dtype in ("float32", "int32")
@@ -112,7 +124,7 @@ class Value:
 
     def _drawn(self, shape: str) -> str:
         low, high = (0.0, 1.0) if self.low is None or self.high is None else (self.low, self.high)
-        uniform = f"np.random.rand({', '.join(map(str, self.shape))})"
+        uniform = self.uniform_source
         if self.family == "b":
             return f"{uniform} > 0.5"
         if self.family == "i":

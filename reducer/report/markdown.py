@@ -52,7 +52,10 @@ def _phases(summary: dict[str, Any]) -> str:
     after, sides = summary["after"], summary["environment"]["sides"]
     metrics = [metric for metric in METRICS if metric != "run_time" or "calls" not in after]
     header = ["median", *(["side B", "side A"] if "a" in sides else ["repro"])]
-    rows = [[WORDS[metric], *(show(after[side][metric], metric) for side in sides)] for metric in metrics]
+    rows = [
+        [WORDS[metric], *(show(after[side][metric], metric).partition(" compile")[0] for side in sides)]
+        for metric in metrics
+    ]
     names = re.findall(r"time\((\w+)\)", summary["oracle"])
     calls = [
         [f"{WORDS[summary['metric']]} of `{name}`", show(seconds, "time")]

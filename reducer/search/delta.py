@@ -11,7 +11,7 @@ from reducer.program.apply import apply
 from reducer.program.edit import Edit
 from reducer.program.program import Program
 from reducer.search.referee import Bar, Outcome, log_outcome
-from reducer.search.scaling import judge_at_scale
+from reducer.search.sliding import judge_at_scale
 from reducer.search.trail import Trail
 
 # After this many candidates in a row were too fast, the current step is suspected of having been lucky.

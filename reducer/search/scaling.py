@@ -7,7 +7,7 @@ from dataclasses import replace
 from oracles import guards
 from reducer.passes.sizes import DISTINCTIVE, Knob, knobs, number_values
 from reducer.program.program import Program
-from reducer.search.referee import LEAST_WORTH, LONG_TRIAL, Bar, Outcome, Referee, log_outcome
+from reducer.search.referee import LEAST_WORTH, LONG_TRIAL, Bar, Outcome, log_outcome
 from reducer.search.trail import STEEP, Scale, Step, Trail
 
 # Costs that are quick to measure, and leave room to shrink before the noise begins.
@@ -17,8 +17,6 @@ WORKING_COMPILE_COST, WORKING_RESIDENT_MEMORY = 0.5, 4e8
 FIXED_COMPILE_COST = 0.03
 MAX_GROWTH = 4.0
 KNOBS_PER_SEARCH = 5
-# Of the floor: less than all of it, since a difference of two measurements is noisy.
-DRIVEN_SHARE = 0.7
 MAX_TURNS = 4
 VISIBLE_REPEATS = 6
 
@@ -231,45 +229,6 @@ class Scaler:
             floor = max(noise, fixed + (scale.cost - fixed) * min(0.75, least_worth / scale.worth))
         ceiling = math.inf if referee.exact_cost else max(4 * (scale.cost + scale.overhead), 2.0)
         return Bar(floor, relative=True, ceiling=ceiling, seconds=30 + 10 * scale.cost * self.metric.endswith("time"))
-
-
-def judge_at_scale(referee: Referee, program: Program, bar: Bar, incumbent: Outcome, scale: Scale | None) -> Outcome:
-    """At a small scale, overhead alone can reach the floor. Where it might have, the cost must follow the knob."""
-    outcome = referee.test(program, bar, incumbent)
-    if outcome.passes and referee.absolute and (lost := _lost_ingredient(referee, outcome, incumbent)):
-        return replace(outcome, problem=f"much of the cost went with its last {lost}")
-    if not (outcome.passes and scale and referee.absolute) or scale.steep or referee.needs.focus == "compiles":
-        return outcome
-    outcome = replace(outcome, overhead=scale.overhead if incumbent.overhead is None else incumbent.overhead)
-    is_clear = outcome.cost - (outcome.overhead or 0) > 1.5 * bar.floor and outcome.cost > 0.6 * incumbent.cost
-    before, after = (sum(o.sides.b.culprit(referee.needs.focus).operations.values()) for o in (incumbent, outcome))
-    is_clear &= after >= 0.6 * before
-    value = scale.knob.value // 3 // scale.granule * scale.granule
-    if is_clear or referee.same_module(outcome, incumbent) or not (value and scale.knob.places(program)):
-        return outcome
-    needed = max(DRIVEN_SHARE * bar.floor, min(0.3 * outcome.cost, 0.5 * scale.cost))
-    smaller = next(turnings(program, scale.knob, value))
-
-    def cost_of(candidate: Program, repeat: int) -> float:
-        job = replace(referee.search_job(candidate, bar, repeat), observe=False, exclusive=bool(repeat))
-        return referee.measure(candidate, bar, job).cost
-
-    cost, step = outcome.cost, 1 - value / scale.knob.value
-    driven = (cost - cost_of(smaller, 0)) / step
-    if needed / 2 < driven < 2 * needed:
-        cost = cost_of(program, 1)
-        driven = (cost - cost_of(smaller, 1)) / step
-    if driven < needed:
-        return replace(outcome, problem="its cost no longer follows the size")
-    return replace(outcome, overhead=max(0.0, cost - driven))
-
-
-def _lost_ingredient(referee: Referee, outcome: Outcome, incumbent: Outcome) -> str | None:
-    metric = referee.needs.focus
-    if not metric.endswith("_time") or outcome.trial.stopped:
-        return None
-    before, after = (found.sides.b.culprit(metric) for found in (incumbent, outcome))
-    return guards.lost_ingredient(before, after, outcome.cost / incumbent.cost)
 
 
 def turnings(program: Program, knob: Knob, value: int) -> Iterator[Program]:

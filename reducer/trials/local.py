@@ -146,7 +146,17 @@ class LocalExecutor:
         request = {
             **{
                 name: getattr(job, name)
-                for name in ("fresh", "calls", "observe", "lift", "hlo", "outputs", "time_limit", "output_limit")
+                for name in (
+                    "fresh",
+                    "alone",
+                    "calls",
+                    "observe",
+                    "lift",
+                    "hlo",
+                    "outputs",
+                    "time_limit",
+                    "output_limit",
+                )
             },
             **{name: getattr(job.stop, name) for name in ("met", "grace", "enough", "culprit_only", "culprit")},
             **{name: getattr(setup, name) for name in ("focus", "await_every_run", "repeat_calls", "custom_metrics")},

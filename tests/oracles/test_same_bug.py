@@ -9,7 +9,7 @@ from oracles import Call, Computation, Sides
 from oracles.parse import parse
 from reducer.program.program import Program
 from reducer.search.referee import Bar, Referee
-from reducer.search.scaling import judge_at_scale
+from reducer.search.sliding import judge_at_scale
 from reducer.trials.trial import Trial
 
 
