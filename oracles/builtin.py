@@ -29,7 +29,7 @@ class Comparison(Oracle):
     def cost(self, sides: Sides, original: Sides) -> float:
         """The part of side B's metric that belongs to the original's cause."""
         if guards.has_one_culprit(original.b, self.metric) and self.metric not in ("run_time", "wall_time"):
-            return sides.b.culprit(self.metric)[self.metric]
+            return guards.counterpart(original.b, sides.b, self.metric)[self.metric]
         return sides.b[self.metric] - (sides.b["idle_memory"] if self.metric == "peak_memory" else 0)
 
     def judge(self, sides: Sides) -> Verdict:

@@ -31,6 +31,18 @@ def has_one_culprit(measurement: Measurement, metric: str) -> bool:
     return share >= 0.35 * (measurement[metric] - (measurement["idle_memory"] if metric == "peak_memory" else 0))
 
 
+def counterpart(original: Measurement, candidate: Measurement, metric: str) -> Computation:
+    """What has become of the original's culprit. It may have a new name, but is not what is left of another."""
+    culprit = original.culprit(metric)
+    others = [c for c in original.computations if c.name != culprit.name and not c.eager and "lambda" not in c.name]
+
+    def is_another(computation: Computation) -> bool:
+        return any(c.name == computation.name and computation.operations.keys() <= c.operations.keys() for c in others)
+
+    eligible = [c for c in candidate.computations if not is_another(c)]
+    return max(eligible, key=lambda computation: computation[metric], default=Computation(""))
+
+
 def same_cause(metric: str, original: Measurement, candidate: Measurement) -> str | None:
     if original.platform and candidate.platform not in ("", original.platform):
         return "it runs on another kind of device"
@@ -40,7 +52,7 @@ def same_cause(metric: str, original: Measurement, candidate: Measurement) -> st
         return _same_memory(original, candidate)
     if not has_one_culprit(original, metric):
         return None
-    before, after = original.culprit(metric), candidate.culprit(metric)
+    before, after = original.culprit(metric), counterpart(original, candidate, metric)
     if metric == "compiles":
         if after.compiles < NOISE["compiles"] or after.eager > before.eager:
             return "no function of the program is recompiled any more"

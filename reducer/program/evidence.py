@@ -32,10 +32,10 @@ class Evidence:
     @functools.cached_property
     def anchors(self) -> list[tuple[int, int]]:
         """The spans of the calls that lead to the culprit, outermost first, or that are timed."""
-        tree, spans = self.program.tree, []
+        tree, spans = self.program.tree, list[tuple[int, int]]()
         if self.timed:
             names = [n for n in tree.find("Name", "Label") if n.value in self.timed and not n.binds]
-            return [(name.start, name.end) for name in names]
+            spans += [(name.start, name.end) for name in names]
         for (_, line), (start, end) in zip(self.culprit.stack, self.culprit.columns, strict=True):
             if line < len(tree.line_starts):
                 offset = tree.line_starts[line - 1]

@@ -49,7 +49,9 @@ class Confirmer:
         if scale is None:
             return self._confirm(program, None)
         referee, knob = self.referee, scale.knob
-        limit = scale.full_value * self.growth if referee.absolute or self.growth == 1 else math.inf
+        limit = (
+            scale.full_value * self.growth if referee.absolute or self.growth == 1 or scale.leniency > 1 else math.inf
+        )
         point, exponent, target = (
             (knob.value, cost),
             scale.exponent if scale.steep else min(scale.exponent, 1.3),
@@ -79,7 +81,9 @@ class Confirmer:
                 fitted = math.log(outcome.cost / point[1]) / math.log(value / point[0])
                 exponent = max(0.5, fitted if scale.steep else min(fitted, 2.5))
             point = (value, outcome.cost)
-            target = self._corrected_target(outcome, margin)
+            # A ratio that was only reached at the small scale is looked for nearer to that.
+            rises = referee.absolute or scale.leniency > 1
+            target = outcome.cost * (1.08 * WANTED_MARGIN / max(margin, 0.2) if rises else 0.25)
         enough = [value for value, (_, margin) in tried.items() if margin >= 0.92 * WANTED_MARGIN]
         for value in sorted(enough)[:1] or sorted(tried, key=lambda value: -tried[value][1])[:1]:
             if confirmed := self._confirm(tried[value][0], value):
@@ -94,11 +98,6 @@ class Confirmer:
             return min(referee.cost(referee.original), VISIBLE_COSTS.get(lead.metric, VISIBLE_COMPILE_COST))
         idle = referee.original.b["idle_memory"] if lead.metric == "peak_memory" else 0.0
         return WANTED_MARGIN * lead.threshold * (1.0 if referee.exact_cost else 1.08) - idle
-
-    def _corrected_target(self, outcome: Outcome, margin: float) -> float:
-        if not self.referee.absolute:
-            return outcome.cost / 4
-        return outcome.cost * 1.08 * WANTED_MARGIN / max(margin, 1e-3)
 
     def _confirm(self, program: Program, value: int | None) -> Confirmed | None:
         runs: list[Outcome] = []

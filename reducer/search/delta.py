@@ -130,7 +130,11 @@ def take_most(
     leniency: float = 1.0,
 ) -> list[Edit]:
     """Accepts as many of the edits as a few trials can vouch for, all at once if it can. Returns those taken."""
-    referee, bar, incumbent = trail.referee, replace(trail.step.bar, leniency=leniency), trail.outcome
+    referee, bar, incumbent = (
+        trail.referee,
+        replace(trail.step.bar, leniency=leniency * trail.step.bar.leniency),
+        trail.outcome,
+    )
     outcomes: dict[Program, Outcome] = {}
 
     def passes(candidate: Program) -> bool:

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from oracles import Measurement, Oracle, Sides, guards
+from oracles import Computation, Measurement, Oracle, Sides, guards
 from oracles.builtin import Script, SideRatio, Threshold, lead_of, parts_of
 from oracles.measurement import COMPILE_METRICS, METRICS
 from reducer.program.evidence import Evidence
@@ -105,7 +105,7 @@ class Referee:
 
     def rehearse(self, program: Program, bar: Bar, incumbent: Outcome) -> bool:
         """Whether a candidate gets as far as the culprit, and that begins to be slow. It costs a fraction of a test."""
-        name, start = incumbent.sides.b.culprit(self.needs.focus).name, REHEARSED_SHARE * bar.floor
+        name, start = self.culprit(incumbent.sides.b).name, REHEARSED_SHARE * bar.floor
         job = replace(self.search_job(program, bar), observe=False, stop=Stop(start, None, start, True, name))
         return self.run(job).stopped == "enough"
 
@@ -133,7 +133,9 @@ class Referee:
             and bar.ceiling < math.inf
         ):
             culprit_only = self.one_culprit and self.needs.focus in (*COMPILE_METRICS, "compiles")
-            stop = Stop(bar.floor, None if bar.must_finish else 1.0, bar.ceiling, culprit_only)
+            name = self.original.b.culprit(self.needs.focus).name
+            name = name if f"def {name}(" in program.source else ""
+            stop = Stop(bar.floor, None if bar.must_finish else 1.0, bar.ceiling, culprit_only, name)
         elif isinstance(self.lead, SideRatio) and self.lead.metric == "run_time":
             stop = LONG_ENOUGH_TO_COMPARE
         return Job(
@@ -169,6 +171,11 @@ class Referee:
     def in_oracles_names(self, measurement: Measurement, program: Program) -> Measurement:
         names = dict(zip(program.timed, self.needs.calls, strict=True))
         return replace(measurement, calls={names[name]: call for name, call in measurement.calls.items()})
+
+    def culprit(self, measurement: Measurement) -> Computation:
+        if self.one_culprit:
+            return guards.counterpart(self.original.b, measurement, self.needs.focus)
+        return measurement.culprit(self.needs.focus)
 
     def cost(self, sides: Sides) -> float:
         return self.lead.cost(sides, self.original) if self.lead else 0.0
@@ -208,14 +215,14 @@ class Referee:
         return fast <= last.margin < (CLEARLY_SLOW_SHARED if last.trial.shared and self.absolute else CLEARLY_SLOW)
 
     def same_module(self, one: Outcome, other: Outcome) -> bool:
-        ours, theirs = (outcome.sides.b.culprit(self.needs.focus).fingerprint for outcome in (one, other))
+        ours, theirs = (self.culprit(outcome.sides.b).fingerprint for outcome in (one, other))
         return bool(ours) and ours == theirs and not self.needs.calls
 
     def evidence(self, outcome: Outcome, bar: Bar) -> Evidence:
         program, trial = outcome.program, outcome.trial
         if not trial.observations:
             trial = self.run(replace(self.search_job(program, bar), observe=True))
-        culprit = trial.measurement.culprit(self.needs.focus)
+        culprit = self.culprit(trial.measurement)
         own = [i for i, (file, _) in enumerate(culprit.stack) if file == PROGRAM_FILE and self.lead]
         culprit = replace(culprit, stack=[culprit.stack[i] for i in own], columns=[culprit.columns[i] for i in own])
         return Evidence(program, trial.observations, culprit, program.timed, self.needs.focus)

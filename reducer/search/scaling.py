@@ -17,6 +17,7 @@ WORKING_COMPILE_COST, WORKING_RESIDENT_MEMORY = 0.5, 4e8
 FIXED_COMPILE_COST = 0.03
 MAX_GROWTH = 4.0
 KNOBS_PER_SEARCH = 5
+CLEAR_RATIO = 2.8
 MAX_TURNS = 4
 VISIBLE_REPEATS = 6
 
@@ -39,7 +40,7 @@ class Scaler:
         if not self.metric:
             return False
         if scale:
-            free = not self.referee.absolute or scale.steep
+            free = (not self.referee.absolute or scale.steep) and scale.leniency == 1
             return free and trail.outcome.cost < min(self.working_cost, self._cost_when_stuck) / 2.5
         untried = [knob for knob in knobs(trail.program) if knob not in self._tried]
         has_shrunk = trail.program.size.weight < 0.6 * self._weight_when_tried
@@ -89,9 +90,9 @@ class Scaler:
         cost, worth = trail.outcome.cost, worth or self.worth()
         if trail.outcome.trial.shared and trail.outcome.trial.seconds < LONG_TRIAL:
             cost = min(cost, self._measure(program, repeat=1).cost or cost)  # or any probe would look like a drop
-        if trail.outcome.trial.stopped == "enough":
+        if trail.outcome.trial.stopped == "enough" and cost >= trail.step.bar.ceiling:
             cost = max(cost, worth * self.referee.cost(self.referee.original))
-        dimensions = trail.outcome.sides.b.culprit(self.referee.needs.focus).dimensions
+        dimensions = self.referee.culprit(trail.outcome.sides.b).dimensions
         untried = [knob for knob in knobs(program, dimensions) if knob not in self._tried]
         if self._none_drives(untried, cost):
             self._tried.update(untried)
@@ -156,11 +157,21 @@ class Scaler:
                 found = replace(scale, knob=knob.at(value), exponent=max(1.0, exponent), granule=granules[0])
                 worth = scale.worth * (1 - (outcome.cost - driven) / scale.cost)
                 return replace(found, cost=driven, overhead=outcome.cost - driven, worth=worth), outcome
+            elif self._is_lower_ratio(outcome):
+                found = replace(scale, knob=knob.at(value), exponent=max(1.0, exponent), granule=granules[0])
+                return replace(found, cost=outcome.cost, leniency=1.4 / outcome.margin), replace(outcome, margin=1.4)
             elif len(tried) > 2:
                 return None
             else:
                 share **= 0.4  # a cliff may lie between here and there
         return None
+
+    def _is_lower_ratio(self, outcome: Outcome) -> bool:
+        """Under the oracle's threshold, but clear enough to follow."""
+        lead = self.referee.lead
+        if lead is None or self.referee.absolute or outcome.problem or outcome.margin >= 1:
+            return False
+        return outcome.cost > self.working_cost / 2 and lead.figure(outcome.sides) > CLEAR_RATIO
 
     def _measure(self, program: Program, repeat: int = 0) -> Outcome:
         """With no floor: only whether it runs, stays the same bug and keeps its ratio."""
@@ -178,7 +189,7 @@ class Scaler:
     def _settle(self, scale: Scale, outcome: Outcome | None) -> bool:
         """Turns the knob until the cost is near the working cost, and moves the search there."""
         program = outcome.program if outcome else self.trail.program
-        for _ in range(MAX_TURNS):
+        for _ in range(MAX_TURNS if scale.leniency == 1 else 0):
             if 0.6 < scale.cost / self.working_cost < 1.8:
                 break
             wanted = scale.knob.value * (self.working_cost / scale.cost) ** (1 / max(scale.exponent, 0.7))
@@ -219,7 +230,7 @@ class Scaler:
             kept = (
                 scale.cost * min(0.5, LEAST_WORTH / 2 / scale.worth) if referee.needs.calls and not scale.steep else 0.0
             )
-            return Bar(max(noise, kept), seconds=30)
+            return Bar(max(noise, kept) * scale.leniency, seconds=30, leniency=scale.leniency)
         floor = noise
         if not scale.steep or self.growth == 1:
             idle = referee.original.b["idle_memory"] if self.metric == "peak_memory" else 0.0

@@ -21,7 +21,7 @@ def judge_at_scale(referee: Referee, program: Program, bar: Bar, incumbent: Outc
         return outcome
     outcome = replace(outcome, overhead=scale.overhead if incumbent.overhead is None else incumbent.overhead)
     is_clear = outcome.cost - (outcome.overhead or 0) > 1.5 * bar.floor and outcome.cost > 0.6 * incumbent.cost
-    before, after = (sum(o.sides.b.culprit(referee.needs.focus).operations.values()) for o in (incumbent, outcome))
+    before, after = (sum(referee.culprit(o.sides.b).operations.values()) for o in (incumbent, outcome))
     is_clear &= after >= 0.6 * before
     value = scale.knob.value // 3 // scale.granule * scale.granule
     if is_clear or referee.same_module(outcome, incumbent) or not (value and scale.knob.places(program)):
@@ -47,5 +47,5 @@ def _lost_ingredient(referee: Referee, outcome: Outcome, incumbent: Outcome) -> 
     metric = referee.needs.focus
     if not metric.endswith("_time") or outcome.trial.stopped:
         return None
-    before, after = (found.sides.b.culprit(metric) for found in (incumbent, outcome))
+    before, after = (referee.culprit(found.sides.b) for found in (incumbent, outcome))
     return guards.lost_ingredient(before, after, outcome.cost / incumbent.cost)

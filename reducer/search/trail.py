@@ -37,6 +37,8 @@ class Scale:
     """The share of the original's cost that the program then had, at equal size."""
     overhead: float = 0.0
     """The part of the cost that the knob did not drive. `cost` is without it."""
+    leniency: float = 1.0
+    """Above 1 for a ratio that itself grows with the knob, and so is lower here than the oracle asks."""
     granule: int = 1
     """Its values must be multiples of this."""
 

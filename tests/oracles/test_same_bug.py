@@ -33,6 +33,20 @@ def test_compile_time_keeps_its_cause(cheap, reason):
     assert reason in refusal("compile_time>30", original, honest, Sides(measurement(cheap)))
 
 
+def test_folding_a_constant_may_not_become_embedding_it():
+    folded, embedded = (
+        Sides(measurement(compiled(xla=9, constant_bytes=10**8, folds_constants=f))) for f in (True, False)
+    )
+    assert "embedding" in refusal("compile_time>3", folded, folded, embedded)
+
+
+def test_another_slow_computation_does_not_stand_in_for_the_culprit():
+    culprit, other = compiled(xla=50), replace(compiled(xla=40), name="train")
+    original = Sides(measurement(culprit, other))
+    assert parse("compile_time>30").cost(Sides(measurement(other)), original) == 0
+    assert parse("compile_time>30").cost(Sides(measurement(replace(culprit, name="renamed"))), original) == 50
+
+
 def test_compile_time_keeps_a_fifth_of_its_cost_however_low_the_threshold():
     referee = Referee(None, parse("compile_time>2"), Sides(measurement(compiled(xla=50))))
     bar = referee.full_size_bar(None, 60)

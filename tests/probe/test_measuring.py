@@ -1,6 +1,5 @@
 import pytest
 
-from oracles import guards
 from reducer.probe.recorder import Span, covered
 from reducer.trials.trial import PROGRAM_FILE, Stop
 
@@ -66,14 +65,9 @@ def test_large_constants_are_weighed_and_their_values_tell_modules_apart(run_tri
     assert culprits[0].fingerprint == culprits[1].fingerprint != culprits[2].fingerprint
 
 
-def test_a_constant_that_is_folded_is_told_from_one_that_is_embedded(run_trial):
-    source = "import jax, numpy as np\nc = np.random.rand(20_000, 8)\njax.jit(lambda i: {}[i])(0)"
-    bodies = ("jax.numpy.asarray(c)", "jax.numpy.sum(c, 1)")
-    embedded, folded = (run_trial(source.format(body)).measurement for body in bodies)
-    assert embedded.culprit("xla_time").folds_constants is False
-    # The newest releases leave this one unfolded, and then there is nothing to tell apart.
-    if folded.culprit("xla_time").folds_constants:
-        assert "embedding" in guards.same_cause("xla_time", folded, embedded)
+def test_a_large_constant_that_xla_keeps_is_not_called_folded(run_trial):
+    source = "import jax, numpy as np\nc = np.random.rand(20_000, 8)\njax.jit(lambda x: x * c)(2.0)"
+    assert [c.folds_constants for c in run_trial(source).measurement.computations if c.constant_bytes] == [False]
 
 
 def test_the_users_compilation_cache_is_not_used(run_trial):
