@@ -16,7 +16,8 @@ def drop_items(program: Program, evidence: Evidence) -> Iterator[Edit]:
         own_function = call["func"].variable and not call.callee
         for arg in call.all("args"):
             optional = arg.get("keyword") or arg.value
-            last = arg is call.all("args")[-1] and arg is not call["args"]
+            is_method = call["func"].kind == "Attribute" and not call.callee
+            last = arg is call.all("args")[-1] and (is_method or arg is not call["args"])
             if (optional or last and not own_function) and not evidence.holds_culprit(arg):
                 yield Edit.of("keyword" if optional else "argument", 0.5 if optional else 0.15, drop(arg))
     for display in program.tree.find("List", "Set", "Dict", "Tuple", "Subscript"):

@@ -160,7 +160,7 @@ class Scaler:
             elif self._is_lower_ratio(outcome):
                 found = replace(scale, knob=knob.at(value), exponent=max(1.0, exponent), granule=granules[0])
                 return replace(found, cost=outcome.cost, leniency=1.4 / outcome.margin), replace(outcome, margin=1.4)
-            elif len(tried) > 2:
+            elif len(tried) > (3 if outcome.trial.seconds < 1 else 2):
                 return None
             else:
                 share **= 0.4  # a cliff may lie between here and there
