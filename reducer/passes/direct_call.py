@@ -61,4 +61,5 @@ def _growing(first: Value, second: Value, index: str, x64: bool) -> str | None:
         return replace_fields(one, shape=shape, parts=tuple(map(marked, one.parts, other.parts)))
 
     text = marked(first, second).spelled(x64, "ones")
-    return text and text.replace(str(marker), f"{index} + 1")
+    # JAX would compile `jnp.ones` for each shape too, and muddy the count.
+    return text and text.replace(str(marker), f"{index} + 1").replace("jnp.ones", "np.ones")

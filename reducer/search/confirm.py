@@ -49,14 +49,10 @@ class Confirmer:
         if scale is None:
             return self._confirm(program, None)
         referee, knob = self.referee, scale.knob
-        limit = (
-            scale.full_value * self.growth if referee.absolute or self.growth == 1 or scale.leniency > 1 else math.inf
-        )
-        point, exponent, target = (
-            (knob.value, cost),
-            scale.exponent if scale.steep else min(scale.exponent, 1.3),
-            self._target_cost(),
-        )
+        rises = referee.absolute or scale.leniency > 1  # whether a larger size makes the figure larger
+        limit = scale.full_value * self.growth if rises or self.growth == 1 else math.inf
+        point, target = (knob.value, cost), self._target_cost()
+        exponent = scale.exponent if scale.steep else min(scale.exponent, 1.3)
         tried: dict[int, tuple[Program, float]] = {}
         for _ in range(MAX_SIZES):
             wanted = point[0] * (target / max(point[1], 1e-9)) ** (1 / exponent)
@@ -82,7 +78,6 @@ class Confirmer:
                 exponent = max(0.5, fitted if scale.steep else min(fitted, 2.5))
             point = (value, outcome.cost)
             # A ratio that was only reached at the small scale is looked for nearer to that.
-            rises = referee.absolute or scale.leniency > 1
             target = outcome.cost * (1.08 * WANTED_MARGIN / max(margin, 0.2) if rises else 0.25)
         enough = [value for value, (_, margin) in tried.items() if margin >= 0.92 * WANTED_MARGIN]
         for value in sorted(enough)[:1] or sorted(tried, key=lambda value: -tried[value][1])[:1]:

@@ -22,6 +22,7 @@ MAX_MEASUREMENTS = 3
 LONG_TRIAL = 2.5
 # What the search keeps in hand over the oracle's threshold, so that the result can be confirmed.
 SPARE, RATIO_SPARE, MEMORY_SPARE = 1.25, 1.45, 1.1
+UNREACHABLE = 1e18
 REHEARSED_SHARE = 0.12
 # Of the original's cost, at equal size.
 LEAST_WORTH = 0.2
@@ -68,8 +69,9 @@ class Outcome:
 
 
 class Referee:
-    def __init__(self, run: Callable[[Job], Trial], oracle: Oracle, original: Sides) -> None:
-        self.run, self.oracle, self.original = run, oracle, original
+    def __init__(self, run: Callable[[Job], Trial], oracle: Oracle, original: Sides, endless: bool = False) -> None:
+        """`endless` says that the original was stopped before its end."""
+        self.run, self.oracle, self.original, self.endless = run, oracle, original, endless
         self.lead, self.needs = lead_of(oracle), oracle.needs
         self.absolute = isinstance(self.lead, Threshold)
         metric = self.lead.metric if self.lead else ""
@@ -118,26 +120,12 @@ class Referee:
         outcomes: list[Outcome] = []
         for repeat in repeats:
             outcomes.append(self.measure(program, bar, self.search_job(program, bar, repeat)))
-            if sum(outcome.margin >= 0.9 for outcome in outcomes) >= (
-                1 if outcomes[0].trial.seconds > LONG_TRIAL else 2
-            ):
+            votes_needed = 1 if outcomes[0].trial.seconds > LONG_TRIAL else 2
+            if sum(outcome.margin >= 0.9 for outcome in outcomes) >= votes_needed:
                 break
         return _middle(outcomes)
 
     def search_job(self, program: Program, bar: Bar, repeat: int = 0) -> Job:
-        stop = Stop(grace=0.1) if self.needs.calls and not bar.must_finish else Stop()
-        if (
-            self.absolute
-            and len(parts_of(self.oracle)) == 1
-            and self.needs.focus != "peak_memory"
-            and bar.ceiling < math.inf
-        ):
-            culprit_only = self.one_culprit and self.needs.focus in (*COMPILE_METRICS, "compiles")
-            name = self.original.b.culprit(self.needs.focus).name
-            name = name if f"def {name}(" in program.source else ""
-            stop = Stop(bar.floor, None if bar.must_finish else 1.0, bar.ceiling, culprit_only, name)
-        elif isinstance(self.lead, SideRatio) and self.lead.metric == "run_time":
-            stop = LONG_ENOUGH_TO_COMPARE
         return Job(
             program.source,
             calls=program.timed,
@@ -145,10 +133,27 @@ class Referee:
             observe=not repeat and not (self.lead and self.lead.metric == "wall_time"),
             hlo=self.needs.hlo,
             reuse_compiles=not repeat and self.needs.focus in (*COMPILE_METRICS, "compiles") and not self.needs.hlo,
-            stop=stop,
+            stop=self._stop(program, bar),
             repeat=repeat,
             time_limit=bar.seconds,
         )
+
+    def _stop(self, program: Program, bar: Bar) -> Stop:
+        lead, focus = self.lead, self.needs.focus
+        if isinstance(lead, SideRatio) and focus == "run_time":
+            return LONG_ENOUGH_TO_COMPARE
+        if not isinstance(lead, Threshold) or len(parts_of(self.oracle)) > 1:
+            return Stop(grace=0.1) if self.needs.calls and not bar.must_finish else Stop()
+        grace = None if bar.must_finish else 1.0
+        if focus == "peak_memory":
+            return Stop(lead.threshold, grace, UNREACHABLE) if self.endless else Stop()
+        ceiling = 2 * lead.threshold if self.endless and focus == "compiles" else bar.ceiling
+        if ceiling == math.inf:
+            return Stop()
+        name = self.original.b.culprit(focus).name
+        culprit_only = self.one_culprit and focus in (*COMPILE_METRICS, "compiles")
+        met = max(bar.floor, lead.threshold) if focus == "compiles" else bar.floor
+        return Stop(met, grace, ceiling, culprit_only, name if f"def {name}(" in program.source else "")
 
     def measure(self, program: Program, bar: Bar, job: Job) -> Outcome:
         """One trial on each side that matters."""

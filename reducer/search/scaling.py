@@ -111,7 +111,11 @@ class Scaler:
     def _none_drives(self, candidates: list[Knob], cost: float) -> bool:
         """Where each probe is a long trial, one with all the knobs turned down may save the others."""
         values = sorted({knob.value for knob in candidates if knob.value > 3})
-        if len(values) < 3 or not LONG_TRIAL < self.trail.outcome.trial.seconds < 4 * LONG_TRIAL:
+        if (
+            self.referee.endless
+            or len(values) < 3
+            or not LONG_TRIAL < self.trail.outcome.trial.seconds < 4 * LONG_TRIAL
+        ):
             return False
         program = self.trail.program
         for value in values:
@@ -129,6 +133,8 @@ class Scaler:
             if is_depth
             else min(0.5, max(self.working_cost / scale.cost, DISTINCTIVE / knob.value))
         )
+        # The count of a loop that was never run to its end says nothing of what was measured.
+        is_endless = self.referee.endless and bool(self.trail.outcome.trial.stopped) and knob.counts_a_loop(program)
         granules = list(dict.fromkeys((1, math.gcd(knob.value, 64), math.gcd(knob.value, 1000))))
         tried = {knob.value}
         while granules and len(tried) <= MAX_TURNS:
@@ -142,8 +148,11 @@ class Scaler:
             exponent = math.log(scale.cost / max(outcome.cost, 1e-9)) / math.log(knob.value / value)
             if outcome.broke:
                 granules.pop(0)
-            elif outcome.trial.stopped == "enough" and is_depth:
-                share *= 0.7  # both are beyond what is measured, so nothing is known yet
+            elif is_endless and not is_depth and not outcome.trial.stopped and outcome.passes and outcome.cost:
+                full_value = min(knob.value, value * self.referee.cost(self.referee.original) / outcome.cost)
+                return replace(scale, knob=knob.at(value), full_value=full_value, cost=outcome.cost), outcome
+            elif outcome.trial.stopped == "enough" and is_depth or outcome.trial.stopped and is_endless:
+                share *= 0.7 if is_depth else 0.02  # both are beyond what is measured, so nothing is known yet
             elif outcome.trial.stopped == "enough" or outcome.cost > 0.72 * scale.cost or exponent < 0.45:
                 self._tried.update(Knob(knob.value, reach) for reach in ("equal", "related", "loops"))
                 return None

@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 # A step may be this much under the bar when measured again before it counts as luck.
 AUDIT_TOLERANCE = 0.85
 STEEP = 2.5
+SLOWER_TRIALS, EXTRA_SECONDS = 5, 5.0
+LOGGED_TOKENS = 1500
 
 
 @dataclass(frozen=True)
@@ -123,38 +125,16 @@ class Trail:
 
     def push(self, step: Step, outcome: Outcome) -> None:
         """Trials that follow get a few times as long as this one took, and must end if it did."""
-        trial = outcome.trial
-        seconds = (
-            step.bar.seconds
-            if trial.stopped
-            else min(
-                step.bar.seconds,
-                5 * max(trial.seconds, trial.measurement.metrics.get("wall_time", 0))
-                + 2 * min(step.bar.ceiling, 30) * self._ceiling_is_time
-                + 2,
-            )
-        )
+        trial, program, lead = outcome.trial, step.program, self.referee.lead
+        # Wall time includes the compiles that were credited rather than made.
+        took = max(trial.seconds, trial.measurement.metrics.get("wall_time", 0))
+        seconds = SLOWER_TRIALS * took + EXTRA_SECONDS
         self.state.steps.append(replace(step, bar=replace(step.bar, seconds=seconds, must_finish=not trial.stopped)))
         self._moved(outcome)
-        lead = self.referee.lead
-        figure = ""
-        if lead:
-            figure = (
-                show(outcome.cost, lead.metric) if self.referee.absolute else show(lead.figure(outcome.sides), "ratio")
-            )
-        self.progress.improved(count_lines(step.program.source), step.program.size.tokens, figure)
-        log.debug(
-            "step %d: %s, cost %.3g, margin %.2f\n%s",
-            len(self.state.steps),
-            step.scale and (step.scale.knob, round(step.scale.worth, 2), round(step.bar.floor, 3)),
-            outcome.cost,
-            outcome.margin,
-            step.program.source if step.program.size.tokens < 1500 else step.program.size,
-        )
-
-    @property
-    def _ceiling_is_time(self) -> bool:
-        return self.referee.absolute and self.referee.needs.focus.endswith("_time")
+        figure = show(outcome.cost if self.referee.absolute else lead.figure(outcome.sides), lead.unit) if lead else ""
+        self.progress.improved(count_lines(program.source), program.size.tokens, figure)
+        shown = program.source if program.size.tokens < LOGGED_TOKENS else program.size
+        log.debug("step %d: %s, %s\n%s", len(self.state.steps), figure, step.scale, shown)
 
     def rewind(self, length: int) -> None:
         del self.state.steps[length:]

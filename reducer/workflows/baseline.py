@@ -9,7 +9,7 @@ from oracles import Oracle, Sides, Verdict
 from oracles.builtin import SideRatio, Threshold, all_of, parts_of
 from oracles.choose import decided, round_down
 from reducer.errors import ReduceError
-from reducer.search.referee import LONG_ENOUGH_TO_COMPARE, as_far_as, run_with_script
+from reducer.search.referee import LONG_ENOUGH_TO_COMPARE, UNREACHABLE, as_far_as, run_with_script
 from reducer.trials.local import LocalExecutor
 from reducer.trials.runner import Runner
 from reducer.trials.trial import Job, Stop, Trial
@@ -97,7 +97,7 @@ def _stop(oracle: Oracle) -> Stop:
     if isinstance(oracle, Threshold):
         slack = {"peak_memory": math.inf, "compiles": 50}.get(oracle.metric, 20)
         enough = max(2.5 * oracle.threshold, oracle.threshold + slack)
-        return Stop(oracle.threshold, grace=15.0, enough=min(enough, 1e18))
+        return Stop(oracle.threshold, grace=15.0, enough=min(enough, UNREACHABLE))
     if isinstance(oracle, SideRatio) and oracle.metric == "run_time":
         return LONG_ENOUGH_TO_COMPARE
     return Stop(grace=1.0) if oracle.needs.calls and len(parts_of(oracle)) == 1 else Stop()

@@ -135,7 +135,8 @@ class _Run:
         peak = b.metrics.get("peak_memory", 0.0) if b.platform in ("", "cpu") else local.memory_limit
         local.width = options.jobs or default_width(peak, b.platform)
         local.memory_limit = min(local.memory_limit, 6 * peak + 2e9)
-        referee = Referee(self.runner.run, baseline.oracle, baseline.sides)
+        is_endless = bool(baseline.trials[0].stopped) and not baseline.oracle.needs.calls
+        referee = Referee(self.runner.run, baseline.oracle, baseline.sides, is_endless)
         if options.cluster:
             job = replace(
                 referee.search_job(program, referee.full_size_bar(None, 3 * baseline.seconds + 20)),
