@@ -1,10 +1,13 @@
-"""Writes one slowdown inside a project of any size: `python -m corpus.large_project FOLDER FILES`.
+"""Reduces one slowdown inside a small and a large project: `python -m corpus.large_project`.
 
 Each file has 125 lines. Half of the files' functions run, on NumPy arrays that feed the slow call.
 """
 
-import sys
+import json
+import tempfile
 from pathlib import Path
+
+from corpus.benchmark import REDUCE, watch
 
 FUNCTIONS_PER_FILE = 12
 
@@ -59,5 +62,19 @@ def write_project(folder: Path, files: int) -> None:
     (folder / "main.py").write_text(MAIN.format(imports=imports, calls=calls))
 
 
+def main() -> None:
+    print("files  lines  trials  seconds  own CPU seconds  own memory  repro tokens")
+    for files in (3, 40):
+        folder = Path(tempfile.mkdtemp(prefix="benchmark-project-"), "user")
+        write_project(folder, files)
+        lines = sum(file.read_text().count("\n") for file in folder.rglob("*.py"))
+        row = watch([REDUCE, "main.py", "--oracle", "compiles>20", "--no-explain"], folder, lambda: None, 3600)
+        result = json.loads((folder / "main-repro" / "result.json").read_text())
+        own = f"{row['own_seconds']:15.1f}  {row['own_memory'] / 1e6:7.0f} MB"
+        print(
+            f"{files:5}  {lines:5}  {result['trials']:6}  {row['seconds']:7.0f}  {own}  {result['after']['tokens']:12}"
+        )
+
+
 if __name__ == "__main__":
-    write_project(Path(sys.argv[1]), int(sys.argv[2]))
+    main()

@@ -11,7 +11,7 @@ COMPILE_NOISE = 0.06
 LARGE_CONSTANT = 100_000
 HEAVY_OPERATIONS = ("convolution", "dot_general", "fft", "sort", "cholesky", "triangular_solve", "custom_call")
 TELLING_OPERATIONS = (*HEAVY_OPERATIONS, "case", "while", "reduce", "reduce_window", "gather", "scatter", "transpose")
-INGREDIENT_SHARE = 0.62
+INGREDIENT_SHARE, UNROLLED = 0.62, 12
 # How much wider than the original's a ratio may get when no result can show that the fast variant still works.
 MAX_WIDENING = 5.0
 
@@ -79,6 +79,14 @@ def lost_ingredient(before: Computation, after: Computation, share_kept: float) 
     """An operation that one edit took away with much of the cost. What is left is slow for another reason."""
     lost = (name for name in TELLING_OPERATIONS if name in before.operations and name not in after.operations)
     return next(lost, None) if share_kept < INGREDIENT_SHARE else None
+
+
+def lost_unrolled(original: Computation, after: Computation, share_kept: float) -> str | None:
+    """What the original had unrolled many times. Any other long loop is slow too, so it goes only if the cost stays."""
+    many = [name for name in ("case", "while", *HEAVY_OPERATIONS) if original.operations.get(name, 0) >= UNROLLED]
+    return (
+        next((name for name in many if name not in after.operations), None) if share_kept < INGREDIENT_SHARE else None
+    )
 
 
 def _same_share_of_wall_time(original: Measurement, candidate: Measurement) -> str | None:

@@ -15,7 +15,7 @@ DRIVEN_SHARE = 0.7
 def judge_at_scale(referee: Referee, program: Program, bar: Bar, incumbent: Outcome, scale: Scale | None) -> Outcome:
     """At a small scale, overhead alone can reach the floor. Where it might have, the cost must follow the knob."""
     outcome = referee.test(program, bar, incumbent)
-    if outcome.passes and referee.absolute and (lost := _lost_ingredient(referee, outcome, incumbent)):
+    if outcome.passes and referee.absolute and (lost := _lost_ingredient(referee, outcome, incumbent, scale)):
         return replace(outcome, problem=f"much of the cost went with its last {lost}")
     if not (outcome.passes and scale and referee.absolute) or scale.steep or referee.needs.focus == "compiles":
         return outcome
@@ -43,9 +43,11 @@ def judge_at_scale(referee: Referee, program: Program, bar: Bar, incumbent: Outc
     return replace(outcome, overhead=max(0.0, cost - driven))
 
 
-def _lost_ingredient(referee: Referee, outcome: Outcome, incumbent: Outcome) -> str | None:
-    metric = referee.needs.focus
-    if not metric.endswith("_time") or outcome.trial.stopped:
+def _lost_ingredient(referee: Referee, outcome: Outcome, incumbent: Outcome, scale: Scale | None) -> str | None:
+    if not referee.needs.focus.endswith("_time") or outcome.trial.stopped:
         return None
-    before, after = (referee.culprit(found.sides.b) for found in (incumbent, outcome))
-    return guards.lost_ingredient(before, after, outcome.cost / incumbent.cost)
+    original, before, after = (referee.culprit(s.b) for s in (referee.original, incumbent.sides, outcome.sides))
+    worth = scale.worth * outcome.cost / scale.cost if scale else outcome.cost / referee.cost(referee.original)
+    in_this_step = guards.lost_ingredient(before, after, outcome.cost / incumbent.cost)
+    lost = in_this_step or guards.lost_unrolled(original, after, worth)
+    return lost if lost in before.operations else None

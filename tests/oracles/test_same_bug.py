@@ -115,3 +115,12 @@ def test_an_operation_may_go_only_if_the_cost_stays(cost, problem):
     referee = Referee(run, parse("compile_time>5"), Sides(measurement(compiled(xla=50))))
     incumbent = referee.test(Program("before"), Bar())
     assert judge_at_scale(referee, Program("after"), Bar(), incumbent, None).problem == problem
+
+
+def test_an_unrolled_branch_may_not_become_any_long_loop_by_small_steps():
+    def run(job):
+        return Trial(measurement(compiled(xla=14, operations={"case": 500} if job.source == "before" else {})), 1)
+
+    referee = Referee(run, parse("compile_time>5"), Sides(measurement(compiled(xla=50, operations={"case": 500}))))
+    incumbent = referee.test(Program("before"), Bar())
+    assert "last case" in judge_at_scale(referee, Program("after"), Bar(), incumbent, None).problem
