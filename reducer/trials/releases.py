@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -97,7 +98,8 @@ def _resolve(requirements: list[str], python: str, preferred: str = "", *options
         output = Path(folder, "requirements.txt")
         output.write_text(preferred)
         words = ("--python-version", python, "--only-binary", "jaxlib", "--no-header", "--no-annotate", *options)
-        _uv("pip", "compile", "-", "-o", str(output), *words, stdin="\n".join(requirements))
+        # Given an interpreter, uv does not search the machine for one of that version.
+        _uv("pip", "compile", "-", "-o", str(output), "--python", sys.executable, *words, stdin="\n".join(requirements))
         return output.read_text()
 
 
