@@ -106,18 +106,18 @@ class Simulation:
 
 
 def main() -> None:
-    print("workers  median minutes  gain  median trials")
-    alone = 0.0
+    """The gain from more workers, where the slowdown exists only at full size."""
+    print("workers  minutes  of which searching  trials")
     for width in (1, 4, 16):
-        runs = [Simulation(World.random(seed, filler=60, cliff=True), seed, 0.1, width) for seed in range(20)]
-        for run in runs:
-            run.reduce()
-        minutes = statistics.median(run.now() for run in runs) / 60
-        alone = alone or minutes
-        print(
-            f"{width:7}  {minutes:14.1f}  {alone / minutes:3.1f}x  "
-            f"{statistics.median(len(run.trials) for run in runs):13.0f}"
-        )
+        rows = []
+        for seed in range(7):
+            run = Simulation(World.random(seed, filler=60, cliff=True), seed, 0.1, width)
+            reduction, started = run.reduction(), run.now()
+            reduction.search(Program(run.world.source))
+            searching = run.now() - started
+            reduction.finish()
+            rows.append((run.now() / 60, searching / 60, len(run.trials)))
+        print("{:7}  {:7.1f}  {:18.1f}  {:6}".format(width, *map(statistics.median, zip(*rows, strict=True))))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from oracles import guards
+from oracles.measurement import COMPILE_METRICS
 from reducer.passes.sizes import DISTINCTIVE, Knob, knobs, number_values
 from reducer.program.program import Program
 from reducer.search.referee import LEAST_WORTH, LONG_TRIAL, Bar, Outcome, log_outcome
@@ -153,7 +154,7 @@ class Scaler:
                 return replace(scale, knob=knob.at(value), full_value=full_value, cost=outcome.cost), outcome
             elif outcome.trial.stopped == "enough" and is_depth or outcome.trial.stopped and is_endless:
                 share *= 0.7 if is_depth else 0.02  # both are beyond what is measured, so nothing is known yet
-            elif outcome.trial.stopped == "enough" or outcome.cost > 0.72 * scale.cost or exponent < 0.45:
+            elif not self._follows(outcome, scale.cost, exponent):
                 self._tried.update(Knob(knob.value, reach) for reach in ("equal", "related", "loops"))
                 return None
             elif (
@@ -174,6 +175,15 @@ class Scaler:
             else:
                 share **= 0.4  # a cliff may lie between here and there
         return None
+
+    def _follows(self, outcome: Outcome, cost: float, exponent: float) -> bool:
+        """Whether the cost fell with the knob. If the module shrank too, less of a fall will do."""
+        if outcome.trial.stopped == "enough":
+            return False
+        before, after = (self.referee.culprit(found.sides.b).operations for found in (self.trail.outcome, outcome))
+        if self.metric in COMPILE_METRICS and 0 < sum(after.values()) < 0.7 * sum(before.values()):
+            return outcome.cost < 0.85 * cost
+        return outcome.cost < 0.72 * cost and exponent > 0.45
 
     def _is_lower_ratio(self, outcome: Outcome) -> bool:
         """Under the oracle's threshold, but clear enough to follow."""
