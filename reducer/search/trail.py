@@ -18,7 +18,9 @@ from reducer.search.referee import Bar, Outcome, Referee
 log = logging.getLogger(__name__)
 
 # A step may be this much under the bar when measured again before it counts as luck.
-AUDIT_TOLERANCE = 0.85
+AUDIT_TOLERANCE = 0.78
+# One that stays is given this much room, or no edit that leaves its cost alone could follow it.
+HEADROOM = 1.12
 STEEP = 2.5
 SLOWER_TRIALS, EXTRA_SECONDS = 5, 5.0
 LOGGED_TOKENS = 1500
@@ -146,13 +148,20 @@ class Trail:
         self.save()
 
     def undo_luck(self) -> bool:
-        """Measures the current step afresh. If it was accepted by luck, goes back to the last one that was not."""
+        """Measures the current step afresh. If it was accepted by luck, goes back to the last one that was not.
+
+        Returns whether there is anything new to try.
+        """
         if self._audited == self.state.revision or self.referee.exact_cost or self.outcome.margin == math.inf:
             return False
-        steps = self.state.steps
+        steps, margins = self.state.steps, dict[int, float]()
+
+        def strict_bar(step: Step) -> Bar:
+            return replace(step.bar, leniency=step.scale.leniency if step.scale else 1.0)
 
         def holds(index: int) -> bool:
-            outcome = self.referee.audit(steps[index].program, steps[index].bar)
+            outcome = self.referee.audit(steps[index].program, strict_bar(steps[index]))
+            margins[index] = outcome.margin
             return outcome.problem is None and outcome.margin >= AUDIT_TOLERANCE
 
         last = len(steps) - 1
@@ -162,8 +171,14 @@ class Trail:
             lucky = steps[good + 1]
             self.state.beliefs.ban([lucky.program.source, *(lucky.edits if len(lucky.edits) == 1 else ())])
             self.rewind(good + 1)
+        bar = strict_bar(self.step)
+        leniency = bar.leniency * HEADROOM / margins.get(good, HEADROOM)
+        eased = self.step.scale is not None and leniency > 1.05 * self.step.bar.leniency
+        if eased:
+            steps[good] = replace(self.step, bar=replace(bar, leniency=leniency))
+            self._moved(self._outcome)
         self._audited = self.state.revision
-        return good < last
+        return good < last or eased
 
 
 def last_holding(last: int, holds: Callable[[int], bool]) -> int:
