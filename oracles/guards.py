@@ -8,6 +8,8 @@ from oracles.measurement import COMPILE_METRICS, PHASES, Call, Computation, Meas
 # Below these, a figure says more about the machine than about the program.
 NOISE = {"run_time": 0.005, "time": 0.001, "wall_time": 0.3, "compiles": 2.5, "peak_memory": 1e6}
 COMPILE_NOISE = 0.06
+# What a culprit may come to be called once its function is inlined.
+NAMELESS = ("lambda", "scan", "while", "cond")
 LARGE_CONSTANT = 100_000
 HEAVY_OPERATIONS = ("convolution", "dot_general", "fft", "sort", "cholesky", "triangular_solve", "custom_call")
 TELLING_OPERATIONS = (*HEAVY_OPERATIONS, "case", "while", "reduce", "reduce_window", "gather", "scatter", "transpose")
@@ -34,7 +36,7 @@ def has_one_culprit(measurement: Measurement, metric: str) -> bool:
 def counterpart(original: Measurement, candidate: Measurement, metric: str) -> Computation:
     """What has become of the original's culprit. It may have a new name, but is not what is left of another."""
     culprit = original.culprit(metric)
-    others = [c for c in original.computations if c.name != culprit.name and not c.eager and "lambda" not in c.name]
+    others = [c for c in original.computations if c.name != culprit.name and c.name.strip("<>_") not in NAMELESS]
 
     def is_another(computation: Computation) -> bool:
         return any(c.name == computation.name and computation.operations.keys() <= c.operations.keys() for c in others)
@@ -68,7 +70,9 @@ def same_cause(metric: str, original: Measurement, candidate: Measurement) -> st
             return f"most of the cost is no longer {phase}"
         if after.constant_bytes > max(LARGE_CONSTANT, 4.5 * before.constant_bytes):
             return "it has a new large constant"
-        if {before.folds_constants, after.folds_constants} == {True, False}:
+        # XLA stops folding at some size, so a constant that has only been grown past the original's is let through.
+        has_grown = after.constant_bytes > before.constant_bytes * 1.01
+        if {before.folds_constants, after.folds_constants} == {True, False} and not has_grown:
             return "folding a large constant and embedding it are different costs"
         if after.compiles > 2 * before.compiles + 1:
             return "the cost now comes from recompiling"
