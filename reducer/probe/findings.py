@@ -35,7 +35,8 @@ def collect(trial: Trial, is_users: Callable[[str], bool], failed: bool) -> dict
         "modules": _local_modules(is_users),
         "observations": trial.observer.report() if trial.observer else None,
     }
-    culprit = next(iter(recorder.ranked(job["focus"])), None)
+    ranked = recorder.ranked(job["focus"])
+    culprit = next((record for record in ranked if record.name == job["culprit"]), ranked[0] if ranked else None)
     if failed:
         return result
     if culprit and job["hlo"]:

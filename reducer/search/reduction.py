@@ -16,6 +16,7 @@ from reducer.search.delta import DeltaDebugger, take_most
 from reducer.search.referee import log_outcome
 from reducer.search.scaling import Scaler
 from reducer.search.trail import Step, Trail, last_holding
+from reducer.trials.trial import Stop
 
 TRIALS_PER_CUT, TRIALS_PER_RENAMING = 9, 60
 ROUNDING_LENIENCY, RENAMING_LENIENCY = 1.2, 2.0
@@ -114,7 +115,8 @@ class Reduction:
         trail, referee = self.trail, self.trail.referee
         self.scaler.show_repetition()
         step, worth = trail.step, self.scaler.worth()
-        job = replace(referee.search_job(step.program, replace(step.bar, must_finish=True)), lift=True, observe=False)
+        to_the_end = Stop(culprit=referee.culprit(trail.outcome.sides.b).name)
+        job = replace(referee.search_job(step.program, step.bar), lift=True, observe=False, stop=to_the_end)
         lifted = referee.run(job).details.get("lifted", {"problem": "the program did not get as far as its culprit"})
         problem = lifted.get("problem", "")
         for program in lifting.programs(lifted, step.program):

@@ -95,6 +95,9 @@ class Scaler:
             cost = max(cost, worth * self.referee.cost(self.referee.original))
         dimensions = self.referee.culprit(trail.outcome.sides.b).dimensions
         untried = [knob for knob in knobs(program, dimensions) if knob not in self._tried]
+        largest = max(untried, key=lambda knob: knob.value, default=None)
+        if largest in untried[2:]:
+            untried.insert(2, largest)  # a library may loop over it, which shows in no shape
         if self._none_drives(untried, cost):
             self._tried.update(untried)
         for knob in untried[:KNOBS_PER_SEARCH]:
