@@ -22,6 +22,8 @@ TRIALS_PER_CUT, TRIALS_PER_RENAMING = 9, 60
 ROUNDING_LENIENCY, RENAMING_LENIENCY = 1.2, 2.0
 # With a library still imported, this many failures in a row mean that editing the user's source will not remove it.
 STALL = 30
+# Lifted code is spared the tracing of the library, and a rolled loop shares its weights. Growth pays for both.
+LIFTING_LENIENCY = 1.6
 FINISHING_ATTEMPTS = 3
 QUICK_CALL = 1e-3
 
@@ -120,10 +122,13 @@ class Reduction:
         lifted = referee.run(job).details.get("lifted", {"problem": "the program did not get as far as its culprit"})
         problem = lifted.get("problem", "")
         for program in lifting.programs(lifted, step.program):
-            outcome = referee.test(program, replace(step.bar, seconds=max(step.bar.seconds, 60)))
+            bar = replace(step.bar, seconds=max(step.bar.seconds, 60))
+            if step.scale and referee.absolute:
+                bar = replace(bar, leniency=LIFTING_LENIENCY)
+            outcome = referee.test(program, bar)
             log_outcome("lifted", outcome)
             if outcome.passes:
-                trail.push(replace(step, program=program, bar=replace(step.bar, seconds=60), scale=None), outcome)
+                trail.push(replace(step, program=program, bar=bar, scale=None), outcome)
                 rolls = cuts(program, trail.evidence, [repetition.roll_repeats])
                 take_most(trail, rolls, partial(apply, program, pinned=trail.evidence.pins), TRIALS_PER_CUT)
                 self.scaler.carry_over(step.scale, worth)
