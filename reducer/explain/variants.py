@@ -6,7 +6,7 @@ from typing import Any
 from oracles import guards
 from reducer.explain.lab import Lab
 from reducer.passes import PASSES, remedies
-from reducer.passes.offers import STRUCTURAL, all_offers
+from reducer.passes.offers import STRUCTURAL, all_offers, edits_of
 from reducer.passes.timing import laid_out
 from reducer.program.apply import apply
 from reducer.program.edit import Edit
@@ -71,7 +71,7 @@ def rewrites(lab: Lab, base: Outcome, evidence: Evidence) -> list[dict[str, Any]
     """Those that help and give the same result."""
     found = []
     for remedy in remedies.REMEDIES:
-        for edit in remedy(base.program, evidence):
+        for edit in edits_of(base.program, evidence, [remedy]):
             variant = apply(base.program, [edit], evidence.pins)
             outcome = variant and lab.run(variant, base.trial.seconds)
             if variant and outcome and is_fast(lab.figure(outcome), lab.figure(base)) and _same_result(base, outcome):

@@ -34,7 +34,12 @@ def functions_to_lambdas(program: Program, evidence: Evidence) -> Iterator[Edit]
     """Write a function that is one expression at the one place where it is used."""
     for function, uses in _plain_functions(program, evidence):
         result = result_of(function)
-        if len(uses) > 1 or result is None or not _sees_the_same(function, uses[0]) or function.find("Annotation"):
+        if (
+            len(uses) > 1
+            or result is None
+            or not _sees_the_same(function, uses[0])
+            or not _has_plain_parameters(function)
+        ):
             continue
         text = f"lambda {', '.join(p.text for p in function.all('params'))}: {argument(result.text)}".replace(
             "lambda :", "lambda:"
@@ -43,6 +48,13 @@ def functions_to_lambdas(program: Program, evidence: Evidence) -> Iterator[Edit]
             text = applied(decorator["decorator"], text)
         if fits_on_line(uses[0], text):
             yield Edit.of("lambda", 0.85, delete(function), replace(uses[0], text))
+
+
+def _has_plain_parameters(function: Node) -> bool:
+    """As a lambda's must be."""
+    return all(
+        child.role == "params" and not child.get("annotation") for child in function.children if child.kind == "Param"
+    )
 
 
 def applied(decorator: Node, function: str) -> str:

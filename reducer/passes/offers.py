@@ -1,5 +1,6 @@
 """Weighs the edits of the passes for the search, which knows no syntax."""
 
+import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
@@ -14,6 +15,8 @@ from reducer.program.program import KEEP, Program
 from reducer.program.scopes import reaching
 from reducer.program.size import weigh
 from reducer.program.syntax import Node
+
+log = logging.getLogger(__name__)
 
 WORD = re.compile(r"[A-Za-z_]\w*")
 # The constructs that slowdowns are usually made of.
@@ -38,6 +41,17 @@ class Offer:
     """The constructs that the program would lose altogether, each with the prior chance that it is essential."""
 
 
+def edits_of(program: Program, evidence: Evidence, passes: Iterable[Pass]) -> list[Edit]:
+    edits: list[Edit] = []
+    for find in passes:
+        try:
+            edits.extend(find(program, evidence))
+        except (LookupError, ValueError, AttributeError, TypeError, RecursionError):
+            # Code that a pass did not foresee should cost the user some edits, not the whole run.
+            log.exception("a pass failed")
+    return [edit for edit in edits if not _touches_kept_line(edit, program)]
+
+
 def offers(program: Program, evidence: Evidence, passes: Iterable[Pass]) -> list[Offer]:
     """Those that look like making the program smaller."""
     return [offer for offer in all_offers(program, evidence, passes) if offer.gain > 0]
@@ -45,7 +59,7 @@ def offers(program: Program, evidence: Evidence, passes: Iterable[Pass]) -> list
 
 def all_offers(program: Program, evidence: Evidence, passes: Iterable[Pass]) -> list[Offer]:
     scales = _Scales(program, evidence)
-    edits = [edit for find in passes for edit in find(program, evidence) if not _touches_kept_line(edit, program)]
+    edits = edits_of(program, evidence, passes)
     weighed = {
         edit.changes: scales.weigh(edit)
         for edit in sorted([*edits, *_twins(edits, program, evidence)], key=lambda e: e.odds)
@@ -55,9 +69,7 @@ def all_offers(program: Program, evidence: Evidence, passes: Iterable[Pass]) -> 
 
 def cuts(program: Program, evidence: Evidence, passes: Iterable[Pass]) -> list[Edit]:
     """As many of the passes' edits as can be made at once, the earlier passes' first."""
-    return compatible(
-        edit for find in passes for edit in find(program, evidence) if not _touches_kept_line(edit, program)
-    )
+    return compatible(edits_of(program, evidence, passes))
 
 
 def key_of(edit: Edit, program: Program) -> str:
@@ -76,12 +88,8 @@ def tidied(
     """After rounds of rewrites that should change no behaviour, none of which has been run."""
     refused: set[str] = set()
     for _ in range(rounds):
-        edits = [edit for find in TIDYING for edit in find(program, evidence)]
-        edits = [
-            e
-            for e in edits
-            if (key := key_of(e, program)) not in refused and key not in refuted and not _touches_kept_line(e, program)
-        ]
+        edits = edits_of(program, evidence, TIDYING)
+        edits = [e for e in edits if (key := key_of(e, program)) not in refused and key not in refuted]
         if not (chosen := compatible(edits)):
             break
         while chosen:

@@ -91,7 +91,11 @@ def _with_blocks_filled(source: str) -> str:
 
 def _dangling_commas(tree: Tree) -> Iterator[Change]:
     for node in tree.find("Call", "List", "Set", "Dict", "Tuple", "Subscript", *FUNCTIONS):
-        items: list[Node] = [child for child in node.children if child.role in ("args", "elements", "params", "slice")]
+        items: list[Node] = [
+            child for child in node.children if child.kind == "Param" or child.role in ("args", "elements", "slice")
+        ]
+        if node.get("posonly_ind"):
+            continue
         if items and not (node.kind == "Tuple" and len(items) == 1):
             end = items[-1].outer[1]
             if comma := re.compile(", ?").match(node.source, end, node.outer[1]):

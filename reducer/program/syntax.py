@@ -21,7 +21,7 @@ LAYOUT = re.compile(
 )
 # Nodes that only hold another.
 WRAPPERS = {"SimpleStatementLine", "IndentedBlock", "Element", "AssignTarget", "SubscriptElement", "Index"}
-WRAPPERS |= {"Parameters", "Annotation", "ComparisonTarget", "AsName", "NameItem", "SimpleStatementSuite"}
+WRAPPERS |= {"Annotation", "ComparisonTarget", "AsName", "NameItem", "SimpleStatementSuite"}
 LEAVES = {"Import", "ImportFrom", "ConcatenatedString"}
 LABEL_ROLES = ("attr", "keyword")
 NUMBERS = ("Integer", "Float", "Imaginary")
@@ -189,6 +189,8 @@ def _outline(text: str) -> tuple[Outline, ...]:
             return []
         kind = type(node).__name__
         fields = () if kind in LEAVES else _fields(type(node))
+        if kind == "Parameters":
+            return [outline for field in fields for outline in convert(getattr(node, field), field)]
         if kind in WRAPPERS:
             return [outline for field in fields for outline in convert(getattr(node, field), role)]
         children = [outline for field in fields for outline in convert(getattr(node, field), field)]

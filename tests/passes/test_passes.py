@@ -75,6 +75,8 @@ statements = st.builds(
             *("a = {}; b = {}", "a, b = {}, {}", "print({}, {})", "if {}:\n  a = 1\nelif b:\n  b = {}\nelse:\n  pass"),
             *("for a in {}:\n  b += {}", "def f(a, y=3):\n  b = {}\n  return {}", "with {} as b:\n  a = {}"),
             *("try:\n  a = {}\nexcept KeyError:\n  b = {}", "@jax.jit\ndef g(x: int) -> int: return {}, {}"),
+            "def f(a, /, y=3, *z, k=1, **w):\n  return {}, {}",
+            "def f(a, *, y):\n  return {}, {}",
             "class C:\n  u: int = {}\n  def m(self): return {}",
         ]
     ),
