@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from . import jax_hooks
+from . import jax_hooks, processes
 from .recorder import PHASES, Record
 from .values import describe, samples
 
@@ -23,6 +23,7 @@ def collect(trial: Trial, is_users: Callable[[str], bool], failed: bool) -> dict
     metrics = {metric: recorder.figure(metric) for metric in METRICS}
     on_cpu = recorder.device is None or recorder.device.platform == "cpu"
     metrics.update(idle_memory=trial.idle_memory if on_cpu else 0, executions=recorder.executions)
+    metrics["share_waiting"] = processes.share_spent_waiting()
     reads = [path for path in list(trial.reads) if is_users(path) and os.path.isfile(path)]
     result: dict[str, Any] = {
         "metrics": metrics,

@@ -87,7 +87,9 @@ def reasons(summary: dict[str, Any]) -> list[str]:
 
 def other_versions(summary: dict[str, Any]) -> list[str]:
     return [
-        f"With `{item['change']}`: "
+        f"Unchanged: {show(item['figure'], summary['unit'])}."
+        if item["change"] == "no change"
+        else f"With `{item['change']}`: "
         + (
             item.get("problem")
             or f"{show(item['figure'], summary['unit'])}, {'still slow' if item['still_slow'] else 'no longer slow'}"

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from oracles.builtin import parts_of
+from oracles.measurement import COMPILE_METRICS
 from reducer.program.program import Program
 from reducer.search.referee import Bar, Outcome, Referee, log_outcome
 from reducer.search.scaling import turnings
@@ -130,7 +131,11 @@ class Confirmer:
         return margins[1] > 1 if len(runs) == MAX_RUNS else None
 
     def _margin(self, outcome: Outcome) -> float:
-        return self.referee.oracle.judge(outcome.sides).margin
+        """On a busy machine, waiting for a core is not compiling. A ratio has the waiting on both sides."""
+        margin = self.referee.oracle.judge(outcome.sides).margin
+        if self.referee.absolute and self.referee.needs.focus in COMPILE_METRICS:
+            return margin * (1 - outcome.sides.b.metrics.get("share_waiting", 0.0))
+        return margin
 
     def _run(self, program: Program, value: int | None, repeat: int) -> Outcome:
         text = self.present(program, value)

@@ -13,6 +13,7 @@ from reducer.trials.local import LocalExecutor
 from reducer.trials.trial import Job, Trial
 from reducer.workflows.subject import Subject
 
+CURED_SHARE = 0.6
 # docs/reports.md says what each does.
 FLAGS = {
     "any": ("--xla_disable_hlo_passes=constant_folding", "--xla_backend_optimization_level=0"),
@@ -49,6 +50,7 @@ def try_others(subject: Subject, referee: Referee, repro: Repro, progress: Progr
         sides = Sides(referee.in_oracles_names(trial.measurement, first.program), first.sides.a)
         return {"change": change, "figure": lead.figure(sides), "still_slow": lead.judge(sides).holds}
 
+    control = measured("no change", side)
     try:
         newest = f"jax=={next(releases.releases())}"
         imported = releases.imported_packages(repro.confirmed.text, ())
@@ -62,4 +64,8 @@ def try_others(subject: Subject, referee: Referee, repro: Repro, progress: Progr
             tried.append({"change": f"XLA_FLAGS={flag}", "problem": "the repro sets XLA_FLAGS itself"})
         else:
             tried.append(measured(f"XLA_FLAGS={flag}", replace(side, variables={**side.variables, "XLA_FLAGS": flags})))
-    return tried
+    for row in tried:
+        # The machine may be quieter now than it was, so falling under the threshold is not enough.
+        if "figure" in row and "figure" in control:
+            row["still_slow"] |= row["figure"] > CURED_SHARE * control["figure"]
+    return [control | {"still_slow": True}, *tried] if "figure" in control else tried
