@@ -64,7 +64,7 @@ class Call:
     operations: Mapping[str, int] = field(default_factory=dict)
     input_bytes: int = 0
     jitted: bool = False
-    """It compiled a function of the program's."""
+    """It is jitted, or compiled a function of the program's."""
     recompiles: bool = False
     """Even when it is called again."""
 

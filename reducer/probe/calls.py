@@ -84,6 +84,8 @@ class CallTimer(ast.NodeTransformer):
             compiling = covered(recorder.spans, "compile_time", end, since=start)
             if first:
                 found = {"time": end - start - compiling, "compile_time": 0.0, "inputs": given, **self._work(start)}
+                # It may have been compiled before this call.
+                found["jitted"] |= hasattr(function, "lower") or type(function).__name__ == "Compiled"
                 with recorder.clock.paused():
                     found["outputs"] = samples(jax.tree_util.tree_leaves(outputs))
                     if self.repeat and found["time"] < LONG_CALL:

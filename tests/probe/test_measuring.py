@@ -82,6 +82,7 @@ def test_any_callable_is_timed_by_name_also_when_it_is_handed_to_a_helper(run_tr
     source = f"{SIN}aot = f.lower(1.0).compile()\nplain = lambda x: f(x)\nfor g in (aot, plain):\n    g(1.0)"
     calls = run_trial(source, {"repeat_calls": True}, calls=("aot", "plain")).measurement.calls
     assert calls["aot"].outputs == calls["plain"].outputs == [[1, pytest.approx(0.84147, abs=1e-4)]]
+    assert calls["aot"].jitted
     assert calls["aot"].time > 0 == calls["aot"].compile_time
 
 
