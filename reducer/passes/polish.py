@@ -17,13 +17,15 @@ def share_repeats(program: Program, evidence: Evidence) -> Iterator[Edit]:
     for call in program.tree.find("Call"):
         if (
             call.is_expression
-            and not evidence.holds_culprit(call)
+            and (program.timed or not evidence.holds_culprit(call))
             and all(name.qualified for name in call.find("Name"))
         ):
             groups[call.text].append(call)
     taken = set(program.tree.names)
     for text, calls in groups.items():
-        if (len(calls) - 1) * count_tokens(text) > len(calls) + 2 and calls[0].callee.startswith(("jax.", "numpy.")):
+        # Between two timed calls, making the array must not be timed with them.
+        pays = (len(calls) - 1) * count_tokens(text) > (0 if program.timed else len(calls) + 2)
+        if pays and calls[0].callee.startswith(("jax.", "numpy.")):
             name = fresh_name("w", taken)
             taken.add(name)
             first = next(s for s in program.tree.module.all("body") if s.contains(calls[0]))

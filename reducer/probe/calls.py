@@ -73,7 +73,7 @@ class CallTimer(ast.NodeTransformer):
             return function(*args, **kwargs)
         first = name not in self.results
         with recorder.clock.paused():
-            given = samples(inputs) if first else []
+            given = samples([leaf for leaf in inputs if hasattr(leaf, "shape")]) if first else []
         self._inside = True
         try:
             start = recorder.clock.now()
