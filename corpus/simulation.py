@@ -1,7 +1,7 @@
 """Drives the shipped search with made-up measurements on a simulated clock: `python -m corpus.simulation`.
 
-The program is a loop of `n` rounds amid filler. Its true cost is `n` times a rate, of which each essential
-statement carries a share, so the truth behind every noisy verdict is known.
+The program is a loop of `n` rounds amid filler. Its true cost follows from `n` and from the essential calls that
+are left, each of which carries a share, so the truth behind every noisy verdict is known.
 """
 
 import math
@@ -10,23 +10,29 @@ import re
 import statistics
 from collections.abc import Callable, Collection
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from oracles import Computation, Measurement, Sides
-from oracles.builtin import Threshold
+from oracles import Computation, Measurement, Oracle, Sides
+from oracles.builtin import SideRatio, Threshold
+from oracles.gauges import gauge_for
+from oracles.gauges.base import first_stop
 from oracles.measurement import METRICS
+from reducer.program.place import PROGRAM_FILE
 from reducer.program.program import Program
 from reducer.progress import Progress
-from reducer.search.reduction import Choices, NotReproduced, Reduction, Repro
-from reducer.search.referee import Referee
+from reducer.search.budget import Budget
+from reducer.search.closing import Choices, Repro
+from reducer.search.door import Door
+from reducer.search.reduction import NotReproduced, Reduction
+from reducer.search.runs import Bench
 from reducer.search.trail import State, Trail
-from reducer.trials.trial import Job, Trial
+from reducer.trials.trial import Job, Stopped, Trial
 
 T = TypeVar("T")
-ORACLE = Threshold("compile_time", 30.0)
+THRESHOLD, RATIO = 30.0, 4.0
 SPIKE, SPIKE_CHANCE = 2.2, 0.05
-START_UP = 0.15
+START_UP, OVERHEAD = 0.15, 0.02
 
 
 @dataclass(frozen=True)
@@ -36,23 +42,57 @@ class World:
     """What is left of the cost without each essential call."""
     size: int
     full_cost: float
-    cliff: bool = False
-    """The slowdown exists only at full size."""
+    kind: str = "linear"
+    """Or `cliff`: slow only at full size. `steep`: each round triples the cost. `ratio`: side A is ten times as fast.
+    `endless`: it would run for years. `decoy`: `jax.rival` is nearly as slow, and without `jax.beta` it is tracing."""
 
     @classmethod
-    def random(cls, seed: int, filler: int = 6, cliff: bool = False) -> "World":
+    def random(cls, seed: int, filler: int = 6, kind: str = "linear") -> "World":
         rng = random.Random(seed)
         shares = {"jax.alpha": 0.01, "jax.beta": rng.uniform(0.1, 0.9), "jax.gamma": rng.uniform(0.6, 1.0)}
         calls = [*shares, *(f"jax.{rng.choice('abcdefgh')}{number}" for number in range(filler))]
+        calls += ["jax.rival", "jax.culprit"] * (kind == "decoy")
         rng.shuffle(calls)
-        size = rng.randrange(300, 900)
-        source = f"import jax\nfor i in range({size}):\n" + "".join(f"    {call}(i)\n" for call in calls)
-        return cls(source, shares, size, rng.uniform(45, 90), cliff)
+        size = rng.randrange(8, 12) if kind == "steep" else rng.randrange(300, 900)
+        rounds = 10**9 if kind == "endless" else size
+        source = f"import jax\nfor i in range({rounds}):\n" + "".join(f"    {call}(i)\n" for call in calls)
+        return cls(source, shares, size, rng.uniform(45, 90), kind)
 
-    def true_cost(self, source: str) -> float:
-        rounds = int(found[1].replace("_", "")) if (found := re.search(r"range\(([\d_]+)\)", source)) else 1
+    @property
+    def oracle(self) -> Oracle:
+        if self.kind == "ratio":
+            return SideRatio("run_time", RATIO)
+        return Threshold("run_time" if self.kind == "endless" else "compile_time", THRESHOLD)
+
+    def rounds(self, source: str) -> int:
+        found = re.search(r"range\(([\d_]+)\)", source) or "range(n)" in source and re.search(r"n = ([\d_]+)", source)
+        return int(found[1]) if found else 1
+
+    def true_cost(self, source: str, side: str = "b") -> float:
+        rounds = self.rounds(source)
+        scale = 3.0 ** min(rounds - self.size, 50) if self.kind == "steep" else rounds / self.size
         share = math.prod(left for call, left in self.shares.items() if f"{call}(" not in source)
-        return 0.02 + self.full_cost * share * rounds / self.size * (not self.cliff or rounds >= self.size)
+        if self.kind == "ratio":
+            # Each essential call carries its share of the gap between the sides.
+            return OVERHEAD / 100 + self.full_cost * scale * (0.1 + 0.9 * share * (side == "b"))
+        return OVERHEAD + self.full_cost * share * scale * (self.kind != "cliff" or rounds >= self.size)
+
+    def computations(self, source: str, cost: float) -> list[Computation]:
+        if self.kind in ("ratio", "endless"):
+            return [Computation("f", run_time=cost, compiles=1, runs=self.rounds(source))]
+        culprit = Computation("f", xla_time=cost, compile_time=cost, compiles=1)
+        if self.kind != "decoy":
+            return [culprit]
+        if "jax.beta(" not in source:
+            culprit = replace(culprit, xla_time=0.0, trace_time=cost)
+        rival = 0.6 * self.full_cost * self.rounds(source) / self.size
+        found = {"jax.culprit(": culprit, "jax.rival(": replace(culprit, xla_time=rival, compile_time=rival)}
+        return [
+            replace(computation, stack=((PROGRAM_FILE, number),), columns=((0, 0),))
+            for number, line in enumerate(source.split("\n"), 1)
+            for call, computation in found.items()
+            if call in line
+        ]
 
 
 class Simulation:
@@ -79,25 +119,36 @@ class Simulation:
         return future
 
     def run(self, job: Job) -> Trial:
-        if repr(job) not in self.trials:
-            cost = self.world.true_cost(job.source) * self._rng.uniform(1 - self.noise, 1 + self.noise)
-            cost *= SPIKE if self.noise and self._rng.random() < SPIKE_CHANCE else 1
-            stopped = job.stop.enough is not None and cost >= job.stop.enough
-            cost = min(cost, job.stop.enough or math.inf)
-            metrics = dict.fromkeys((*METRICS, "idle_memory"), 0.0) | {"compile_time": cost, "xla_time": cost}
-            measurement = Measurement(metrics, [Computation("f", xla_time=cost, compile_time=cost, compiles=1)])
-            self.trials[repr(job)] = Trial(measurement, cost + START_UP, stopped="enough" if stopped else None)
-            self._clock += cost + START_UP
-        return self.trials[repr(job)]
+        if repr(job) in self.trials:
+            return self.trials[repr(job)]
+        if re.search(r"for i in (?!range)", job.source):
+            return Trial(Measurement(), START_UP, error="TypeError: 'int' object is not iterable")
+        cost = self.world.true_cost(job.source, job.side) * self._rng.uniform(1 - self.noise, 1 + self.noise)
+        cost *= SPIKE if self.noise and self._rng.random() < SPIKE_CHANCE else 1
+        enough = job.stop.enough if job.stop.enough and self.world.kind != "ratio" else math.inf
+        stopped = Stopped.TIME if min(cost, enough) > job.time_limit else Stopped.ENOUGH if cost >= enough else None
+        computations = self.world.computations(job.source, min(cost, enough, job.time_limit))
+        metrics = {metric: sum(computation[metric] for computation in computations) for metric in METRICS}
+        measurement = Measurement(metrics | {"idle_memory": 0.0, "executions": 0.0}, computations)
+        trial = Trial(measurement, min(metrics["wall_time"], job.time_limit) + START_UP, stopped=stopped)
+        self._clock += trial.seconds
+        if stopped is not Stopped.TIME:
+            self.trials[repr(job)] = trial
+        return trial
 
-    def reduction(self, state: State | None = None) -> Reduction:
-        first = self.run(Job(self.world.source, original=True))
-        referee = Referee(self.run, ORACLE, Sides(first.measurement))
-        trail = Trail(referee, self, state or State(), lambda state: None, Progress())
-        return Reduction(trail, Choices(keep_names=True), first.seconds)
+    def reduction(self, budget: float = math.inf, may_grow: bool = True, state: State | None = None) -> Reduction:
+        oracle, end = self.world.oracle, self.now() + budget
+        first = [
+            self.run(Job(self.world.source, side, original=True, stop=first_stop(oracle)))
+            for side in "ba"[: 1 + oracle.needs.two_sides]
+        ]
+        gauge = gauge_for(oracle, Sides(*(trial.measurement for trial in first)), bool(first[0].stopped))
+        door = Door(Bench(self.run, gauge, Budget(self.now, end)))
+        trail = Trail(door, self, state or State(), lambda trail: None, Progress())
+        return Reduction(trail, Choices(may_grow, keep_names=True), first[0].seconds)
 
-    def reduce(self) -> Repro | None:
-        reduction = self.reduction()
+    def reduce(self, budget: float = math.inf, may_grow: bool = True) -> Repro | None:
+        reduction = self.reduction(budget, may_grow)
         try:
             reduction.search(Program(self.world.source))
         except NotReproduced:
@@ -111,7 +162,7 @@ def main() -> None:
     for width in (1, 4, 16):
         rows = []
         for seed in range(7):
-            run = Simulation(World.random(seed, filler=60, cliff=True), seed, 0.1, width)
+            run = Simulation(World.random(seed, filler=60, kind="cliff"), seed, 0.1, width)
             reduction, started = run.reduction(), run.now()
             reduction.search(Program(run.world.source))
             searching = run.now() - started

@@ -3,10 +3,10 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
-from oracles import guards
 from oracles.api import Needs, Oracle, Verdict
-from oracles.measurement import COMPILE_METRICS, Sides
+from oracles.measurement import COMPILE_METRICS, METRICS, Sides
 from oracles.units import write_quantity
 
 SHORTEST_TIME = 1e-7
@@ -14,7 +14,7 @@ SHORTEST_TIME = 1e-7
 
 @dataclass(frozen=True)
 class Comparison(Oracle):
-    """A figure against a threshold. Behind the figure is a cost that a size can turn up and down."""
+    """A figure against a threshold. Behind the figure is a cost, which its gauge reads."""
 
     metric: str
     threshold: float
@@ -25,12 +25,6 @@ class Comparison(Oracle):
 
     @abstractmethod
     def figure(self, sides: Sides) -> float: ...
-
-    def cost(self, sides: Sides, original: Sides) -> float:
-        """The part of side B's metric that belongs to the original's cause."""
-        if guards.has_one_culprit(original.b, self.metric) and self.metric not in ("run_time", "wall_time"):
-            return guards.counterpart(original.b, sides.b, self.metric)[self.metric]
-        return sides.b[self.metric] - (sides.b["idle_memory"] if self.metric == "peak_memory" else 0)
 
     def judge(self, sides: Sides) -> Verdict:
         return Verdict.above(self.figure(sides), self.threshold, noisy=self.metric != "compiles")
@@ -49,9 +43,6 @@ class Threshold(Comparison):
     def figure(self, sides: Sides) -> float:
         return sides.b[self.metric]
 
-    def slide(self, original: Sides, candidate: Sides) -> str | None:
-        return guards.same_cause(self.metric, original.b, candidate.b)
-
     def __str__(self) -> str:
         return f"{self.metric}>{write_quantity(self.threshold, self.metric)}"
 
@@ -65,10 +56,6 @@ class SideRatio(Comparison):
     def figure(self, sides: Sides) -> float:
         assert sides.a is not None
         return sides.b[self.metric] / max(sides.a[self.metric], SHORTEST_TIME)
-
-    def slide(self, original: Sides, candidate: Sides) -> str | None:
-        sunk = guards.in_the_noise(self.metric, self.cost(original, original), self.cost(candidate, original))
-        return sunk or guards.same_cause(self.metric, original.b, candidate.b)
 
     def __str__(self) -> str:
         return f"b.{self.metric}/a.{self.metric}>{self.threshold:g}"
@@ -94,16 +81,6 @@ class CallRatio(Comparison):
         fast = self.of(self.fast, sides)
         return self.of(self.slow, sides) / fast if fast else 0.0
 
-    def cost(self, sides: Sides, original: Sides) -> float:
-        return self.of(self.slow, sides)
-
-    def slide(self, original: Sides, candidate: Sides) -> str | None:
-        if self.slow not in candidate.b.calls or self.fast not in candidate.b.calls:
-            return "a timed function is no longer called"
-        sunk = guards.in_the_noise(self.metric, self.cost(original, original), self.cost(candidate, original))
-        before, after = ((sides.b.calls[self.slow], sides.b.calls[self.fast]) for sides in (original, candidate))
-        return sunk or guards.same_work(before, after, self.figure(candidate) / max(self.figure(original), 1.0))
-
     def __str__(self) -> str:
         return f"{self.metric}({self.slow})/{self.metric}({self.fast})>{self.threshold:g}"
 
@@ -113,9 +90,12 @@ class Script(Oracle):
     """A C-Reduce style test. The trial runs it and reports its exit status."""
 
     path: str
+    STATUS: ClassVar = "test_status"
+    NO_FIGURES: ClassVar = dict.fromkeys((*METRICS, "idle_memory"), 0.0)
+    """Of a program that crashed, as the script may want it to."""
 
     def judge(self, sides: Sides) -> Verdict:
-        return Verdict(sides.b["test_status"] == 0)
+        return Verdict(sides.b[self.STATUS] == 0)
 
     def __str__(self) -> str:
         return "--test"

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 
-from oracles import guards
 from oracles.api import Needs, Oracle, Verdict
 from oracles.builtin import Comparison, SideRatio, Threshold, all_of, parts_of
 from oracles.measurement import Measurement, Sides
@@ -23,7 +22,11 @@ class Undecided(Oracle):
 
     @property
     def needs(self) -> Needs:  # type: ignore[override]
-        return self.template.needs if self.template else Needs(reads=("run_time",), two_sides=self.two_sides)
+        return (
+            self.template.needs
+            if self.template
+            else Needs(reads=("run_time",) * self.two_sides, two_sides=self.two_sides)
+        )
 
     def judge(self, sides: Sides) -> Verdict:
         return self.decide(sides).judge(sides)
@@ -35,9 +38,14 @@ class Undecided(Oracle):
         if self.threshold:
             return replace(oracle, threshold=self.threshold)
         if isinstance(oracle, Threshold):
-            least = guards.noise_floor(oracle.metric) if self.template else NOTABLE[oracle.metric] / 2
+            least = measurable(oracle.metric) if self.template else NOTABLE[oracle.metric] / 2
             return replace(oracle, threshold=max(threshold_for(sides.b, oracle.metric), least))
         return replace(oracle, threshold=max(LEAST_RATIO, round_down(math.sqrt(oracle.figure(sides)))))
+
+
+def measurable(metric: str) -> float:
+    """Below this, a figure says more about the machine than about the program."""
+    return NOTABLE[metric] / 2 if metric == "compiles" else NOTABLE.get(metric, NOTABLE["compile_time"]) / 20
 
 
 def decided(oracle: Oracle, sides: Sides) -> Oracle:
@@ -65,7 +73,7 @@ def _most_changed(sides: Sides) -> str:
     a, b = sides.a, sides.b
     assert a is not None
     # A phase that takes no real share of the run cannot be why it is slow.
-    times = [m for m in ("run_time", "compile_time") if b[m] > max(guards.noise_floor(m), b["wall_time"] / 20)]
+    times = [m for m in ("run_time", "compile_time") if b[m] > max(measurable(m), b["wall_time"] / 20)]
     return max([*times, "compiles", "peak_memory", "wall_time"], key=lambda metric: b[metric] / max(a[metric], 1e-7))
 
 

@@ -41,6 +41,23 @@ class Computation:
     input_bytes: int = 0
     temp_bytes: int = 0
     output_bytes: int = 0
+    constant_readers: Sequence[str] = ()
+    """The operations that read its largest constant."""
+    runs: int = 0
+    """Those that were seen: quick ones are only when run time is asked for."""
+    traced: int = 0
+    """Operations that were traced for it."""
+    inlined: Mapping[str, int] = field(default_factory=dict)
+    """`operations` with every call written out, summed over its compiles."""
+    derivatives: float = 0.0
+    """The share of those that differentiation made."""
+    control_flow: Mapping[str, int] | None = None
+    """How many of its `case` and `while` operations XLA kept; None if it was not fully compiled."""
+    pass_times: Mapping[str, float] = field(default_factory=dict)
+    """Of XLA's costliest passes. Empty where the profiler does not tell."""
+    operation_times: Mapping[str, float] = field(default_factory=dict)
+    """By HLO opcode, over the few runs that were profiled."""
+    python_time: float = 0.0
 
     def __getitem__(self, metric: str) -> float:
         """Its share of a metric."""
@@ -81,6 +98,9 @@ class Measurement:
     stablehlo: str = ""
     optimized_hlo: str = ""
     platform: str = ""
+    python: Sequence[Computation] = ()
+    """Under a wall time oracle: the program's lines that took `python_time`, each named after the function of jax or
+    a library that it was spent in. The name is empty for the program's own code."""
 
     def __getitem__(self, metric: str) -> float:
         return self.metrics[metric]

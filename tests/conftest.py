@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from reducer.passes import offers
 from reducer.trials import scratch
 from reducer.trials.environment import Side
 from reducer.trials.local import LocalExecutor, Setup
@@ -15,6 +16,14 @@ def own_interpreter_and_no_settings(monkeypatch):
     for name in list(os.environ):
         if name in ("VIRTUAL_ENV", "CONDA_PREFIX", "GITHUB_STEP_SUMMARY") or name.startswith(("JAX_", "XLA_")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def no_pass_raises():
+    """The search survives one that does, so nothing else would show it."""
+    offers.failures.clear()
+    yield
+    assert not offers.failures
 
 
 @pytest.fixture

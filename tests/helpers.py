@@ -1,12 +1,18 @@
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
-from oracles import Computation, Measurement
+from oracles import Computation, Measurement, Sides
+from oracles.gauges import gauge_for
 from oracles.measurement import METRICS
+from oracles.parse import parse
 from reducer.program.canonical import canonicalize
 from reducer.program.program import Program
+from reducer.search.budget import Budget
+from reducer.search.door import Door
+from reducer.search.runs import Bench
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-c", "from reducer.cli.main import main; main()"]
@@ -49,6 +55,12 @@ def measurement(*computations, calls=None, **metrics):
     """Totals are those of the computations unless they are given."""
     totals = {metric: sum(computation[metric] for computation in computations) for metric in METRICS}
     return Measurement(totals | {"idle_memory": 0.0} | metrics, computations, calls or {})
+
+
+def door_for(oracle, original, run):
+    """`run` takes a job and gives a trial."""
+    original = original if isinstance(original, Sides) else Sides(original)
+    return Door(Bench(run, gauge_for(parse(oracle), original), Budget(time.monotonic)))
 
 
 def compiled(xla=0.0, trace=0.0, **fields):

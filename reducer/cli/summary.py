@@ -70,7 +70,7 @@ def show_repro(reduced: Reduced) -> None:
         f"From {before['lines']} lines to {after['lines']} ({before['tokens']} tokens to {after['tokens']}), in "
         f"{summary['seconds']:.0f} s and {summary['trials']} trials."
     )
-    for line in findings.caveats(summary):
+    for line in (*findings.hot_spots(summary), *findings.caveats(summary)):
         say(line)
     if reasons := findings.reasons(summary):
         say("".join([f"\n{findings.scale_note(summary)}:", *(f"\n  {line}" for line in reasons)]))

@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from reducer.explain.lab import Lab
-from reducer.search.referee import Outcome
+from reducer.search.runs import Run
 from reducer.trials.trial import Job
 
 # XLA logs each pass as it begins, with a time stamp.
@@ -17,7 +17,7 @@ LOGGED = re.compile(
 SHOWN_PASSES = 4
 
 
-def costliest_passes(lab: Lab, base: Outcome) -> list[dict[str, Any]]:
+def costliest_passes(lab: Lab, base: Run) -> list[dict[str, Any]]:
     job = Job("", fresh=True, variables=PASS_LOGGING, output_limit=8_000_000)
     outcome = lab.run(base.program, base.trial.seconds + 1.5, job)
     if outcome is None:

@@ -1,34 +1,33 @@
-"""Experiments on variants of the repro, within a time allowance."""
+"""Experiments on variants of the repro, for as long as the budget lasts."""
 
-import time
 from dataclasses import replace
 
+from oracles.gauges.base import GROWTH
 from reducer.program.program import Program
-from reducer.search.referee import Bar, Outcome, Referee
+from reducer.search.runs import Bench, Run
+from reducer.search.trail import EXTRA_SECONDS
 from reducer.trials.trial import Job
 
 
 class Lab:
-    def __init__(self, referee: Referee, allowance: float) -> None:
-        self.referee = referee
-        self._deadline = time.monotonic() + allowance
+    def __init__(self, bench: Bench) -> None:
+        self.bench, self.gauge = bench, bench.gauge
 
     @property
     def seconds_left(self) -> float:
-        return self._deadline - time.monotonic()
+        return self.bench.budget.left
 
-    def run(self, program: Program, expected_seconds: float, job: Job | None = None) -> Outcome | None:
+    def run(self, program: Program, expected_seconds: float, job: Job | None = None) -> Run | None:
         """None if there is no time for it, or it does not run. That it may be another bug now does not matter."""
-        sides = 2 if self.referee.needs.two_sides else 1
-        if expected_seconds * sides > self.seconds_left:
+        if expected_seconds * (1 + self.gauge.oracle.needs.two_sides) > self.seconds_left:
             return None
         job = replace(job or Job("", outputs=True), source=program.source, calls=program.timed)
-        outcome = self.referee.measure(
-            program, Bar(), replace(job, time_limit=min(self.seconds_left / sides, 4 * expected_seconds + 3))
-        )
-        incomplete = outcome.broke or outcome.trial.stopped or self.referee.needs.two_sides and outcome.sides.a is None
-        return None if incomplete or len(outcome.sides.b.calls) < len(program.timed) else outcome
+        job = replace(job, time_limit=GROWTH * expected_seconds + EXTRA_SECONDS)
+        run = self.bench.with_a(self.bench.run_b(program, job), job)
+        return None if run.problem or len(run.sides.b.calls) < len(program.timed) else run
 
-    def figure(self, outcome: Outcome) -> float:
-        assert self.referee.lead is not None
-        return outcome.cost if self.referee.exact_cost else self.referee.lead.figure(outcome.sides)
+    def figure(self, run: Run) -> float:
+        """A count or a size is the culprit's own. A time is the whole, since a variant may only move it elsewhere."""
+        lead = self.gauge.lead
+        assert lead is not None
+        return run.reading.cost if self.gauge.absolute and not lead.metric.endswith("time") else lead.figure(run.sides)

@@ -3,7 +3,7 @@
 import difflib
 from typing import Any
 
-from oracles import guards
+from oracles.gauges.calls import agree
 from reducer.explain.lab import Lab
 from reducer.passes import PASSES, remedies
 from reducer.passes.offers import STRUCTURAL, all_offers, edits_of
@@ -12,7 +12,7 @@ from reducer.program.apply import apply
 from reducer.program.edit import Edit
 from reducer.program.evidence import Evidence
 from reducer.program.program import Program
-from reducer.search.referee import Outcome
+from reducer.search.runs import Run
 
 ATTEMPTS_PER_CONSTRUCT = 3
 # A variant is fast if it has at most this share of the repro's figure.
@@ -35,7 +35,7 @@ INPUTS = (
 )
 
 
-def ingredients(lab: Lab, base: Outcome, evidence: Evidence) -> list[dict[str, Any]]:
+def ingredients(lab: Lab, base: Run, evidence: Evidence) -> list[dict[str, Any]]:
     """For each construct, the figure after the smallest edit that removes it and still runs."""
     program, found = base.program, []
     offers = sorted(
@@ -52,7 +52,7 @@ def ingredients(lab: Lab, base: Outcome, evidence: Evidence) -> list[dict[str, A
                     {
                         "without": construct,
                         "figure": lab.figure(outcome),
-                        "cost": outcome.cost,
+                        "cost": outcome.reading.cost,
                         "diff": _diff(program, variant),
                     }
                 )
@@ -67,7 +67,7 @@ def _takes_away(edit: Edit, program: Program) -> bool:
     return not in_fast and edit.kind.removeprefix("every ") not in RESPELLINGS
 
 
-def rewrites(lab: Lab, base: Outcome, evidence: Evidence) -> list[dict[str, Any]]:
+def rewrites(lab: Lab, base: Run, evidence: Evidence) -> list[dict[str, Any]]:
     """Those that help and give the same result."""
     found = []
     for remedy in remedies.REMEDIES:
@@ -101,13 +101,13 @@ def is_fast(figure: float, repro_figure: float) -> bool:
     return figure <= FAST * repro_figure
 
 
-def _same_result(base: Outcome, variant: Outcome) -> bool:
+def _same_result(base: Run, variant: Run) -> bool:
     if base.sides.b.calls:
         return all(
-            guards.agree(call.outputs, variant.sides.b.calls[name].outputs) for name, call in base.sides.b.calls.items()
+            agree(call.outputs, variant.sides.b.calls[name].outputs) for name, call in base.sides.b.calls.items()
         )
     before, after = (outcome.trial.details.get("outputs", []) for outcome in (base, variant))
-    return before == after or guards.agree(before, after)
+    return before == after or agree(before, after)
 
 
 def _diff(before: Program, after: Program) -> str:

@@ -11,6 +11,7 @@ from reducer.passes import (
     classes,
     control_flow,
     direct_call,
+    entry_points,
     expressions,
     folding,
     functions,
@@ -29,12 +30,14 @@ from reducer.program.program import Program
 Pass = Callable[[Program, Evidence], Iterator[Edit]]
 
 # Large guesses. All the edits of a group are tried at once, and they may make the program longer.
-CUTS: tuple[tuple[Pass, ...], ...] = (
+Cuts = tuple[tuple[Pass, ...], ...]
+# These write down no value, so they can be made before the knob is known.
+TRIMS: Cuts = (
     (statements.drop_after_culprit, statements.drop_unexecuted, statements.drop_reporting, statements.drop_dead),
-    (blocks.run_once,),
-    (synthetic.freeze_inputs,),
+    (blocks.run_once, blocks.end_loops),
     (idioms.stop_after_tracing,),
 )
+FREEZES: Cuts = ((synthetic.freeze_settings,), (entry_points.bypass_launchers,), (synthetic.freeze_inputs,))
 
 # Guesses at a size that the program does not spell out. One at most is taken, and it may make the program longer.
 REVEALING: tuple[Pass, ...] = (repetition.nest_transformations,)
@@ -56,9 +59,11 @@ TIDYING: tuple[Pass, ...] = (
 PASSES: tuple[Pass, ...] = (
     *TIDYING,
     statements.drop_statements,
+    statements.drop_culprits_target,
     blocks.unwrap_blocks,
     blocks.simplify_loops,
     direct_call.call_directly,
+    entry_points.bypass_launchers,
     synthetic.replace_by_constants,
     expressions.replace_by_parts,
     expressions.replace_by_variables,

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from reducer.passes.sizes import Knob
+from reducer.program import knob
 from reducer.program.edit import Change, Edit, replace
 from reducer.program.evidence import Evidence
 from reducer.program.program import Program
@@ -28,7 +28,7 @@ HOOKS = ("setup", "tree_flatten", "tree_unflatten", "self", "cls", "_")
 
 def renames(program: Program, evidence: Evidence, deny: Collection[str]) -> dict[str, tuple[str, Edit]]:
     """For each word of the user's: its new name, and the edit that changes it everywhere."""
-    places = _own_words(program)
+    places = {word: nodes for word, nodes in _own_words(program).items() if word != program.knob}
     denied = {word for word in places if any(bad.lower() in word.lower() for bad in deny)}
     private = [
         w for w in places if w in denied or w not in ORDINARY_NAMES and w not in HOOKS and not w.startswith("__")
@@ -149,12 +149,12 @@ def _consumer(function: Node) -> str:
     return ""
 
 
-def round_constants(program: Program, spared: Knob | None) -> Iterator[Edit]:
+def round_constants(program: Program, evidence: Evidence) -> Iterator[Edit]:
     """A number with several digits may be somebody's secret. Equal numbers stay equal."""
-    untouchable = set(spared.places(program)) if spared else set()
+    setting = knob.setting(program)
     groups: dict[str, list[Node]] = defaultdict(list)
     for node in program.tree.find("Float", "Integer"):
-        if node not in untouchable and not re.match(r"0[xob]", node.text):
+        if not (setting and node.start == setting.start(1)) and not re.match(r"0[xob]", node.text):
             groups[node.text].append(node)
     for text, nodes in groups.items():
         value = float(text)

@@ -28,7 +28,7 @@ def call_directly(program: Program, evidence: Evidence) -> Iterator[Edit]:
         if any(arg.value for arg in call.all("args")) or call.statement is outermost:
             continue
         count = evidence.times_evaluated(call["func"])
-        for looped in (False, True)[evidence.focus == "compiles" : 1 + (count > 1)]:
+        for looped in (False, True)[evidence.repeats_matter : 1 + (count > 1)]:
             arguments = [
                 (f"{arg['keyword'].value}=" if arg.get("keyword") else "")
                 + _argument(arg["value"], index if looped else "", program, evidence)

@@ -26,4 +26,4 @@ def programs(lifted: Mapping[str, Any], before: Program) -> Iterator[Program]:
         pieces = re.split(r"\bVALUE_(\d+)", source)
         source = "".join(spelled[int(piece)] if position % 2 else piece for position, piece in enumerate(pieces))
         source = source.replace("import jax\n", "import jax\n" + options, 1)
-        yield before.with_source(canonicalize("import os\n" * bool(variables) + variables + source)[0])
+        yield Program(canonicalize("import os\n" * bool(variables) + variables + source)[0])

@@ -18,13 +18,16 @@ from reducer.program.syntax import Node
 
 log = logging.getLogger(__name__)
 
+# How often each pass has raised in this process.
+failures = Counter[str]()
+
 WORD = re.compile(r"[A-Za-z_]\w*")
 # The constructs that slowdowns are usually made of.
 STRUCTURAL = re.compile(
     r"scan|while_loop|fori_loop|cond|switch|\w*grad|jac\w+|vmap|\w*jit|make_jaxpr|conv\w*|shard_map|for"
 )
 STRUCTURAL_STAKE, OTHER_STAKE = 0.35, 0.03
-OPENING_GAIN = 12
+OPENING_GAIN, SMALL_GAIN = 12, 8
 MAX_CASCADE = 60
 MAX_TIDY_ROUNDS = 25
 SHORT_TEXT = 24
@@ -49,6 +52,7 @@ def edits_of(program: Program, evidence: Evidence, passes: Iterable[Pass]) -> li
         except (LookupError, ValueError, AttributeError, TypeError, RecursionError):
             # Code that a pass did not foresee should cost the user some edits, not the whole run.
             log.exception("a pass failed")
+            failures[getattr(find, "__name__", "")] += 1
     return [edit for edit in edits if not _touches_kept_line(edit, program)]
 
 
@@ -78,7 +82,10 @@ def key_of(edit: Edit, program: Program) -> str:
         old = program.source[change.start : change.end]
         # Short texts recur, so they are told apart by what stands before them.
         context = program.source[max(0, change.start - 12) : change.start] if len(old) < SHORT_TEXT else ""
-        parts += [context.rpartition("\n")[2].lstrip(), " ".join(old.split()), " ".join(change.text.split())]
+        context = context.rpartition("\n")[2].lstrip()
+        parts += [context, " ".join(old.split()), " ".join(change.text.split())]
+        if change is edit.changes[0] and old and (earlier := program.source.count(context + old, 0, change.start)):
+            parts.append(f"after {earlier} like it")
     return "\0".join(parts)
 
 
@@ -101,6 +108,11 @@ def tidied(
                 refused.add(key_of(chosen[0], program))
             chosen = chosen[: len(chosen) // 2]
     return program
+
+
+def is_worth_a_trial(tidier: Program, program: Program) -> bool:
+    """A small gain can wait, and ride along with other edits."""
+    return tidier.size.weight < program.size.weight - SMALL_GAIN
 
 
 def _touches_kept_line(edit: Edit, program: Program) -> bool:

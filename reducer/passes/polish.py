@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from reducer.passes.synthetic import is_self_contained
 from reducer.program.edit import Edit, insert_before, replace
 from reducer.program.evidence import Evidence
 from reducer.program.program import Program
@@ -18,7 +19,7 @@ def share_repeats(program: Program, evidence: Evidence) -> Iterator[Edit]:
         if (
             call.is_expression
             and (program.timed or not evidence.holds_culprit(call))
-            and all(name.qualified for name in call.find("Name"))
+            and is_self_contained(call, program)
         ):
             groups[call.text].append(call)
     taken = set(program.tree.names)

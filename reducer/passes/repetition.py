@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from oracles.measurement import COMPILE_METRICS
 from reducer.passes.flow import is_transformation
 from reducer.program.edit import Change, Edit, block_with, insert_before, replace, text_with
 from reducer.program.evidence import Evidence
@@ -16,6 +17,8 @@ MAX_PERIOD = 120
 
 def nest_transformations(program: Program, evidence: Evidence) -> Iterator[Edit]:
     """Replace helpers that pile transformations onto a function by a loop that applies one of them many times."""
+    if evidence.focus not in COMPILE_METRICS:
+        return
     tree = program.tree
 
     def is_function(node: Node) -> bool:

@@ -55,7 +55,11 @@ def only_branch_taken(choice: Node, evidence: Evidence) -> list[Node] | None:
     total, taken = evidence.times_run(choice), evidence.times_run(choice["body"])
     if not total or taken not in (0, total):
         return None
-    return choice.all("body") if taken else [s for other in choice.all("orelse") for s in other.all("body")]
+    return choice.all("body") if taken else otherwise(choice)
+
+
+def otherwise(choice: Node) -> list[Node]:
+    return [statement for other in choice.all("orelse") for statement in other.all("body")]
 
 
 def keep_only(compound: Node, block: list[Node]) -> list[Change]:
@@ -77,16 +81,21 @@ def drop_after_culprit(program: Program, evidence: Evidence) -> Iterator[Edit]:
             if node.kind in ("FunctionDef", "Module"):
                 break
             # What follows a repeated call may be what makes the next one compile again.
-            if node.role == "body" and (evidence.focus != "compiles" or evidence.times_run(node) == 1):
-                later = [s for s in node.parent.all("body") if s.start > node.start]
+            if node.role == "body" and (not evidence.repeats_matter or evidence.times_run(node) == 1):
+                # Without its `yield`, a generator's caller would break.
+                later = [s for s in node.parent.all("body") if s.start > node.start and not _yields(s)]
                 changes += map(delete, later) if not any(s.contains(a) for s in later for a in anchors) else ()
         last = not any(other.scope is anchor.scope and other.start > anchor.start for other in anchors)
-        if anchor.kind in ("Assign", "Expr") and evidence.focus != "compiles" and last:
+        if anchor.kind in ("Assign", "Expr") and not evidence.repeats_matter and last:
             calls = [c for c in anchor.find("Call") if (c.start, c.end) in evidence.anchors and c.scope is anchor.scope]
             kept = calls[0] if calls else anchor["value"]
             changes += [Change(anchor.start, kept.outer[0], ""), Change(kept.outer[1], anchor.end, "")]
     if changes:
         yield Edit.of("tail", 0.8, *changes)
+
+
+def _yields(statement: Node) -> bool:
+    return any(node.scope.frame is statement.scope.frame for node in statement.find("Yield"))
 
 
 def drop_reporting(program: Program, evidence: Evidence) -> Iterator[Edit]:
@@ -106,6 +115,13 @@ def drop_unused_targets(program: Program, evidence: Evidence) -> Iterator[Edit]:
         unread = names and not any(map(reached, names)) and not mutated_by(statement)
         if unread and statement.parent.kind != "ClassDef" and statement["value"].find("Call"):
             yield Edit.of("target", 0.95, Change(statement.start, statement["value"].outer[0], ""))
+
+
+def drop_culprits_target(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """Keep the call of `results[key] = f()` when it leads to the culprit, since the statement cannot go."""
+    for statement in program.tree.find("Assign"):
+        if mutated_by(statement) and evidence.holds_culprit(statement["value"]):
+            yield Edit.of("stored result", 0.7, Change(statement.start, statement["value"].outer[0], ""))
 
 
 def drop_annotations(program: Program, evidence: Evidence) -> Iterator[Edit]:

@@ -7,7 +7,7 @@ from reducer.program.evidence import Evidence
 from reducer.program.liveness import mutated_by
 from reducer.program.program import Program
 from reducer.program.scopes import fresh_name, reaching
-from reducer.program.syntax import LITERALS, Node
+from reducer.program.syntax import LITERALS, LOOPS, Node
 from reducer.program.values import HIGH_RANK, Value
 
 DISPLAYS = ("Tuple", "List", "Dict")
@@ -23,7 +23,12 @@ GENERATORS = (
 MAX_PLAIN_LENGTH = 200
 
 
-def freeze_inputs(program: Program, evidence: Evidence) -> Iterator[Edit]:
+def freeze_settings(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """Only values without arrays, which seldom fails: options and config files are then no longer needed."""
+    return freeze_inputs(program, evidence, arrays=False)
+
+
+def freeze_inputs(program: Program, evidence: Evidence, arrays: bool = True) -> Iterator[Edit]:
     """Replace every largest expression that was computed outside JAX's tracing, and all that computed it goes."""
     mutated = {variable for statement in program.tree.statements for variable in mutated_by(statement)}
     done = 0
@@ -31,7 +36,15 @@ def freeze_inputs(program: Program, evidence: Evidence) -> Iterator[Edit]:
         value = evidence.value(node)
         if node.start < done or value is None or "traced" in value.homes or not _is_replaceable(node, evidence):
             continue
-        if node.kind in DISPLAYS or value.kind == "record" and node.kind == "Call" and node["func"].text == value.name:
+        if (
+            value.homes
+            and not arrays
+            or node.text == program.knob
+            or node.kind in DISPLAYS
+            or value.kind == "record"
+            and node.kind == "Call"
+            and node["func"].text == value.name
+        ):
             continue
         # A variable is replaced where it is assigned, so that its users go on sharing one value.
         if node.kind == "Name" and node.variable not in mutated and _has_spellable_source(node, program, evidence):
@@ -45,7 +58,7 @@ def freeze_inputs(program: Program, evidence: Evidence) -> Iterator[Edit]:
             continue
         if value.length >= HIGH_RANK and not value.homes:
             continue  # a list of axes, written out, would no longer follow the rank
-        if _is_synthetic(node):
+        if node.callee.startswith(GENERATORS) and is_self_contained(node, program):
             done = node.end
         elif (text := value.spelled(program.x64)) and (value.homes or len(text) < MAX_PLAIN_LENGTH):
             done = node.end
@@ -63,11 +76,12 @@ def _has_spellable_source(name: Node, program: Program, evidence: Evidence) -> b
 
 def replace_by_constants(program: Program, evidence: Evidence) -> Iterator[Edit]:
     for node in program.tree.expressions:
-        if not _is_replaceable(node, evidence) or not (values := evidence.values(node)):
+        if node.text == program.knob or not _is_replaceable(node, evidence) or not (values := evidence.values(node)):
             continue
         value, steady = values[0], evidence.value(node) is not None
         if value.kind == "plain":
-            yield Edit.of("value" if steady else "first value", 0.9 if steady else 0.3, replace(node, value.source))
+            if text := value.spelled(program.x64):
+                yield Edit.of("value" if steady else "first value", 0.9 if steady else 0.3, replace(node, text))
         elif len(evidence.signature(node)) == 1 and node.kind not in DISPLAYS:
             yield from _stand_ins(node, value, program, evidence)
         if value.kind == "array" and value.shape and _broadcasts(node):
@@ -78,13 +92,14 @@ def _stand_ins(node: Node, value: Value, program: Program, evidence: Evidence) -
     traced = "traced" in value.homes
     if ones := value.spelled(program.x64, "ones"):
         live = evidence.culprit.live_lines
-        outside_slice = traced and live and evidence.line(node) not in live
-        yield Edit.of(
-            "traced ones" if traced else "ones", 0.8 if outside_slice else 0.35 if traced else 0.6, replace(node, ones)
-        )
+        odds = 0.6 if not traced else 0.8 if live and evidence.line(node) not in live else 0.35
+        # Making it would be timed with the culprit.
+        is_timed = _is_remade_each_round(node) and evidence.focus.endswith("time")
+        changes = _drawn_outside(node, ones, value, program) if is_timed else [replace(node, ones)]
+        yield Edit.of("traced ones" if traced else "ones", odds, *changes)
     if not traced and (drawn := value.spelled(program.x64)) and drawn != ones:
         yield Edit.of("random", 0.75, *_drawn_outside(node, drawn, value, program))
-    if not traced and value.kind == "array" and value.shape:
+    if not traced and value.kind == "array" and value.shape and not value.follows_knob:
         if value.family == "i" and len(value.shape) == 1:
             yield Edit.of("ones", 0.5, replace(node, f"jnp.arange({value.shape[0]})"))
         if value.family == "f" and node.callee == "numpy.random.uniform":
@@ -92,12 +107,17 @@ def _stand_ins(node: Node, value: Value, program: Program, evidence: Evidence) -
 
 
 def _drawn_outside(node: Node, text: str, value: Value, program: Program) -> list[Change]:
-    """A large array is drawn at the top level, and the function that had it closes over it."""
-    if not value.is_large or value.kind != "array" or node.scope.frame.parent is None:
+    """A large array is drawn once, at the top level, and the function or loop that had it closes over it."""
+    in_function = node.scope.frame.parent is not None and value.kind == "array"
+    if not value.is_large or not (in_function or _is_remade_each_round(node)):
         return [replace(node, text)]
     name = fresh_name(f"data{node.start}", program.tree.names)
     top = next(statement for statement in program.tree.module.all("body") if statement.contains(node))
     return [insert_before(top, f"{name} = {text}"), replace(node, name)]
+
+
+def _is_remade_each_round(node: Node) -> bool:
+    return any(part.role == "body" and part.parent.kind in LOOPS for part in node.ancestors())
 
 
 def _is_replaceable(node: Node, evidence: Evidence) -> bool:
@@ -109,9 +129,8 @@ def _is_replaceable(node: Node, evidence: Evidence) -> bool:
     return not (stored_into and node.role == "value")
 
 
-def _is_synthetic(node: Node) -> bool:
-    names = node.find("Name")
-    return node.callee.startswith(GENERATORS) and all(name.qualified for name in names)
+def is_self_contained(node: Node, program: Program) -> bool:
+    return all(name.qualified or name.value == program.knob for name in node.find("Name"))
 
 
 def _broadcasts(node: Node) -> bool:

@@ -6,32 +6,38 @@ import sys
 
 from ruff.__main__ import find_ruff_bin
 
-from oracles import Oracle
+from oracles import Oracle, Sides
 from oracles.builtin import CallRatio, lead_of
+from reducer.passes.folding import fold
+from reducer.program import knob
 from reducer.program.apply import with_imports
-from reducer.program.edit import Change, insert_before, replace, rewrite, splice
+from reducer.program.edit import Change, insert_before, rewrite, splice
 from reducer.program.evidence import Evidence
 from reducer.program.precedence import TUPLE, fitted, required
 from reducer.program.program import KEEP, Program
 from reducer.program.scopes import fresh_name
 from reducer.program.syntax import Node
 
+# Calls that are quicker than this are timed a thousand at once.
+QUICK_CALL = 1e-3
 
-def present(
-    program: Program, size: int | None, *, oracle: Oracle, evidence: Evidence, quick: bool, on_device: bool
-) -> str:
-    """`evidence` is of the same lines at another size. `quick` calls are timed a thousand at once."""
+
+def present(program: Program, *, oracle: Oracle, evidence: Evidence, sides: Sides) -> str:
+    """`evidence` and `sides` are of the same lines, maybe at another size."""
     lead, changes = lead_of(oracle), list[Change]()
     if isinstance(lead, CallRatio):
+        quick = lead.of(lead.slow, sides) < QUICK_CALL
         changes = [change for name in program.timed for change in _time_call(program, name, lead.metric, quick)]
     elif lead and lead.metric == "compiles":
         changes = _count_compiles(program)
     elif lead and lead.metric == "peak_memory":
-        changes = [*_awaited(_slow_statements(program, evidence)[-1]), _print_memory(program, on_device)]
+        changes = [
+            *_awaited(_slow_statements(program, evidence)[-1]),
+            _print_memory(program, sides.b.platform not in ("", "cpu")),
+        ]
     elif lead:
         changes = _stopwatch(program, evidence, lead.metric)
-    source = splice(program.source, [*_name_size(program, size), *changes])
-    return laid_out(with_imports(program.with_source(source)).source)
+    return laid_out(with_imports(_with_knob_in_place(program.with_source(splice(program.source, changes)))).source)
 
 
 def _code(program: Program) -> list[Node]:
@@ -40,7 +46,7 @@ def _code(program: Program) -> list[Node]:
     preamble = [
         i
         for i, s in enumerate(body[:-1])
-        if s.kind in ("Import", "ImportFrom") or s.text.startswith(("os.environ", "jax.config"))
+        if s.kind in ("Import", "ImportFrom") or s.text.startswith(("os.environ", "jax.config", f"{program.knob} = "))
     ]
     return body[max(preamble, default=-1) + 1 :]
 
@@ -106,19 +112,18 @@ def _time_call(program: Program, name: str, metric: str, quick: bool) -> list[Ch
     return [rewrite(call.statement, line) if call.parent.kind == "Expr" else insert_before(call.statement, line)]
 
 
-def _name_size(program: Program, size: int | None) -> list[Change]:
-    """A reader who wants to try another size should have one number to change."""
-    places = [node for node in program.tree.find("Integer") if node.text == str(size)]
-    if (
-        len(places) < 2
-        or program.timed
-        or not size
-        or size < 10
-        or any(place.start < _code(program)[0].start for place in places)
-    ):
-        return []
-    name = fresh_name("n", program.tree.names)
-    return [insert_before(_code(program)[0], f"{name} = {size}"), *(replace(place, name) for place in places)]
+def _with_knob_in_place(program: Program) -> Program:
+    """A reader who wants to try another size should have one number to change, below the imports."""
+    setting, uses = knob.setting(program), knob.uses(program)
+    if setting is None or len(uses) < 2:
+        fixed = knob.fixed(program)
+        folds = [edit for edit in fold(fixed, Evidence(fixed)) if edit.changes[0].text.isdecimal()] if setting else []
+        return fixed.with_source(splice(fixed.source, [edit.changes[0] for edit in folds]))
+    first, name = _code(program)[0], "n" if "n" not in program.tree.names else program.knob
+    if any(use.start < first.start for use in uses):
+        return program
+    moved = [Change(*setting.span(), ""), insert_before(first, f"{name} = {setting[1]}")]
+    return program.with_source(splice(program.source, [*moved, *(Change(use.start, use.end, name) for use in uses)]))
 
 
 @functools.lru_cache(maxsize=8)

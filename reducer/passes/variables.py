@@ -65,7 +65,7 @@ def _inlinable(program: Program, evidence: Evidence) -> Iterator[tuple[Node, lis
         name, value = statement["targets"], statement["value"]
         if name.kind != "Name" or len(statement.all("targets")) > 1 or statement.parent.kind == "ClassDef":
             continue
-        if name.value in evidence.timed or name.variable in mutated and value.kind != "Name":
+        if name.value in (*evidence.timed, program.knob) or name.variable in mutated and value.kind != "Name":
             continue
         uses = reached(name)
         in_string = value.find("SimpleString") and any(use.enclosing("FormattedString") for use in uses)

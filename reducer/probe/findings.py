@@ -8,8 +8,8 @@ import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from . import jax_hooks, processes
-from .recorder import PHASES, Record
+from . import jax_hooks, memory
+from .recorder import PHASES, Record, when_quiet
 from .values import describe, samples
 
 if TYPE_CHECKING:
@@ -18,21 +18,24 @@ if TYPE_CHECKING:
 METRICS = (*PHASES, "compile_time", "run_time", "wall_time", "compiles", "peak_memory")
 
 
-def collect(trial: Trial, is_users: Callable[[str], bool], failed: bool) -> dict[str, Any]:
+def collect(trial: Trial, is_users: Callable[[str], bool], failed: bool, ended: bool) -> dict[str, Any]:
     job, recorder = trial.job, trial.recorder
-    metrics = {metric: recorder.figure(metric) for metric in METRICS}
+    share_kept, credited = 1 - recorder.load.share_lost(), sum(r.credited for r in list(recorder.records.values()))
+    metrics = when_quiet({metric: recorder.figure(metric) for metric in METRICS}, share_kept, credited)
     on_cpu = recorder.device is None or recorder.device.platform == "cpu"
     metrics.update(idle_memory=trial.idle_memory if on_cpu else 0, executions=recorder.executions)
-    metrics["share_waiting"] = processes.share_spent_waiting()
+    metrics["share_waiting"] = 1 - share_kept
     reads = [path for path in list(trial.reads) if is_users(path) and os.path.isfile(path)]
     result: dict[str, Any] = {
         "metrics": metrics,
-        "computations": recorder.costliest(),
+        "computations": recorder.costliest(share_kept),
+        "python": trial.sampler.report(share_kept) if trial.sampler else [],
         "calls": dict(trial.timer.results),
         "platform": getattr(recorder.device, "platform", ""),
         "device": getattr(recorder.device, "device_kind", ""),
         "warnings": recorder.warnings,
         "reads": sorted(path for path in reads if not path.startswith(tuple(job["own_folders"]))),
+        "variables": sorted(trial.variables),
         "modules": _local_modules(is_users),
         "observations": trial.observer.report() if trial.observer else None,
     }
@@ -41,7 +44,7 @@ def collect(trial: Trial, is_users: Callable[[str], bool], failed: bool) -> dict
     if failed:
         return result
     if culprit and job["hlo"]:
-        result.update(stablehlo=culprit.text, optimized_hlo=jax_hooks.optimized_hlo(culprit))
+        result.update(stablehlo=culprit.text, optimized_hlo=jax_hooks.optimized_hlo(culprit.executable))
     if job["outputs"]:
         result["outputs"] = samples(list(recorder.last_outputs))
     if culprit and job["lift"]:
@@ -53,6 +56,8 @@ def collect(trial: Trial, is_users: Callable[[str], bool], failed: bool) -> dict
             metrics[name] = float(namespace[function](list(recorder.last_outputs), vars(trial.module)))
         except Exception:
             result["metric_error"] = f"its metric {name!r} raised:\n{traceback.format_exc()}"
+    if job["focus"] == "peak_memory" and ended and recorder.device is not None:
+        metrics["cached_memory"] = memory.held_by_caches(recorder.device)
     return result
 
 

@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
+import json
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import stablehlo
+from . import profiles, stablehlo
 from .recorder import Record, Recorder
 from .values import describe
 
 SLOW_COMPILE = 1.0
 FOLDING_SHOWS = 500_000
+# Seeing a call costs some 50 us, which would bend the time of one that is quicker than this.
+QUICK_RUN = 5e-4
+# The profiler records every round of a compiled loop, so only short runs of one are profiled.
+SHORT_RUN = 0.02
 EVENTS = {
     "jaxpr_trace_duration": "trace_time",
     "jaxpr_to_mlir_module_duration": "lower_time",
@@ -58,7 +65,7 @@ def apply_variables(changed: dict[str, str]) -> None:
 class Hooks:
     def __init__(self, recorder: Recorder, job: dict[str, Any], check_stop: Callable[[bool], None]) -> None:
         from jax._src import compilation_cache, compiler, dispatch, pjit
-        from jax._src.interpreters import mlir, pxla
+        from jax._src.interpreters import mlir, partial_eval, pxla
 
         self.recorder, self.job, self.check_stop = recorder, job, check_stop
         self.cache, self.compiler, self.dispatch = compilation_cache, compiler, dispatch
@@ -69,9 +76,15 @@ class Hooks:
         self.lower_jaxpr_to_module = mlir.lower_jaxpr_to_module
         self.execute = pxla.ExecuteReplicated.__call__
         self.fastpath = pjit._get_fastpath_data
+        self.tracing = partial_eval.DynamicJaxprTrace
+        self.process_primitive = self.tracing.process_primitive
         self.can_cache = hasattr(compilation_cache, "is_cache_used") and hasattr(compiler, "_cache_write")
         self.caching = False
         self.keeps_outputs = bool(job["custom_metrics"] or job["outputs"])
+        self.awaits_all = job["await_every_run"] or self.keeps_outputs and not job["calls"]
+        self.profiles_runs = job["focus"] in ("run_time", "wall_time") and not job["calls"]
+        self.times_compiling = job["focus"] in (*EVENTS.values(), "compile_time", "wall_time")
+        self.last_run = 0.0
         self.owners: dict[int, Record] = {}
 
     def install(self) -> None:
@@ -80,11 +93,45 @@ class Hooks:
         self.pxla.ExecuteReplicated.__call__ = lambda executor, *args: self.on_execute(executor, args)
         if self.job["lift"]:
             self.mlir.lower_jaxpr_to_module = self.on_lower
-        if self.job["await_every_run"] or self.keeps_outputs and not self.job["calls"]:
-            self.pjit._get_fastpath_data = lambda *args, **kwargs: None
+        if self.times_compiling:
+            self._count_traced_operations()
+        if self.awaits_all or not self.job["calls"]:
+            self._see_repeated_calls()
         if self.can_cache:
             self.cache.is_cache_used = lambda backend: self.caching
             self.compiler._cache_write = self.recorder.clock.paused()(self.compiler._cache_write)
+
+    def _count_traced_operations(self) -> None:
+        def process_primitive(*args: Any, **kwargs: Any) -> Any:
+            if record := self.recorder.current:
+                record.traced += 1
+            return self.process_primitive(*args, **kwargs)
+
+        self.tracing.process_primitive = process_primitive
+
+    def _see_repeated_calls(self) -> None:
+        """After its first call, jax runs a computation from C++, out of the probe's sight."""
+
+        def needs_watching() -> bool:
+            return self.awaits_all or self.last_run > QUICK_RUN
+
+        self.pjit._get_fastpath_data = lambda *args, **kw: None if needs_watching() else self.fastpath(*args, **kw)
+        # Or jax would remember the refusal, though only a first call may have been slow.
+        if (forgets := getattr(self.pjit, "_need_to_rebuild_with_fdo", None)) and not self.awaits_all:
+            self.pjit._need_to_rebuild_with_fdo = lambda profiler: needs_watching() or forgets(profiler)
+        self.pxla.MeshExecutable.create_cpp_call = lambda *args, **kwargs: None
+        # Until jax 0.8, `pmap` has a fast path of its own.
+        if pmap_lib := getattr(sys.modules["jax._src.api"], "pmap_lib", None):
+            cpp_pmap = pmap_lib.pmap
+
+            def pmap(function: Any, cache_miss: Any, *args: Any, **kwargs: Any) -> Any:
+                def missed(*operands: Any, **named: Any) -> Any:
+                    outputs, fastpath = cache_miss(*operands, **named)
+                    return outputs, None if needs_watching() else fastpath
+
+                return cpp_pmap(function, missed, *args, **kwargs)
+
+            pmap_lib.pmap = pmap
 
     def on_phase(self, fmt: str, fun_name: str, event: str | None = None) -> Any:
         phase = EVENTS.get((event or "").rpartition("/")[2])
@@ -115,58 +162,78 @@ class Hooks:
         with clock.paused():
             self.recorder.device = backend.local_devices()[0]
             self._read_module(record, module)
-            cost_file = self._cost_file(record)
+            cost_file = self._cost_file(record, (*args, *kwargs.values()))
             known = self._known_cost(cost_file)
             # Storing large constants would take longer than compiling them.
             self._choose_cache(
                 reuse=self.job["reuse_compiles"] and bool(cost_file) and not record.facts["constant_bytes"]
             )
         if known is None:
-            start = clock.now()
-            executable = self.compile_or_get_cached(backend, module, *args, **kwargs)
-            if cost_file:
-                with contextlib.suppress(OSError), open(cost_file, "w") as file:
-                    file.write(f"{clock.now() - start}\n")
+            self.check_stop(False)
+            start, passes = clock.now(), dict[str, float]()
+            telling = self.times_compiling and (not record.eager or "while" in record.inlined)
+            with self._profiled(telling, lambda events: passes.update(profiles.by_pass(events))):
+                executable = self.compile_or_get_cached(backend, module, *args, **kwargs)
+            with clock.paused():
+                seconds = (clock.now() - start) * (1 - self.recorder.load.share_lost())
+                known = {"seconds": seconds, "passes": passes, "control_flow": _control_flow(record, executable)}
+                _note(record, known)
+                if cost_file:
+                    with contextlib.suppress(OSError), open(cost_file, "w") as file:
+                        json.dump(known, file)
         else:
-            clock.advance(known)
-            self.check_stop(known > SLOW_COMPILE)
+            _note(record, known)
+            record.credited += known["seconds"]
+            clock.advance(known["seconds"])
+            self.check_stop(known["seconds"] > SLOW_COMPILE)
             with clock.paused():
                 executable = self.compile_or_get_cached(backend, module, *args, **kwargs)
         with clock.paused():
             self._read_executable(record, executable)
         return executable
 
+    def _profiled(self, wanted: bool, read: Callable[[Any], None]) -> Any:
+        return profiles.profiled(self.recorder.clock, _profiler_session, read) if wanted else contextlib.nullcontext()
+
     def _read_module(self, record: Record, module: Any) -> None:
         record.text = module.operation.get_asm(large_elements_limit=stablehlo.LARGE, enable_debug_info=False)
-        constants = stablehlo.digest_of_large_constants(module) if "__elided__" in record.text else ""
+        constants, readers = stablehlo.large_constants(module) if "__elided__" in record.text else ("", [])
+        record.facts["constant_readers"] = readers
         record.facts.update(stablehlo.facts(record.text, constants))
         record.signatures.add(stablehlo.signature(record.text))
-        if self.job["observe"] and record.compiles == 1:
+        if record.compiles == 1 and (self.job["observe"] or self.times_compiling):
             located = module.operation.get_asm(large_elements_limit=0, enable_debug_info=True)
             record.facts["live_lines"] = stablehlo.live_lines(located, self.recorder.is_users)
+            record.facts["derivatives"] = stablehlo.share_of_derivatives(located)
+        # Last, since a trial that only counts ends once this is there.
+        record.inlined.update(stablehlo.inlined_operations(record.text))
 
     def _read_executable(self, record: Record, executable: Any) -> None:
-        record.executable = executable
+        record.executable = executable if self.job["hlo"] else None
         self.owners[id(executable)] = record
         with contextlib.suppress(Exception):  # not every back end has these
             if record.facts["constant_bytes"] > FOLDING_SHOWS:
-                left = stablehlo.embedded_bytes(optimized_hlo(record))
+                left = stablehlo.embedded_bytes(optimized_hlo(executable))
                 record.facts["folds_constants"] = left < 0.75 * record.facts["constant_bytes"]
             sizes = executable.get_compiled_memory_stats()
             for name, field in (("temp", "temp"), ("input", "argument"), ("output", "output")):
                 size = getattr(sizes, f"{field}_size_in_bytes")
                 record.facts[f"{name}_bytes"] = max(size, record.facts.get(f"{name}_bytes", 0))
 
-    def _cost_file(self, record: Record) -> str | None:
+    def _cost_file(self, record: Record, arguments: tuple[Any, ...]) -> str | None:
         if not self.job["cache"]:
             return None
-        flags = stablehlo.facts(os.environ.get("XLA_FLAGS", ""))["fingerprint"][:8]
-        return os.path.join(self.job["cache"], f"{record.facts['fingerprint']}-{flags}.cost")
+        options = [sorted(map(repr, a.env_option_overrides)) for a in arguments if hasattr(a, "env_option_overrides")]
+        import jax
 
-    def _known_cost(self, cost_file: str | None) -> float | None:
+        effort = [item for item in jax.config.values.items() if re.search("optimization|effort", item[0])]
+        settings = hashlib.sha256(repr((os.environ.get("XLA_FLAGS"), options, effort)).encode()).hexdigest()[:8]
+        return os.path.join(self.job["cache"], f"{record.facts['fingerprint']}-{settings}.cost.json")
+
+    def _known_cost(self, cost_file: str | None) -> dict[str, Any] | None:
         if cost_file and self.job["reuse_compiles"]:
             with contextlib.suppress(OSError, ValueError), open(cost_file) as file:
-                return float(file.read())
+                return json.load(file)
         return None
 
     def _choose_cache(self, reuse: bool) -> None:
@@ -187,12 +254,20 @@ class Hooks:
         if self.job["lift"] and record.arguments is None:
             with recorder.clock.paused():
                 record.arguments = [describe(arg) for i, arg in enumerate(args) if i in executor.kept_var_idx]
-        record.running_since = start = recorder.clock.now()
-        try:
-            outputs = jax.block_until_ready(self.execute(executor, *args))
-        finally:
-            record.running_since = None
-            record.run_time += recorder.clock.now() - start
+
+        def read(events: Any) -> None:
+            record.operation_times.update(profiles.by_operation(events, optimized_hlo(executor.xla_executable)))
+
+        with self._profiled(self.profiles_runs and _is_due_for_profile(record), read):
+            recorder.busy += 1
+            record.running_since = start = recorder.clock.now()
+            try:
+                outputs = jax.block_until_ready(self.execute(executor, *args))
+            finally:
+                self.last_run = recorder.clock.now() - start
+                record.running_since, record.run_time = None, record.run_time + self.last_run
+                recorder.busy -= 1
+        record.runs += 1
         recorder.executions += 1
         if self.keeps_outputs:
             recorder.last_outputs = outputs
@@ -201,5 +276,37 @@ class Hooks:
         return outputs
 
 
-def optimized_hlo(record: Record) -> str:
-    return record.executable.hlo_modules()[0].to_string() if record.executable is not None else ""
+def _note(record: Record, compiled: dict[str, Any]) -> None:
+    record.pass_times.update(compiled["passes"])
+    record.facts["control_flow"] = compiled["control_flow"]
+
+
+def _control_flow(record: Record, executable: Any) -> dict[str, int]:
+    """The branches and loops that XLA could not simplify away."""
+    counts = {kind: record.inlined[kind] for kind in ("case", "while") if record.inlined[kind]}
+    with contextlib.suppress(Exception):
+        if sum(counts.values()) > 1:
+            text, opcodes = optimized_hlo(executable), {"case": " conditional(", "while": " while("}
+            return {kind: min(count, text.count(opcodes[kind])) for kind, count in counts.items()}
+    return counts
+
+
+def _is_due_for_profile(record: Record) -> bool:
+    """The first run, and then every power of two if the runs take any time."""
+    loops = "while" in record.inlined
+    if not record.runs:
+        return not (record.eager or loops)
+    usual = record.run_time / record.runs
+    return not record.runs & (record.runs - 1) and usual > QUICK_RUN and (usual < SHORT_RUN or not loops)
+
+
+def _profiler_session() -> Any:
+    from jax._src.lib import _profiler
+
+    options = _profiler.ProfileOptions()
+    options.python_tracer_level, options.enable_hlo_proto = 0, False
+    return _profiler.ProfilerSession(options)
+
+
+def optimized_hlo(executable: Any) -> str:
+    return executable.hlo_modules()[0].to_string() if executable is not None else ""

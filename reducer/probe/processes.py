@@ -24,16 +24,6 @@ def die_with_parent() -> None:
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
 
 
-def share_spent_waiting() -> float:
-    """Of the time that the main thread could have run, the share for which other processes had the cores."""
-    try:
-        with open(f"/proc/{os.getpid()}/schedstat") as file:
-            running, waiting = map(int, file.read().split()[:2])
-    except (OSError, ValueError):
-        return 0.0
-    return waiting / max(1, running + waiting)
-
-
 def _table() -> Iterator[tuple[int, int, int]]:
     """Every process as (pid, parent, resident bytes)."""
     if sys.platform != "linux":

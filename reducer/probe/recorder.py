@@ -6,13 +6,17 @@ import contextlib
 import inspect
 import itertools
 import re
-import resource
 import sys
 import threading
 import time
+import weakref
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
+
+from .load import Load
+from .memory import device_statistics, peak_resident_bytes
 
 PHASES = ("trace_time", "lower_time", "xla_time")
 REPORTED_PER_METRIC = 8
@@ -59,7 +63,17 @@ class Record:
     run_time: float = 0.0
     running_since: float | None = None
     compiles: int = 0
-    functions: list[Any] = field(default_factory=list)
+    runs: int = 0
+    credited: float = 0.0
+    """The part of XLA's time that was measured by an earlier trial."""
+    traced: int = 0
+    inlined: Counter[str] = field(default_factory=Counter)
+    pass_times: Counter[str] = field(default_factory=Counter)
+    operation_times: Counter[str] = field(default_factory=Counter)
+    functions: int = 0
+    module: str = "jax"
+    file: str = ""
+    last_function: Callable[[], Any] = lambda: None
     signatures: set[str] = field(default_factory=set)
     facts: dict[str, Any] = field(default_factory=dict)
     # Kept for the culprit's HLO and for lifting.
@@ -79,34 +93,56 @@ class Record:
             return running
         return covered(self.spans, metric, now) + (running if metric == "wall_time" else 0.0)
 
+    def note_function(self, function: Any) -> None:
+        """Holds no reference to it, which would keep alive what the program has let go of."""
+        if not self.functions:
+            self.module = str(getattr(function, "__module__", None))
+            self.file = getattr(getattr(inspect.unwrap(function), "__code__", None), "co_filename", "")
+        if self.last_function() is not function:
+            self.functions += 1
+            try:
+                self.last_function = weakref.ref(function)
+            except TypeError:
+                self.last_function = lambda: function
+
     @property
     def eager(self) -> bool:
-        module = getattr(self.functions[0], "__module__", None) if self.functions else "jax"
-        return str(module).partition(".")[0] == "jax"
+        return self.module.partition(".")[0] == "jax"
 
     def recompiled_for(self) -> str:
         if self.compiles < 2:
             return ""
-        if len(set(map(id, self.functions))) > max(1, self.compiles // 2):
+        if self.functions > max(1, self.compiles // 2):
             return "a new function"
         return "new shapes" if len(self.signatures) > self.compiles // 2 else "new static values"
 
-    def summary(self, now: float, is_users: Callable[[str], bool]) -> dict[str, Any]:
+    def summary(self, now: float, is_users: Callable[[str], bool], share_kept: float) -> dict[str, Any]:
         figures = {metric: self.figure(metric, now) for metric in (*PHASES, "compile_time", "run_time", "compiles")}
-        code = getattr(inspect.unwrap(self.functions[0]), "__code__", None) if self.functions else None
+        called_in = self.stack[-1][0] if self.stack else ""
         return {
             "name": self.name,
-            "defined_in": code.co_filename
-            if code and is_users(code.co_filename)
-            else self.stack[-1][0]
-            if self.stack
-            else "",
+            "defined_in": self.file if self.file and is_users(self.file) else called_in,
             "stack": self.stack,
             "eager": self.eager,
             "recompiled_for": self.recompiled_for(),
-            **figures,
+            "runs": self.runs,
+            "traced": self.traced,
+            "inlined": dict(self.inlined),
+            "pass_times": dict(self.pass_times.most_common(REPORTED_PER_METRIC)),
+            "operation_times": dict(self.operation_times),
+            **when_quiet(figures, share_kept, self.credited),
             **self.facts,
         }
+
+
+def when_quiet(figures: dict[str, float], share_kept: float, credited: float) -> dict[str, float]:
+    """With the times as they would have been on a quiet machine. Credited seconds are such times already."""
+
+    def quiet(metric: str, figure: float) -> float:
+        known = credited if metric in ("xla_time", "compile_time", "wall_time") else 0.0
+        return known + (figure - known) * share_kept if metric.endswith("_time") else figure
+
+    return {metric: quiet(metric, figure) for metric, figure in figures.items()}
 
 
 def covered(spans: Iterable[Span], metric: str, now: float, since: float = 0.0) -> float:
@@ -120,24 +156,22 @@ def covered(spans: Iterable[Span], metric: str, now: float, since: float = 0.0) 
     return total
 
 
-def _columns(frame: Any) -> tuple[int, int]:
+def columns(code: Any, instruction: int) -> tuple[int, int]:
     """Where on its line the call in flight stands, in bytes. Python 3.10 knows only the line."""
-    positions = frame.f_code.co_positions() if hasattr(frame.f_code, "co_positions") else ()
-    _, _, start, end = next(itertools.islice(positions, frame.f_lasti // 2, None), (0, 0, 0, 0))
+    positions = code.co_positions() if hasattr(code, "co_positions") else ()
+    _, _, start, end = next(itertools.islice(positions, instruction // 2, None), (0, 0, 0, 0))
     return start or 0, end or 0
-
-
-def peak_resident_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 class Recorder:
     def __init__(self, is_users: Callable[[str], bool]) -> None:
-        self.clock = Clock()
+        self.clock, self.load = Clock(), Load()
         self.is_users = is_users
         self.records: dict[tuple[Any, ...], Record] = {}
         self.spans: list[Span] = []
         self.executions = 0
+        self.busy = 0
+        """How many phases and runs are in flight."""
         self.last_outputs: Any = ()
         self.device: Any = None
         self.warnings: list[str] = []
@@ -155,7 +189,8 @@ class Recorder:
         stack = [(frame.f_code.co_filename, frame.f_lineno) for frame in frames]
         key = (name.strip("<>_"), *stack[:1])
         if key not in self.records:
-            self.records[key] = Record(name, stack[::-1], facts={"columns": [_columns(f) for f in frames[::-1]]})
+            places = [columns(frame.f_code, frame.f_lasti) for frame in frames[::-1]]
+            self.records[key] = Record(name, stack[::-1], facts={"columns": places})
         return self.records[key]
 
     @property
@@ -172,16 +207,18 @@ class Recorder:
         # An operation that is compiled while another function is traced is a computation of its own.
         record = outer if outer is not None and phase == "trace_time" else self.record_for(name)
         if function is not None and outer is None:
-            record.functions.append(function)
+            record.note_function(function)
         record.compiles += phase == "xla_time"
         span = Span(phase, self.clock.now())
         record.spans.append(span)
         self.spans.append(span)
         outer_phase = getattr(self._thread, "phase", None)
         self._thread.record, self._thread.phase = record, phase
+        self.busy += 1
         try:
             yield
         finally:
+            self.busy -= 1
             span.end = self.clock.now()
             self._thread.record, self._thread.phase = outer, outer_phase
 
@@ -196,7 +233,7 @@ class Recorder:
         if metric == "wall_time":
             return now
         if metric == "peak_memory":
-            on_device = self.device is not None and self.device.platform != "cpu" and self.device.memory_stats()
+            on_device = device_statistics(self.device)
             return on_device["peak_bytes_in_use"] if on_device else peak_resident_bytes()
         if metric in ("run_time", "compiles"):
             return sum(record.figure(metric, now) for record in list(self.records.values()))
@@ -210,7 +247,7 @@ class Recorder:
         now = self.clock.now()
         return sorted(self.records.values(), key=lambda record: -record.figure(metric, now))
 
-    def costliest(self) -> list[dict[str, Any]]:
+    def costliest(self, share_kept: float) -> list[dict[str, Any]]:
         metrics = (*PHASES, "compile_time", "run_time", "compiles", "peak_memory")
         records = {id(record): record for metric in metrics for record in self.ranked(metric)[:REPORTED_PER_METRIC]}
-        return [record.summary(self.clock.now(), self.is_users) for record in records.values()]
+        return [record.summary(self.clock.now(), self.is_users, share_kept) for record in records.values()]

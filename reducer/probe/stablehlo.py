@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import math
 import os
@@ -12,6 +13,8 @@ from typing import Any
 
 # Constants with more elements are left out of the text.
 LARGE = 4096
+CALL = re.compile(r"\bcall @([^\s(]+)")
+OPERATION = re.compile(r"\b(?:stablehlo|chlo|sdy)\.([a-z_]+)[ (\"]")
 
 
 def facts(text: str, constants_digest: str = "") -> dict[str, Any]:
@@ -21,28 +24,66 @@ def facts(text: str, constants_digest: str = "") -> dict[str, Any]:
     nameless = re.sub(r'module @\S+|jax\.(result|arg)_info = "[^"]*"', "", text)
     return {
         "fingerprint": hashlib.sha256((nameless + constants_digest).encode()).hexdigest()[:24],
-        "operations": dict(Counter(re.findall(r"\b(?:stablehlo|chlo|sdy)\.([a-z_]+)[ (\"]", text))),
+        "operations": dict(Counter(OPERATION.findall(text))),
         "constant_bytes": constant_bytes,
         "dimensions": sorted(map(int, set(re.findall(r"(?<=[<x])\d+(?=[x>])", text))))[-200:],
     }
 
 
-def digest_of_large_constants(module: Any) -> str:
-    """From a sample of each, since XLA's work depends on their values. Unique if one cannot be read."""
+def inlined_operations(text: str) -> Counter[str]:
+    """As XLA sees them, with every function written out wherever it is called."""
+    bodies = _functions(text)
+
+    @functools.cache
+    def of(name: str) -> Counter[str]:
+        counts = Counter(OPERATION.findall(bodies[name]))
+        for callee, calls in Counter(CALL.findall(bodies[name])).items():
+            counts.update({kind: calls * count for kind, count in of(callee).items()} if callee in bodies else ())
+        return counts
+
+    return of("main") + Counter(["return"]) if "main" in bodies else Counter()
+
+
+def share_of_derivatives(text_with_locations: str) -> float:
+    """Of the inlined operations, those that differentiation made."""
+    bodies = _functions(text_with_locations)
+    made = set(re.findall(r'^(#loc\d*) = loc\("[^"]*\b(?:jvp|transpose)\(', text_with_locations, re.MULTILINE))
+
+    @functools.cache
+    def of(name: str) -> tuple[int, int]:
+        derivatives = operations = 0
+        for line, location in re.findall(r"^(.*) loc\((#loc\d*)\)$", bodies[name], re.MULTILINE):
+            callee = CALL.search(line)
+            inner, count = of(callee[1]) if callee and callee[1] in bodies else (0, "stablehlo.constant" not in line)
+            derivatives, operations = derivatives + (count if location in made else inner), operations + count
+        return derivatives, operations
+
+    derivatives, operations = of("main") if "main" in bodies else (0, 0)
+    return derivatives / max(1, operations)
+
+
+def _functions(text: str) -> dict[str, str]:
+    pieces = re.split(r"^ *func\.func (?:\w+ )?@([^\s(]+)", text, flags=re.MULTILINE)
+    return dict(zip(pieces[1::2], pieces[2::2], strict=True))
+
+
+def large_constants(module: Any) -> tuple[str, list[str]]:
+    """A digest of a sample of each, since XLA's work depends on their values, and the readers of the largest."""
     import numpy
 
-    digest, blocks = hashlib.sha256(), [module.body]
+    digest, blocks, largest, readers = hashlib.sha256(), [module.body], 0, list[str]()
     try:
         for block in blocks:
             for operation in block.operations:
                 blocks += [inner for region in operation.regions for inner in region.blocks]
                 if operation.operation.name == "stablehlo.constant" and math.prod(operation.result.type.shape) > LARGE:
-                    value = operation.attributes["value"]
-                    flat = numpy.asarray(memoryview(value)).flat
+                    flat = numpy.asarray(memoryview(operation.attributes["value"])).flat
                     digest.update(flat[:: len(flat) // LARGE | 1].tobytes())
+                    if len(flat) > largest:
+                        largest, readers = len(flat), [use.owner.operation.name for use in operation.result.uses]
     except Exception:
-        return os.urandom(8).hex()
-    return digest.hexdigest()
+        return os.urandom(8).hex(), []
+    return digest.hexdigest(), sorted({name.rpartition(".")[2] for name in readers})
 
 
 def embedded_bytes(optimized_hlo: str) -> int:

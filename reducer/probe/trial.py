@@ -18,10 +18,12 @@ import traceback
 import types
 from typing import Any, NoReturn
 
-from . import findings, jax_hooks, sandbox
+from . import findings, jax_hooks, sandbox, variables
 from .calls import CallTimer
+from .memory import peak_resident_bytes
 from .observer import Observer
-from .recorder import Recorder, peak_resident_bytes
+from .recorder import Recorder
+from .sampler import Sampler
 
 WATCH_EVERY = 0.05
 SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/usr/share/", "/System/", "/Library/")
@@ -40,7 +42,9 @@ class Trial:
         self.observer = Observer(self.recorder.clock) if job["observe"] else None
         self.timer = CallTimer(job["calls"], self.recorder, job["repeat_calls"], self._on_calls_measured)
         self.module = types.ModuleType("__main__")
+        self.sampler = Sampler(self.recorder) if job["focus"] == "wall_time" and not job["calls"] else None
         self.reads: set[str] = set()
+        self.variables = variables.watch(is_users, job["variables"])
         self.idle_memory = peak_resident_bytes()
         self._pid, self._started = os.getpid(), time.monotonic()
         self._met_at: float | None = None
@@ -61,6 +65,8 @@ class Trial:
             code = self._compile(job["program"], observe=True)
             self._await_jax()
             self.recorder.clock.advance(-self.recorder.clock.now())
+            if self.sampler:
+                self.sampler.start()
             if job["package"]:
                 importlib.import_module(job["package"])  # as `python -m` does
             exec(code, vars(self.module))
@@ -84,7 +90,7 @@ class Trial:
 
     def _await_jax(self) -> None:
         """Hooks jax when the program first imports it, so that its `os.environ` lines count, in a fork too."""
-        real_import, preloaded, variables = builtins.__import__, "jax" in sys.modules, dict(os.environ)
+        real_import, preloaded, before = builtins.__import__, "jax" in sys.modules, dict(os.environ)
         entered = False
 
         def watching_import(name: str, *args: Any, **kwargs: Any) -> Any:
@@ -98,7 +104,7 @@ class Trial:
                 real_import("jax")
                 builtins.__import__ = real_import
                 if preloaded:
-                    jax_hooks.apply_variables({k: v for k, v in os.environ.items() if variables.get(k) != v})
+                    jax_hooks.apply_variables({k: v for k, v in os.environ.items() if before.get(k) != v})
                 jax_hooks.install(self.recorder, self.job, self._check_stop)
                 # Synthetic arrays should give the same module in each trial. A repro must hold for any.
                 real_import("numpy.random").random.seed(None if self.job["alone"] else 0)
@@ -122,7 +128,7 @@ class Trial:
                 thread.join()
 
     def _on_read(self, path: str) -> None:
-        if len(self.reads) < 1000 and not path.endswith((".py", ".pyc")):
+        if len(self.reads) < 1000 and not path.endswith((".py", ".pyc")) and not _is_importing_a_library():
             self.reads.add(os.path.abspath(path))
 
     def _on_calls_measured(self) -> None:
@@ -134,12 +140,16 @@ class Trial:
             time.sleep(WATCH_EVERY)
             if time.monotonic() - self._started > self.job["time_limit"]:
                 self.finish(stopped="time")
+            if self.sampler:
+                self.sampler.look_if_silent()
             self._check_stop()
 
     def _check_stop(self, long_wait_ahead: bool = False) -> None:
         """Ends the trial once its verdict is certain."""
         job, recorder = self.job, self.recorder
         if 0 < job["stop_after_executions"] <= recorder.executions:
+            self.finish(stopped="enough")
+        if job["before_xla"] and any(r.name == job["culprit"] and r.inlined for r in list(recorder.records.values())):
             self.finish(stopped="enough")
         if job["enough"] is not None:
             figure = recorder.figure(job["focus"])
@@ -159,7 +169,8 @@ class Trial:
         self._finishing.acquire()
         try:
             with self.recorder.clock.paused():
-                result = {"error": error, "stopped": stopped, **findings.collect(self, is_users, failed=bool(error))}
+                found = findings.collect(self, is_users, failed=bool(error), ended=not stopped)
+                result = {"error": error, "stopped": stopped, **found}
             with open(self.job["result_file"], "w") as file:
                 json.dump(result, file)
         except BaseException:
@@ -168,6 +179,16 @@ class Trial:
             with contextlib.suppress(Exception):
                 stream.flush()
         os._exit(0)
+
+
+def _is_importing_a_library() -> bool:
+    """What a library reads as it starts, such as its own settings, is not the user's data."""
+    frame: Any = sys._getframe()
+    while frame and not is_users(file := frame.f_code.co_filename):
+        if file.startswith("<frozen importlib"):
+            return True
+        frame = frame.f_back
+    return False
 
 
 def _users_traceback(error: BaseException) -> str:

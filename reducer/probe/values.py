@@ -6,8 +6,10 @@ import contextlib
 import dataclasses
 import enum
 import math
+import os
 import sys
 import types
+from collections.abc import Mapping
 from typing import Any
 
 MAX_PARTS = 200
@@ -35,7 +37,7 @@ def _describe(value: Any, allowance: list[int]) -> dict[str, Any]:
         return array
     if (fields := _fields(value)) is not None:
         parts = [_describe(part, allowance) for part in fields.values()]
-        kind = "dict" if isinstance(value, dict) else "record"
+        kind = "dict" if isinstance(value, Mapping) else "record"
         return {"kind": kind, "name": type(value).__name__, "keys": list(fields), "parts": parts}
     if type(value) in (tuple, list):
         # A long list is told by its ends, which is enough for a stack of like layers.
@@ -63,7 +65,7 @@ def _literal(value: Any) -> str | None:
 
 def _fields(value: Any) -> dict[str, Any] | None:
     """The parts of a dictionary, by the source of their keys, or of a record that its class can rebuild."""
-    if type(value) is dict:
+    if type(value) is dict or isinstance(value, Mapping) and not isinstance(value, (dict, type(os.environ))):
         return {repr(key): part for key, part in value.items()} if all(type(k) in (str, int) for k in value) else None
     cls = type(value)
     if cls.__module__ != "__main__" or cls.__qualname__ != cls.__name__:

@@ -1,11 +1,14 @@
 """What a trial showed about a program's text."""
 
+import contextlib
 import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from oracles import Computation
+from reducer.program import knob
+from reducer.program.derived import NotDerivable, TwoSizes
 from reducer.program.liveness import head
 from reducer.program.program import Program
 from reducer.program.syntax import Node
@@ -24,10 +27,17 @@ class Evidence:
     """Names that the oracle needs."""
     focus: str = ""
     inherited_pins: frozenset[str] = frozenset()
+    repeats_matter: bool = False
+    """The cost adds up over the calls of the culprit."""
+    cut_short: bool = False
+    """The trial was stopped before the program's end."""
+    lower: "Evidence | None" = None
+    """The same lines as they ran with the knob at `lower_value`, which shows what follows the knob."""
+    lower_value: int = 0
 
     def carried_to(self, program: Program) -> "Evidence":
         """What still holds for an edited program that has not been run."""
-        return Evidence(program, timed=self.timed, focus=self.focus, inherited_pins=self.pins)
+        return Evidence(program, {}, Computation(""), self.timed, self.focus, self.pins, self.repeats_matter)
 
     @functools.cached_property
     def anchors(self) -> list[tuple[int, int]]:
@@ -73,14 +83,49 @@ class Evidence:
         """None if that is not known."""
         return self.observations["ran"].get(str(self.line(statement)), 0) if self.observations else None
 
+    def rounds(self, loop: Node) -> int:
+        """How often its body ran each time; 0 if that is not known."""
+
+        def counted(evidence: Evidence) -> int:
+            entered = evidence.times_run(loop) if loop.kind != "CompFor" else None
+            return (evidence.times_run(loop["body"]) or 0) // entered if entered else 0
+
+        return self._derived(counted)
+
     def times_evaluated(self, node: Node) -> int:
-        return self._record(node)[0]
+        return self._derived(lambda evidence: evidence._record(node)[0])
+
+    def _derived(self, count: Callable[["Evidence"], int]) -> int:
+        if self.lower:
+            with contextlib.suppress(NotDerivable):
+                return self._sizes.number(count(self), count(self.lower))
+        return count(self)
+
+    @functools.cached_property
+    def _sizes(self) -> TwoSizes:
+        return TwoSizes(self.program.knob, knob.value_of(self.program), self.lower_value)
 
     def values(self, node: Node) -> list[Value]:
         """The first few different ones."""
         if node.kind in ("Integer", "Float", "Constant", "SimpleString"):
             return [Value("plain", node.text)]
-        return [self._values[number] for number in self._record(node)[1:]]
+        numbers, lower = self._record(node)[1:], self.lower._record(node)[1:] if self.lower else []
+        if not lower:
+            return [self._values[number] for number in numbers]
+        # Of a value that changes as the program runs, only the first is known to be the same one at both sizes.
+        alike = len(lower) == len(numbers) or len({self._values[number].signature for number in numbers}) == 1
+        return [
+            self._across(number, lower[min(position, len(lower) - 1)])
+            if alike or not position
+            else self._values[number]
+            for position, number in enumerate(numbers)
+        ]
+
+    @functools.cached_property
+    def _across(self) -> Callable[[int, int], Value]:
+        lower = self.lower
+        assert lower is not None
+        return functools.cache(lambda ours, theirs: self._sizes.value(self._values[ours], lower._values[theirs]))
 
     def value(self, node: Node) -> Value | None:
         """Its value, if it always had the same type and, if it has no arrays, was always the same."""

@@ -61,6 +61,8 @@ class Program:
     kept_imports: frozenset[str] = frozenset()
     timed: tuple[str, ...] = ()
     """What the callables that the oracle names are called here."""
+    knob: str = ""
+    """The variable that drives the cost, once one is known."""
 
     @property
     def tree(self) -> Tree:
@@ -86,4 +88,4 @@ class Program:
         return "enable_x64" in self.source.lower()
 
     def with_source(self, source: str) -> "Program":
-        return Program(source, self.kept_imports, self.timed)
+        return Program(source, self.kept_imports, self.timed, self.knob)

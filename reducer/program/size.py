@@ -12,7 +12,7 @@ TOKEN = re.compile(
 )
 PLAIN_PACKAGES = frozenset({"jax", "numpy", *sys.stdlib_module_names})
 IMPORTED = re.compile(r"^ *(?:from (\w+)\S* import (\w+)|import (\w+)\S*)(?: as (\w+))?", re.MULTILINE)
-SYNTHETIC = re.compile(r"\bjnp\.(?:ones|zeros)\((?:\d+|\([\d, ]*\))\)")
+SYNTHETIC = re.compile(r"\bjnp\.(?:ones|zeros)\((?:n?\d*|\([\dn, ]*\))\)")
 # What stands between a repro and running anywhere weighs more than its text.
 OUTSIDE_WORLD = re.compile(
     r"\b(?:open|load\w*|read_\w+|genfromtxt|fromfile|parse_args|getenv|environ\.get)\(|\bargv\b|__file__"

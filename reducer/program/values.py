@@ -28,6 +28,12 @@ class Value:
     keys: tuple[str, ...] = ()
     parts: tuple["Value", ...] = ()
     length: int = 0
+    expression: str = ""
+    """Of a plain value that follows the knob. Lengths that do are `Derived` numbers."""
+    rank: int = 0
+    """Set if it follows the knob."""
+    follows_knob: bool = False
+    """In a way that cannot be written down."""
 
     @classmethod
     def from_json(cls, raw: Mapping[str, Any]) -> "Value":
@@ -48,9 +54,9 @@ class Value:
     def signature(self) -> str:
         """Equal for values that can stand in for one another."""
         if self.family:
-            return f"{self.family}{list(self.shape)}"
+            return f"{self.family}{list(map(int, self.shape))}"
         parts = ",".join(part.signature for part in self.parts)
-        return f"{self.kind}:{self.name}{self.source}{self.keys}{self.length}({parts})"
+        return f"{self.kind}:{self.name}{self.source}{self.keys}{int(self.length)}({parts})"
 
     @functools.cached_property
     def homes(self) -> frozenset[str]:
@@ -65,19 +71,21 @@ class Value:
     @property
     def shape_source(self) -> str:
         """A high rank is written as a number, so that it can be turned down like any size."""
-        if len(self.shape) >= HIGH_RANK and len(set(self.shape)) == 1:
-            return f"({self.shape[0]},) * {len(self.shape)}"
+        if self.rank or len(self.shape) >= HIGH_RANK and len(set(self.shape)) == 1:
+            return f"({self.shape[0]},) * {_factor(self.rank or len(self.shape))}"
         return str(self.shape[0] if len(self.shape) == 1 else self.shape)
 
     @property
     def uniform_source(self) -> str:
-        lengths = f"*{self.shape_source}" if "*" in self.shape_source else ", ".join(map(str, self.shape))
+        lengths = f"*{self.shape_source}" if ",) *" in self.shape_source else ", ".join(map(str, self.shape))
         return f"np.random.rand({lengths})"
 
     def spelled(self, x64: bool, fill: str = "random") -> str | None:
         """Source for a value of this type. `fill` is `ones`, `zeros`, or `random` with its range and structure."""
+        if self.follows_knob:
+            return None
         if self.kind == "plain":
-            return self.source
+            return self.expression or self.source
         if self.kind == "array":
             return self._array(x64, fill)
         spelled = [part.spelled(x64, fill) for part in self.parts]
@@ -88,11 +96,14 @@ class Value:
             return "{" + ", ".join(f"{key}: {part}" for key, part in zip(self.keys, parts, strict=True)) + "}"
         if self.kind == "record":
             return f"{self.name}({', '.join(f'{key}={part}' for key, part in zip(self.keys, parts, strict=True))})"
-        if self.homes and self.length > MANY and len({part.signature for part in self.parts}) == 1:
+        alike, is_derived = len({part.signature for part in self.parts}) == 1, type(self.length) is not int
+        if self.homes and (self.length > MANY or is_derived) and alike:
             repeated = f"[{parts[0]} for _ in range({self.length})]"
             return repeated if self.kind == "list" else f"tuple({repeated})"
-        if len(parts) < self.length:
-            return None
+        if len(parts) < self.length or is_derived:
+            # Floats are data, where integers may be axes or indices.
+            is_data = alike and self.kind == "list" and "i[" not in self.parts[0].signature
+            return f"[{parts[0]}] * {_factor(self.length)}" if is_data else None
         return f"[{', '.join(parts)}]" if self.kind == "list" else f"({', '.join(parts)}{',' * (len(parts) == 1)})"
 
     def _array(self, x64: bool, fill: str) -> str | None:
@@ -136,6 +147,10 @@ class Value:
         if self.structure == "sorted":
             return f"np.linspace({low}, {high}, {shape})"
         return uniform if low >= 0 and high == 1 else f"np.random.uniform({low}, {high}, {shape})"
+
+
+def _factor(number: int) -> str:
+    return str(number) if str(number).isalnum() else f"({number})"
 
 
 def _round_outward(low: float, high: float) -> tuple[float, float]:

@@ -49,6 +49,18 @@ def measured(summary: dict[str, Any]) -> str:
     return f"`{summary['oracle']}` holds: {figure} ({spread} {len(runs)} fresh processes)."
 
 
+def hot_spots(summary: dict[str, Any]) -> list[str]:
+    def listed(spots: dict[str, float]) -> str:
+        return "; ".join(name if share == 1 else f"{name} ({share:.0%})" for name, share in spots.items())
+
+    if not summary["before"]["hot_spot"]:
+        return []
+    return [
+        f"Hot spot of the {which}: {listed(summary[key]['hot_spot']) or 'none stands out'}."
+        for which, key in (("program", "before"), ("repro", "after"))
+    ]
+
+
 def growth_law(curve: dict[str, Any]) -> str:
     if "cliff" in curve:
         return "jumps between n = {:,} and n = {:,}".format(*curve["cliff"])
@@ -101,6 +113,12 @@ def other_versions(summary: dict[str, Any]) -> list[str]:
 
 def caveats(summary: dict[str, Any]) -> list[str]:
     notes, size, lines = summary["notes"], summary.get("driving_size"), []
+    if summary["much_of_the_program"]:
+        share = summary["after"]["tokens"] / summary["before"]["tokens"]
+        lines.append(
+            f"Not safe to share unread: the repro is still {share:.0%} of the program by size. "
+            "Its names are changed, but its design shows."
+        )
     if size and size["after"] > size["before"]:
         lines.append(
             f"The driving size grew {size['after'] / size['before']:.1f}x, to {size['after']:,}, to pay for the "
@@ -112,8 +130,7 @@ def caveats(summary: dict[str, Any]) -> list[str]:
         )
     if "kept_library" in notes:
         lines.append(
-            "The repro still imports a library, because no plain-JAX form was found: "
-            f"{notes['kept_library'] or 'the lines or calls that must stay use it'}."
+            f"The repro still imports a library, because no plain-JAX form was found: {notes['kept_library']}."
         )
     if summary["data"]:
         lines.append("Synthetic arrays did not show the slowdown, so the repro reads the data files beside it.")

@@ -32,6 +32,7 @@ def report(summary: dict[str, Any], repro: str, module_files: list[str]) -> str:
         findings.measured(summary),
         *([f"It prints:\n\n{fenced(summary['prints'])}"] if summary["prints"].strip() else []),
         _phases(summary),
+        _bullets(findings.hot_spots(summary)),
         " ".join(findings.caveats(summary)),
         "To run it:",
         fenced(
@@ -50,7 +51,9 @@ def report(summary: dict[str, Any], repro: str, module_files: list[str]) -> str:
 
 def _phases(summary: dict[str, Any]) -> str:
     after, sides = summary["after"], summary["environment"]["sides"]
-    metrics = [metric for metric in METRICS if metric != "run_time" or "calls" not in after]
+    # Awaiting every call bends the wall time, and without that the run time misses the quick ones.
+    bent = "wall_time" if summary.get("metric") == "run_time" else "run_time" if "calls" in after else ""
+    metrics = [metric for metric in METRICS if metric != bent]
     header = ["median", *(["side B", "side A"] if "a" in sides else ["repro"])]
     rows = [
         [WORDS[metric], *(show(after[side][metric], metric).partition(" compile")[0] for side in sides)]

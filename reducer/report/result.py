@@ -8,14 +8,18 @@ from typing import Any
 
 from oracles import Computation, Measurement, Oracle, Sides
 from oracles.builtin import CallRatio, lead_of
+from oracles.gauges import Gauge
 from oracles.measurement import METRICS
+from oracles.reading import Reading
 from reducer.program import size
-from reducer.search.reduction import Repro
+from reducer.program.place import PROGRAM_FILE
+from reducer.search.closing import Repro
 from reducer.trials.environment import Interpreter
-from reducer.trials.trial import PROGRAM_FILE
 
 FORMAT = 1
 SHOWN_COMPUTATIONS = 8
+# A repro that has this share of the program's tokens, beyond those that any repro needs, still shows its design.
+MUCH, ANY_REPRO_TOKENS = 0.25, 120
 
 
 def of_check(oracle: Oracle, sides: Sides, program: str, seconds: float, trials: int) -> dict[str, Any]:
@@ -35,19 +39,21 @@ def of_failure(status: str, oracle: Oracle, sides: Sides, source: str, seconds: 
 
 
 def of_repro(
-    oracle: Oracle,
+    gauge: Gauge,
     restated: Oracle,
-    original: Sides,
     source: str,
     repro: Repro,
     sides: Mapping[str, tuple[Interpreter, Mapping[str, str]]],
     notes: Mapping[str, str],
 ) -> dict[str, Any]:
-    confirmed, scale = repro.confirmed, repro.step.scale
+    confirmed, scale = repro.confirmed, repro.step.bar.scale
+    oracle, original, before, after = gauge.oracle, gauge.original, _size(source), _size(confirmed.text)
+    notes = {name: text for name, text in notes.items() if confirmed.program.libraries}
     packages = ["jax", "jaxlib", "numpy", *sorted(set(size.libraries(confirmed.text).values()))]
     summary = _header("confirmed", restated, 0.0, 0) | {
-        "before": _size(source) | _figures(oracle, [original]),
-        "after": _size(confirmed.text) | _figures(oracle, [run.sides for run in confirmed.runs]),
+        "before": before | _figures(oracle, [original]) | _hot_spot(gauge.cause),
+        "after": after | _figures(oracle, [run.sides for run in confirmed.runs]) | _hot_spot(confirmed.runs[0].reading),
+        "much_of_the_program": after["tokens"] > ANY_REPRO_TOKENS + MUCH * before["tokens"],
         "prints": confirmed.runs[0].sides.b.stdout[-2000:],
         "environment": {
             "system": f"{platform.system()} {platform.machine()}",
@@ -58,11 +64,11 @@ def of_repro(
                 name: _side(interpreter, variables, packages) for name, (interpreter, variables) in sides.items()
             },
         },
-        "notes": dict(notes) if confirmed.program.libraries or "lifted" in notes else {},
+        "notes": {**notes, "lifted": repro.step.lifted_from} if repro.step.lifted_from else notes,
         "data": list(confirmed.data),
     }
     if scale and confirmed.value:
-        summary["driving_size"] = {"before": round(scale.full_value), "after": confirmed.value}
+        summary["driving_size"] = {"before": round(scale.original), "after": confirmed.value}
     return summary
 
 
@@ -81,6 +87,10 @@ def _header(status: str, oracle: Oracle, seconds: float, trials: int) -> dict[st
 
 def _size(source: str) -> dict[str, Any]:
     return {"lines": size.count_lines(source), "tokens": size.count_tokens(source)}
+
+
+def _hot_spot(reading: Reading) -> dict[str, Any]:
+    return {"hot_spot": {name: round(share, 2) for name, share in reading.hot_spots.items()}}
 
 
 def _figures(oracle: Oracle, runs: list[Sides]) -> dict[str, Any]:

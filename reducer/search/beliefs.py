@@ -5,6 +5,7 @@ expected gain, and one that fails lowers the chances of its members. Here a fail
 kind, and makes the constructs that it took away look essential.
 """
 
+import copy
 import hashlib
 import math
 from collections.abc import Collection, Sequence
@@ -34,6 +35,9 @@ class Beliefs:
     kinds: dict[str, list[float]] = field(default_factory=dict)
     """How many were accepted, and how many were expected to be."""
     stakes: dict[str, float] = field(default_factory=dict)
+
+    def copy(self) -> "Beliefs":
+        return copy.deepcopy(self)
 
     def __contains__(self, key: object) -> bool:
         """Whether an edit has been refuted, or a program banned."""

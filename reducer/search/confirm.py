@@ -1,26 +1,19 @@
 """Going back up, and confirming the very bytes that are handed over."""
 
-import math
-import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from oracles.builtin import parts_of
-from oracles.measurement import COMPILE_METRICS
+from oracles.gauges.base import GROWTH, ROOM, first_stop
+from oracles.reading import Stop
+from reducer.program import knob
 from reducer.program.program import Program
-from reducer.search.referee import Bar, Outcome, Referee, log_outcome
-from reducer.search.scaling import turnings
-from reducer.search.trail import Scale
+from reducer.search.bar import Bar
+from reducer.search.door import CONFIRMATION, LEAST_MARGIN, ONE_RUN, Door, Outcome, Proof, Ruling, log_outcome
+from reducer.search.runs import Run
+from reducer.search.sizing import Sizer
 from reducer.trials.trial import Job
 
-WANTED_MARGIN, LEAST_MARGIN, LEAST_MEMORY_MARGIN = 1.5, 1.2, 1.05
-TOO_LARGE_MARGIN = 3.0
-# Under a ratio oracle, the slow side should be long enough to be seen with a stopwatch.
-VISIBLE_COSTS = {"run_time": 1.0, "time": 0.05, "wall_time": 3.0, "compiles": 20.0, "peak_memory": 1e9}
-VISIBLE_COMPILE_COST = 2.0
-MAX_SIZES = 5
-USUAL_RUNS, MAX_RUNS = 3, 7
-LONG_RUN = 15.0
+MAX_SIZES = 8
 
 
 @dataclass(frozen=True)
@@ -28,139 +21,95 @@ class Confirmed:
     text: str
     program: Program
     """The same, in canonical form and without the lines that print the figure."""
-    runs: list[Outcome]
-    value: int | None = None
-    """Of the knob."""
+    runs: tuple[Run, ...]
     data: tuple[str, ...] = ()
 
+    @property
+    def value(self) -> int:
+        """Of the knob; 0 without one."""
+        return knob.value_of(self.program)
 
+
+@dataclass(frozen=True)
 class Confirmer:
-    def __init__(
-        self, referee: Referee, present: Callable[[Program, int | None], str], seconds: float, growth: float
-    ) -> None:
-        """`present` gives the final text of a program, at a value of its knob."""
-        self.referee, self.present, self.seconds, self.growth = referee, present, seconds, growth
-        self.data: tuple[str, ...] = ()
-        self.rehearsing = False
-        """One run among the user's files is enough: it only asks whether a step survives being scaled up."""
-        self.problem = ""
+    door: Door
+    present: Callable[[Program], str]
+    """Gives the text that is run."""
+    seconds: float
+    """That a run may take."""
+    data: tuple[str, ...] = ()
+    rehearsing: bool = False
+    """One run among the user's files is enough: it only asks whether a step survives being scaled up."""
 
-    def at_full_size(self, program: Program, scale: Scale | None, cost: float) -> Confirmed | None:
-        """Takes the smallest round size that meets the oracle with room to spare."""
-        if scale is None:
-            return self._confirm(program, None)
-        referee, knob = self.referee, scale.knob
-        rises = referee.absolute or scale.leniency > 1  # whether a larger size makes the figure larger
-        limit = scale.full_value * self.growth if rises or self.growth == 1 else math.inf
-        point, target = (knob.value, cost), self._target_cost()
-        exponent = scale.exponent if scale.steep else min(scale.exponent, 1.3)
-        tried: dict[int, tuple[Program, float]] = {}
-        for _ in range(MAX_SIZES):
-            wanted = point[0] * (target / max(point[1], 1e-9)) ** (1 / exponent)
-            if scale.steep:
-                wanted = min(point[0] + math.log(target / max(point[1], 1e-9)) * point[0] / exponent, point[0] + 3)
-            value = round_size(wanted, scale.granule, limit)
-            if value in tried:
-                break
-            runs = ((candidate, self._run(candidate, value, 0)) for candidate in turnings(program, knob, value))
-            candidate, outcome = next(((c, run) for c, run in runs if not run.broke), (program, None))
-            if outcome is None or outcome.problem:
-                break
-            margin = self._margin(outcome)
-            if referee.exact_cost and referee.needs.focus == "compiles" and referee.lead and value < limit:
-                margin = outcome.cost / referee.lead.threshold  # the compiles of other operations do not count
-            tried[value] = (candidate, margin)
-            if referee.absolute and 0.92 * WANTED_MARGIN <= margin <= TOO_LARGE_MARGIN:
-                break
-            if not referee.absolute and margin >= LEAST_MARGIN:
-                break
-            if value != point[0] and outcome.cost > 0:
-                fitted = math.log(outcome.cost / point[1]) / math.log(value / point[0])
-                exponent = max(0.5, fitted if scale.steep else min(fitted, 2.5))
-            point = (value, outcome.cost)
-            # A ratio that was only reached at the small scale is looked for nearer to that.
-            target = outcome.cost * (1.08 * WANTED_MARGIN / max(margin, 0.2) if rises else 0.25)
-        enough = [value for value, (_, margin) in tried.items() if margin >= 0.92 * WANTED_MARGIN]
-        for value in sorted(enough)[:1] or sorted(tried, key=lambda value: -tried[value][1])[:1]:
-            if confirmed := self._confirm(tried[value][0], value):
-                return confirmed
+    def at_full_size(self, small: Outcome, bar: Bar) -> Confirmed | str:
+        """At a round size that meets the oracle with room to spare. Or else why there is none."""
+        program, scale = small.program, bar.scale
+        if scale is None or not program.knob:
+            return self._confirm(program, bar)
+        sizer = Sizer.around(scale, small)
+        found: Confirmed | str = "no size within the limit on growth meets the oracle"
+        tried: dict[int, Outcome] = {}
+        while len(tried) < MAX_SIZES and (value := self._next_value(sizer, tried)) not in tried:
+            outcome = tried[value] = self._test(knob.turned(program, value), ONE_RUN, bar)
+            found = outcome.reason
+            if outcome.ruling is Ruling.LATE:
+                return found
+            if outcome.ruling is Ruling.BROKE:
+                # What fails at one size may run at another, but not what fails at the search's own.
+                if len(tried) == 1 and self._test(program, ONE_RUN, bar).ruling is Ruling.BROKE:
+                    return found
+            if outcome.ruling in (Ruling.BROKE, Ruling.OTHER_CAUSE) and value > max(sizer.works):
+                sizer.too_large = min(sizer.too_large, value)
+            if outcome.ruling in (Ruling.BROKE, Ruling.OTHER_CAUSE):
+                continue
+            sizer.add(outcome.run, self._shown(outcome.run))
+            if outcome.accepted and 1 / LEAST_MARGIN < self._shown(outcome.run) / self._target < 2:
+                if isinstance(found := self._confirm(outcome.program, bar, sizer), Confirmed):
+                    return found
+                tried[value] = replace(outcome, ruling=Ruling.TOO_FAST)
+        holding = [value for value, outcome in tried.items() if outcome.accepted]
+        ample = [value for value in holding if self._shown(tried[value].run) * LEAST_MARGIN > self._target]
+        fallbacks = [min(ample)] if ample else sorted(holding)[-1:]
         # A ratio held where it was searched for, so that size will do as well.
-        return None if referee.absolute else self._confirm(program, knob.value)
+        for value in fallbacks if self.door.gauge.absolute else [*fallbacks, scale.value]:
+            if isinstance(found := self._confirm(knob.turned(program, value), bar), Confirmed):
+                break
+        return found
 
-    def _target_cost(self) -> float:
-        referee, lead = self.referee, self.referee.lead
-        assert lead is not None
-        if not referee.absolute:
-            return min(referee.cost(referee.original), VISIBLE_COSTS.get(lead.metric, VISIBLE_COMPILE_COST))
-        idle = referee.original.b["idle_memory"] if lead.metric == "peak_memory" else 0.0
-        return WANTED_MARGIN * lead.threshold * (1.0 if referee.exact_cost else 1.08) - idle
+    @property
+    def _target(self) -> float:
+        return self.door.gauge.cost_for(ROOM)
 
-    def _confirm(self, program: Program, value: int | None) -> Confirmed | None:
-        runs: list[Outcome] = []
-        while len(runs) < MAX_RUNS:
-            runs.append(self._run(program, value, len(runs)))
-            if runs[-1].problem:
-                return None
-            margins = sorted(map(self._margin, runs))
-            if (verdict := self._decide(margins, runs)) is not None:
-                self.problem = f"it measured only {statistics.median(margins):.2f} times the threshold"
-                return Confirmed(self.present(program, value), program, runs, value, self.data) if verdict else None
-        return None
+    def _shown(self, run: Run) -> float:
+        return self.door.gauge.shown(run.sides, run.reading.cost)
 
-    def _decide(self, margins: list[float], runs: list[Outcome]) -> bool | None:
-        """None asks for another run."""
-        referee = self.referee
-        if not any(part.judge(runs[0].sides).noisy for part in parts_of(referee.oracle)):
-            holds = all(referee.oracle.judge(run.sides).holds for run in runs)
-            return holds if len(runs) == 2 or not holds else None
-        least = LEAST_MEMORY_MARGIN if referee.needs.focus == "peak_memory" else LEAST_MARGIN
-        if self.rehearsing:
-            return margins[0] >= least
-        if (
-            len(runs) >= (2 if runs[0].trial.seconds > LONG_RUN and margins[0] > 1.35 else USUAL_RUNS)
-            and margins[0] >= least
-        ):
-            return True
-        if (
-            sum(margin < least for margin in margins) > MAX_RUNS // 2
-            or margins[-1] < 0.8
-            or len(runs) > 1
-            and margins[1] <= 1
-        ):
-            return False
-        return margins[1] > 1 if len(runs) == MAX_RUNS else None
+    def _next_value(self, sizer: Sizer, tried: dict[int, Outcome]) -> int:
+        value = sizer.rounded_up(
+            max(sizer.value_for(self._target), 1 if self.door.gauge.absolute else sizer.scale.value)
+        )
+        falls_short = value in tried and self._shown(tried[value].run) < self._target
+        return sizer.rounded_up(value + 1) if falls_short else value
 
-    def _margin(self, outcome: Outcome) -> float:
-        """On a busy machine, waiting for a core is not compiling. A ratio has the waiting on both sides."""
-        margin = self.referee.oracle.judge(outcome.sides).margin
-        if self.referee.absolute and self.referee.needs.focus in COMPILE_METRICS:
-            return margin * (1 - outcome.sides.b.metrics.get("share_waiting", 0.0))
-        return margin
+    def _confirm(self, program: Program, bar: Bar, sizer: Sizer | None = None) -> Confirmed | str:
+        outcome = self._test(program, ONE_RUN if self.rehearsing else CONFIRMATION, bar)
+        if outcome.accepted:
+            return Confirmed(self.present(program), program, outcome.runs, self.data)
+        if sizer and outcome.runs:
+            sizer.add(outcome.run, min(map(self._shown, outcome.runs)))
+        return outcome.reason
 
-    def _run(self, program: Program, value: int | None, repeat: int) -> Outcome:
-        text = self.present(program, value)
+    def _test(self, program: Program, proof: Proof, bar: Bar) -> Outcome:
+        gauge = self.door.gauge
         job = Job(
-            text,
+            self.present(program),
             fresh=True,
             alone=not self.rehearsing,
             data=self.data,
             calls=program.timed,
-            hlo=self.referee.needs.hlo,
-            repeat=repeat,
-            time_limit=self.seconds,
+            hlo=gauge.oracle.needs.hlo,
+            stop=first_stop(gauge.oracle) if gauge.endless and not bar.finishes else Stop(),
+            time_limit=self.seconds + GROWTH * gauge.seconds_for(gauge.cost_for(ROOM)),
         )
-        outcome = self.referee.measure(program, Bar(), job)
-        if not (outcome.problem or self.data or self.rehearsing) and (reads := outcome.trial.details.get("reads")):
-            outcome = replace(outcome, problem=f"it reads {reads[0]}")
-        self.problem = outcome.problem or self.problem
-        log_outcome(f"in a fresh process at {value}", outcome)
+        outcome = self.door.test(program, Bar(), proof, job)
+        log_outcome(f"in a fresh process at {knob.value_of(program)}", outcome)
         return outcome
-
-
-def round_size(wanted: float, granule: int, limit: float) -> int:
-    """The next round number, or the last one within the limit."""
-    wanted = max(1.0, min(wanted, limit))
-    unit = max(1, 10 ** (math.floor(math.log10(wanted)) - 1))
-    unit = math.lcm(unit * 5 if wanted / unit >= 20 else unit, granule)
-    value = math.ceil(wanted / unit - 1e-6) * unit
-    return max(granule, value if value <= limit else int(limit) // unit * unit)

@@ -1,19 +1,21 @@
 """Delta debugging: keep the pool busy with the most promising batches until no single edit is left to take."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
 
 from reducer.passes import Pass
-from reducer.passes.offers import MAX_TIDY_ROUNDS, Offer, offers, tidied
+from reducer.passes.offers import MAX_TIDY_ROUNDS, Offer, is_worth_a_trial, offers, tidied
+from reducer.program import knob
 from reducer.program.apply import apply
 from reducer.program.edit import Edit
 from reducer.program.program import Program
-from reducer.search.referee import Bar, Outcome, log_outcome
-from reducer.search.sliding import judge_at_scale
+from reducer.search.door import STEP, Outcome, Proof, Ruling, log_outcome
 from reducer.search.trail import Trail
 
+TRIALS_PER_CUT = 9
 # After this many candidates in a row were too fast, the current step is suspected of having been lucky.
 SUSPICIOUS_RUN = 15
 
@@ -26,8 +28,11 @@ class _Attempt:
 
 
 class DeltaDebugger:
-    def __init__(self, trail: Trail, passes: Iterable[Pass], bar: Bar | None = None, tidy: bool = True) -> None:
-        self.trail, self.passes, self.bar = trail, tuple(passes), bar
+    def __init__(
+        self, trail: Trail, passes: Iterable[Pass], patience: float = math.inf, least: float = 0.0, tidy: bool = True
+    ) -> None:
+        """Refuted edits get a second chance until the time `patience`. `least` is a cost that must stay."""
+        self.trail, self.passes, self.patience, self.least = trail, tuple(passes), patience, least
         self.failures = 0
         """Since the last accepted step."""
         self._too_fast = 0
@@ -40,7 +45,7 @@ class DeltaDebugger:
         """Whether it reached a fixpoint, as opposed to being interrupted or running out of time."""
         trail = self.trail
         while True:
-            stopping = trail.out_of_time or interrupt()
+            stopping = trail.budget.spent or interrupt()
             suspicious = self._too_fast >= SUSPICIOUS_RUN
             while not (stopping or suspicious) and len(self._running) < trail.pool.width and self._start_next():
                 pass
@@ -49,25 +54,24 @@ class DeltaDebugger:
                 self._learn(self._running.pop(future), future.result())
             elif stopping:
                 return False
-            elif not (trail.undo_luck() or suspicious or trail.out_of_time):
+            elif not (trail.undo_luck() or suspicious or trail.budget.spent):
                 return True
             else:
                 self._too_fast = 0
 
     def _start_next(self) -> bool:
         trail, revision = self.trail, self.trail.state.revision
-        program, evidence, beliefs = trail.program, trail.evidence, trail.state.beliefs
+        program, evidence, beliefs = trail.program, trail.evidence(), trail.state.beliefs
         if self._tidied != revision and self._tidy_rounds > 1:
             self._tidied = revision
             candidate = tidied(program, evidence, beliefs, self._tidy_rounds)
-            # A small gain can wait, and ride along with other edits.
-            if candidate.size.weight < program.size.weight - 8 and self._is_viable(candidate):
+            if is_worth_a_trial(candidate, program) and self._is_viable(candidate):
                 return self._start(candidate, _Attempt((), revision))
         if self._offers[0] != revision:
             self._offers = (revision, offers(program, evidence, self.passes))
         busy = {offer.key for attempt in self._running.values() for offer in attempt.batch}
-        retry = trail.pool.now() < trail.patience
-        while not trail.out_of_time and (batch := beliefs.next_batch(self._offers[1], revision, busy, retry)):
+        retry = trail.pool.now() < self.patience
+        while not trail.budget.spent and (batch := beliefs.next_batch(self._offers[1], revision, busy, retry)):
             edited = apply(program, [offer.edit for offer in batch], evidence.pins)
             if edited and batch[0].edit.opens:
                 edited = tidied(edited, evidence.carried_to(edited), beliefs)
@@ -77,108 +81,63 @@ class DeltaDebugger:
         return False
 
     def _is_viable(self, candidate: Program) -> bool:
-        scale, current = self.trail.step.scale, self.trail.program
-        if candidate.source in self.trail.state.beliefs:
-            return False  # it was accepted by luck once, and its stored measurement would be again
-        loses_knob = scale is not None and not scale.knob.successor(current, candidate)
-        return (
-            candidate.size < current.size
-            and not loses_knob
-            and all(name in candidate.source for name in candidate.timed)
-        )
+        # One that was undone is banned, since its stored measurement would be accepted again.
+        banned = candidate.source in self.trail.state.beliefs
+        return candidate.size < self.trail.program.size and not banned and _keeps_its_handles(candidate, self.trail)
 
     def _start(self, candidate: Program, attempt: _Attempt) -> bool:
         trail = self.trail
-        self._running[
-            trail.pool.submit(
-                partial(
-                    judge_at_scale,
-                    trail.referee,
-                    candidate,
-                    self.bar or trail.step.bar,
-                    trail.outcome,
-                    trail.step.scale,
-                )
-            )
-        ] = attempt
+        test = partial(trail.door.test, candidate, replace(trail.step.bar, least=self.least))
+        self._running[trail.pool.submit(test)] = attempt
         return True
 
     def _learn(self, attempt: _Attempt, outcome: Outcome) -> None:
         trail, beliefs = self.trail, self.trail.state.beliefs
         log_outcome(",".join(offer.edit.kind for offer in attempt.batch) or "tidy", outcome)
-        if outcome.passes:
+        if outcome.accepted:
             beliefs.accepted(attempt.batch)
             if self._is_viable(outcome.program):
-                trail.accept(outcome, tuple(offer.key for offer in attempt.batch))
+                trail.accept(outcome, edits=tuple(offer.key for offer in attempt.batch))
                 self.failures = self._too_fast = 0
             if not attempt.batch:
                 self._tidy_rounds = min(MAX_TIDY_ROUNDS, 2 * self._tidy_rounds)
-            return
-        self.failures += 1
-        self._too_fast += outcome.problem is None
-        if attempt.batch:
-            beliefs.rejected(attempt.batch, attempt.revision, too_fast=not outcome.broke)
-        else:
-            self._tidy_rounds = max(2, self._tidy_rounds // 3)
+        elif outcome.ruling is not Ruling.LATE:
+            self.failures += 1
+            self._too_fast += outcome.ruling is not Ruling.BROKE
+            if attempt.batch:
+                beliefs.rejected(attempt.batch, attempt.revision, too_fast=outcome.ruling is not Ruling.BROKE)
+            else:
+                self._tidy_rounds = max(2, self._tidy_rounds // 3)
+
+
+def _keeps_its_handles(candidate: Program, trail: Trail) -> bool:
+    """The knob, at its value, and the callables that are timed."""
+    same_knob = knob.value_of(candidate) == knob.value_of(trail.program)
+    return same_knob and all(name in candidate.source for name in candidate.timed)
 
 
 def take_most(
     trail: Trail,
     edits: Sequence[Edit],
     build: Callable[[list[Edit]], Program | None],
-    trials: int,
-    leniency: float = 1.0,
+    trials: int = TRIALS_PER_CUT,
+    proof: Proof = STEP,
 ) -> list[Edit]:
     """Accepts as many of the edits as a few trials can vouch for, all at once if it can. Returns those taken."""
-    referee, bar, incumbent = (
-        trail.referee,
-        replace(trail.step.bar, leniency=leniency * trail.step.bar.leniency),
-        trail.outcome,
-    )
-    outcomes: dict[Program, Outcome] = {}
-
-    def passes(candidate: Program) -> bool:
-        outcomes[candidate] = referee.test(candidate, bar, incumbent)
-        log_outcome(f"most of {len(edits)} x {edits[0].kind}", outcomes[candidate])
-        return outcomes[candidate].passes
-
-    if not edits:
-        return []
-    whole = build(list(edits))
-    if whole and passes(whole):
-        taken = list(edits)
-    else:
-        # Finding the edits that break a program takes no more than running it up to its culprit.
-        rehearsing = referee.can_rehearse(incumbent) and (whole is None or outcomes[whole].broke)
-        runs = partial(referee.rehearse, bar=bar, incumbent=incumbent)
-        taken = _halving(trail, edits, build, runs, 2 * trials) if rehearsing else []
-        if not (taken and (candidate := build(taken)) and passes(candidate)):
-            taken = _halving(trail, taken or edits, build, passes, trials)
-    if taken and (candidate := build(taken)):
-        trail.accept(outcomes[candidate])
-    return taken
-
-
-def _halving(
-    trail: Trail,
-    edits: Sequence[Edit],
-    build: Callable[[list[Edit]], Program | None],
-    holds: Callable[[Program], bool],
-    trials: int,
-) -> list[Edit]:
-    """For edits that are known not to hold all together."""
-    taken: list[Edit] = []
-    chunks = _halves(list(edits))
-    while chunks and trials > 0 and not trail.out_of_time:
+    bar = replace(trail.step.bar, spare=1.0) if proof.presumed else trail.step.bar
+    taken, best, chunks = list[Edit](), None, [list(edits)] if edits else []
+    while chunks and trials > 0 and not trail.budget.spent:
         chunk = chunks.pop(0)
         candidate = build([*taken, *chunk])
-        trials -= candidate is not None
-        if candidate and holds(candidate):
-            taken += chunk
-        else:
-            chunks += _halves(chunk)
+        if candidate and candidate.source not in trail.state.beliefs and _keeps_its_handles(candidate, trail):
+            trials -= 1
+            outcome = trail.door.test(candidate, bar, proof)
+            log_outcome(f"{len(chunk)} of {len(edits)} x {chunk[0].kind}", outcome)
+            if outcome.accepted:
+                taken, best = [*taken, *chunk], outcome
+                continue
+        if len(chunk) > 1:
+            chunks += [chunk[: len(chunk) // 2], chunk[len(chunk) // 2 :]]
+    if best:
+        trail.accept(best)
     return taken
-
-
-def _halves(edits: list[Edit]) -> list[list[Edit]]:
-    return [edits[: len(edits) // 2], edits[len(edits) // 2 :]] if len(edits) > 1 else []

@@ -1,51 +1,29 @@
 """The stages of a reduction, in order. docs/architecture.md says why they are these."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
-from oracles.measurement import COMPILE_METRICS
-from reducer.passes import CUTS, PASSES, REVEALING, anonymize, lifting, polish, repetition, timing
+from oracles.gauges.base import GROWTH, LONG_ENOUGH, ROOM
+from oracles.reading import MOST, Stop
+from reducer.passes import FREEZES, PASSES, REVEALING, TRIMS, Cuts, lifting, repetition
 from reducer.passes.offers import all_offers, cuts
 from reducer.passes.sizes import shrink_numbers
+from reducer.program import knob
 from reducer.program.apply import apply
-from reducer.program.edit import Edit, compatible, splice
+from reducer.program.place import Place
 from reducer.program.program import Program
-from reducer.search.confirm import WANTED_MARGIN, Confirmed, Confirmer
-from reducer.search.delta import DeltaDebugger, take_most
-from reducer.search.referee import log_outcome
+from reducer.search.bar import Bar, Scale
+from reducer.search.closing import Choices, Closer, Repro
+from reducer.search.delta import SUSPICIOUS_RUN, DeltaDebugger, take_most
+from reducer.search.door import HARMLESS, ONE_RUN, Ruling
 from reducer.search.scaling import Scaler
-from reducer.search.trail import Step, Trail, last_holding
-from reducer.trials.trial import Stop
+from reducer.search.trail import EXTRA_SECONDS, SPARE, Trail, last_holding
 
-TRIALS_PER_CUT, TRIALS_PER_RENAMING = 9, 60
-ROUNDING_LENIENCY, RENAMING_LENIENCY = 1.2, 2.0
-# With a library still imported, this many failures in a row mean that editing the user's source will not remove it.
-STALL = 30
-# Lifted code is spared the tracing of the library, and a rolled loop shares its weights. Growth pays for both.
-LIFTING_LENIENCY = 1.6
-FINISHING_ATTEMPTS = 3
-QUICK_CALL = 1e-3
-
-
-@dataclass(frozen=True)
-class Choices:
-    may_grow: bool = True
-    keep_names: bool = False
-    deny: frozenset[str] = frozenset()
-    data: tuple[str, ...] = ()
-    """Files that the repro may bring along if it cannot do without them."""
-
-
-@dataclass(frozen=True)
-class Repro:
-    confirmed: Confirmed
-    step: Step
-    """The same program at the search's scale."""
-    trial_seconds: float
-    """What a trial takes there."""
-    renames: dict[str, str]
-    history: list[Program]
+REVEALING_TRIALS = 4
+# A loop is recognised in its unrolled form by this many rounds.
+VISIBLE_REPEATS = 6
 
 
 class NotReproduced(Exception):
@@ -53,187 +31,210 @@ class NotReproduced(Exception):
 
 
 class Reduction:
-    def __init__(self, trail: Trail, choices: Choices, run_seconds: float) -> None:
-        self.trail, self.choices, self.run_seconds = trail, choices, run_seconds
+    def __init__(self, trail: Trail, choices: Choices, run_seconds: float, start_up: float = 0.0) -> None:
+        self.trail, self.choices, self.run_seconds, self.budget = trail, choices, run_seconds, trail.budget
+        self.closer = Closer(trail, choices, start_up)
         self.scaler = Scaler(trail, choices.may_grow)
+        self.patience = math.inf
+        """When refuted edits stop getting a second chance."""
+        self.on_repro: Callable[[Repro], None] = lambda repro: None
+        self.repro: Repro | None = None
+        """The best that has been confirmed."""
         self.problem = ""
+        self.cut_short = False
+        """The budget ended the search."""
+        self._confirmed_length = 0
+        self._started, self._weight_when_closed = self.budget.now(), math.inf
 
-    def search(self, program: Program) -> None:
-        """Goes on from wherever the trail's state has got to."""
+    def search(self, program: Program, as_written: str = "") -> None:
+        """Goes on from wherever the trail's state has got to. `as_written` is the source that was first measured."""
+        trail, state = self.trail, self.trail.state
         stages: dict[str, Callable[[], None]] = {
-            "observing": partial(self._observe, program),
-            "cutting on evidence": self._cut,
-            "reducing": self._reduce,
+            "cutting on evidence": self._trim,
+            "finding the size that drives it": self._find_knob,
+            "freezing inputs": self._freeze,
+            "reducing": partial(self._reduce, self.scaler, patient=False),
             "lifting out of libraries": self._lift,
             "shrinking sizes": self._shrink_sizes,
         }
-        state = self.trail.state
+        if not state.steps:
+            trail.progress.stage("observing")
+            self._observe(program, as_written or program.source)
         for name, stage in stages.items():
-            if name not in state.finished_stages and not (state.steps and self.trail.out_of_time):
-                if stage != self._lift or self.trail.program.libraries:
-                    self.trail.progress.stage(name)
+            self._keep_reserve()
+            if name not in state.finished_stages and not self.budget.spent:
+                if stage != self._lift or trail.program.libraries:
+                    trail.progress.stage(name)
                     stage()
-                state.finished_stages.append(name)
-                self.trail.save()
+                if not self.budget.spent:
+                    state.finished_stages.append(name)
+                    trail.on_change(trail)
+        self.cut_short = stages.keys() > set(state.finished_stages) - {"observing"}
 
-    def _observe(self, program: Program) -> None:
+    def finish(self) -> Repro | None:
+        """Makes a repro of the last step. If that fails, goes back to one that holds, and on from there."""
         trail = self.trail
-        bar = trail.referee.full_size_bar(None, 3 * self.run_seconds + 20)
-        outcome = trail.referee.test(program, bar)
-        if not outcome.passes:
-            outcome = trail.referee.audit(program, bar)
-        if outcome.problem or outcome.margin < 0.7:
-            raise NotReproduced(outcome.problem or "it is no longer slow")
-        trail.push(Step(program, bar), outcome)
+        while self._confirmed_length < len(trail.state.steps) and not self._close():
+            if not self._search_back():
+                break
+            if not self.budget.spent:
+                trail.progress.stage("reducing")
+                # Half, so that there is time to go back once more.
+                with self.budget.share(MOST):
+                    self._reduce(self.scaler)
+        return self.repro
 
-    def _cut(self) -> None:
+    def _observe(self, program: Program, as_written: str) -> None:
+        # A trial that is stopped early cannot show that the rest still runs, so only long ones are.
+        door = self.trail.door
+        is_short = self.run_seconds < 2 * LONG_ENOUGH and not door.gauge.endless
+        place = Place.of(door.gauge.cause.culprit, door.gauge.original.b.computations)
+        bar = Bar(None, place, as_written, GROWTH * (self.run_seconds + EXTRA_SECONDS), finishes=is_short)
+        can_grow = door.gauge.absolute and door.noise.level and self.choices.may_grow
+        outcome = self.trail.offer("as one file", program, bar, ONE_RUN if can_grow else HARMLESS)
+        if can_grow and outcome.margin < SPARE:
+            # So near the threshold, noise would refuse every edit. It counts on growth until a knob is found.
+            goal = max(door.gauge.cause.cost, door.gauge.cost_for(ROOM))
+            bar = replace(bar, scale=Scale(1, 1, 1, limit=GROWTH, goal=goal))
+            outcome = self.trail.offer("as one file, with room to grow", program, bar, HARMLESS)
+        if not self.trail.state.steps:
+            raise NotReproduced(outcome.reason)
+
+    def _keep_reserve(self) -> None:
+        self.budget.reserve = self.closer.seconds_needed(self.trail.outcome(), bool(self.trail.step.bar.scale))
+
+    def _trim(self) -> None:
         trail = self.trail
-        for passes in CUTS:
-            if not trail.out_of_time:
-                program, evidence = trail.program, trail.evidence
-                edits = cuts(program, evidence, passes)
-                take_most(trail, edits, partial(apply, program, pinned=evidence.pins), TRIALS_PER_CUT)
-
-        program, evidence = trail.program, trail.evidence
-        guesses = all_offers(program, evidence, REVEALING) if evidence.focus in COMPILE_METRICS else []
-        for offer in sorted(guesses, key=lambda offer: (-offer.gain, -offer.edit.odds))[: TRIALS_PER_CUT // 2]:
-            if trail.out_of_time or take_most(trail, [offer.edit], partial(apply, program, pinned=evidence.pins), 1):
+        self._cut(trail, TRIMS)
+        program, evidence = trail.program, trail.evidence()
+        guesses = sorted(all_offers(program, evidence, REVEALING), key=lambda offer: (-offer.gain, -offer.edit.odds))
+        for offer in guesses[:REVEALING_TRIALS]:
+            if take_most(trail, [offer.edit], partial(apply, program, pinned=evidence.pins)):
                 break
 
-    def _reduce(self, patient: bool = False) -> None:
-        trail, debugger = self.trail, DeltaDebugger(self.trail, PASSES)
+    def _find_knob(self) -> None:
+        if self.scaler.needs_a_knob():
+            with self.budget.share(MOST):
+                self.scaler.find_knob()
+
+    def _freeze(self) -> None:
+        """That may bring a knob to light. If there is still none, the oracle must hold as it is."""
+        trail = self.trail
+        self._cut(trail, FREEZES)
+        if not trail.program.knob:
+            self._find_knob()
+        if trail.step.bar.scale and not trail.program.knob:
+            trail.offer("with no room to grow", trail.program, replace(trail.step.bar, scale=None, spare=1.0), HARMLESS)
+
+    def _cut(self, trail: Trail, groups: Cuts) -> None:
+        for passes in groups:
+            program, evidence = trail.program, trail.evidence()
+            take_most(trail, cuts(program, evidence, passes), partial(apply, program, pinned=evidence.pins))
+
+    def _reduce(self, scaler: Scaler, patient: bool = True) -> None:
+        """Without patience, it gives way to lifting once editing the user's source seems not to remove a library."""
+        trail = scaler.trail
+        debugger = DeltaDebugger(trail, PASSES, self.patience)
 
         def stalled() -> bool:
-            return not patient and bool(trail.program.libraries) and debugger.failures > STALL
+            return not patient and bool(trail.program.libraries) and debugger.failures > 2 * SUSPICIOUS_RUN
 
-        while not (trail.out_of_time or stalled()):
-            if self.scaler.has_work():
-                self.scaler.work()
-            elif debugger.run(interrupt=lambda: stalled() or self.scaler.has_work()):
-                return
+        def has_other_work() -> bool:
+            if trail is self.trail:
+                self._keep_reserve()
+            return stalled() or scaler.has_work() or trail is self.trail and self._is_time_to_close()
+
+        while not (self.budget.spent or stalled()):
+            if scaler.has_work():
+                with self.budget.share(MOST):
+                    scaler.work()
+            elif trail is self.trail and self._is_time_to_close():
+                if not self._close():
+                    self._search_back()
+                trail.progress.stage("reducing")
+            elif debugger.run(interrupt=has_other_work):
+                if trail.program.knob:
+                    return
+                # Trials were cheap enough without one, but growth may pay for more code.
+                scaler.find_knob()
+                if not trail.program.knob:
+                    return
+
+    def _is_time_to_close(self) -> bool:
+        """A first repro is made once that adds little to the time spent, while there is time to mend it."""
+        details, reserve = self.trail.outcome().run.trial.details, self.budget.reserve
+        if self.repro or details.get("reads") or self.trail.program.size.weight > MOST * self._weight_when_closed:
+            return False
+        return self.budget.now() - self._started > GROWTH * reserve and self.budget.left > reserve
+
+    def _close(self) -> bool:
+        length, self._weight_when_closed = len(self.trail.state.steps), self.trail.program.size.weight
+        with self.budget.closing():
+            found = self.closer.close(length)
+        if isinstance(found, str):
+            self.problem = found
+            return False
+        self.repro, self._confirmed_length = found, length
+        self.on_repro(found)
+        return True
+
+    def _search_back(self) -> bool:
+        """Whether it found an earlier step to go on from. No step does without what the last one still reads."""
+        trail, steps = self.trail, self.trail.state.steps
+        details = trail.outcome().run.trial.details
+        with self.budget.closing():
+            if len(steps) == 1 or self.budget.spent or details.get("reads") or details.get("variables"):
+                return False
+            trail.progress.stage("searching back")
+            first = min(max(0, self._confirmed_length - 1), len(steps) - 2)
+            good = last_holding(len(steps) - 2, lambda index: self.closer.survives_scaling_up(index + 1), first)
+            if self.budget.spent:
+                return False
+        trail.rewind(good + 1)
+        return True
 
     def _lift(self) -> None:
-        """Writes the culprit's jaxpr out as plain JAX, and reduces that."""
-        trail, referee = self.trail, self.trail.referee
-        self.scaler.show_repetition()
-        step, worth = trail.step, self.scaler.worth()
-        to_the_end = Stop(culprit=referee.culprit(trail.outcome.sides.b).name)
-        job = replace(referee.search_job(step.program, step.bar), lift=True, observe=False, stop=to_the_end)
-        lifted = referee.run(job).details.get("lifted", {"problem": "the program did not get as far as its culprit"})
-        problem = lifted.get("problem", "")
-        for program in lifting.programs(lifted, step.program):
-            bar = replace(step.bar, seconds=max(step.bar.seconds, 60))
-            if step.scale and referee.absolute:
-                bar = replace(bar, leniency=LIFTING_LENIENCY)
-            outcome = referee.test(program, bar)
-            log_outcome("lifted", outcome)
-            if outcome.passes:
-                trail.push(replace(step, program=program, bar=bar, scale=None), outcome)
-                rolls = cuts(program, trail.evidence, [repetition.roll_repeats])
-                take_most(trail, rolls, partial(apply, program, pinned=trail.evidence.pins), TRIALS_PER_CUT)
-                self.scaler.carry_over(step.scale, worth)
-                trail.state.notes["lifted"] = ", ".join(sorted(set(step.program.libraries.values())))
-                break
-            problem = "its computation, written in plain JAX, " + (
-                "fails" if outcome.broke else "does not show the slowdown"
-            )
+        """Writes the culprit's jaxpr out as plain JAX and reduces that. It stays only if it ends smaller."""
+        trail = self.trail
+        with self.budget.share(MOST):
+            branch = trail.branch(len(trail.state.steps))
+            scaler = Scaler(branch, self.choices.may_grow)
+            if not (problem := self._lift_on(scaler)):
+                self._reduce(scaler)
+        if not problem and branch.program.size < trail.program.size:
+            trail.adopt(branch)
         else:
-            trail.state.notes["kept_library"] = problem
+            trail.state.notes["kept_library"] = problem or "its computation, written in plain JAX, stayed longer"
         trail.progress.stage("reducing")
-        self._reduce(patient=True)
+        self._reduce(self.scaler)
+
+    def _lift_on(self, scaler: Scaler) -> str:
+        """Returns why it cannot be done, or nothing."""
+        branch = scaler.trail
+        door, scale, before = branch.door, branch.step.bar.scale, branch.program
+        if scale and scale.value < VISIBLE_REPEATS and scale.granule == 1:
+            bar = replace(branch.step.bar, scale=replace(scale, value=VISIBLE_REPEATS), spare=1.0)
+            branch.offer("showing the repeats", knob.turned(before, VISIBLE_REPEATS), bar)
+        bar, stop = branch.step.bar, Stop(culprit=branch.outcome().run.reading.culprit.name)
+        job = replace(door.job(branch.program, bar), lift=True, observe=False, stop=stop)
+        lifted = door.bench.run_b(branch.program, job).trial.details.get("lifted", {})
+        problem = lifted.get("problem", "") if lifted else "the program did not get as far as a compiled culprit"
+        for program in lifting.programs(lifted, before):
+            outcome = branch.offer("lifted", program, replace(bar, place=None, seconds=2 * bar.seconds, spare=1.0))
+            if outcome.accepted:
+                libraries = ", ".join(sorted(set(before.libraries.values())))
+                branch.state.steps[-1] = replace(branch.step, lifted_from=libraries)
+                self._cut(branch, ((repetition.roll_repeats,),))
+                if scale:
+                    scaler.find_knob()
+                return "" if branch.program.knob or not scale else "no size drives its plain-JAX form"
+            fails = outcome.ruling is Ruling.BROKE
+            problem = f"its computation, written in plain JAX, {'fails' if fails else 'does not show the slowdown'}"
+        return problem or "the lines or calls that must stay use it"
 
     def _shrink_sizes(self) -> None:
         """Only sizes that do not matter: the cost must stay."""
-        trail, step = self.trail, self.trail.step
-        knob = step.scale.knob if step.scale else None
-        bar = replace(step.bar, floor=max(step.bar.floor, 0.7 * trail.outcome.cost))
-        revision = trail.state.revision
-        DeltaDebugger(trail, [partial(shrink_numbers, spared=knob)], bar, tidy=False).run()
+        trail, revision = self.trail, self.trail.state.revision
+        DeltaDebugger(trail, [shrink_numbers], self.patience, least=trail.outcome().cost / SPARE**2, tidy=False).run()
         if trail.state.revision != revision:
-            self._reduce(patient=True)
-
-    def finish(self) -> Repro | None:
-        """Polishes and confirms the last step.
-
-        If that does not hold at full size, the search goes back to the latest step that does, and on from there.
-        """
-        trail = self.trail
-        for attempts_left in reversed(range(FINISHING_ATTEMPTS)):
-            if repro := self._finish(touch_up=True):
-                return repro
-            trail.progress.stage("searching back")
-            steps = trail.state.steps
-            good = last_holding(len(steps) - 1, self._holds_at_full_size)
-            if good == len(steps) - 1:
-                break
-            trail.state.beliefs.ban([steps[good + 1].program.source, *steps[good + 1].edits])
-            trail.rewind(good + 1)
-            if attempts_left:
-                trail.progress.stage("reducing")
-                self._reduce(patient=True)
-        return self._finish(touch_up=False)
-
-    def _ready_to_scale(self, length: int) -> Trail:
-        """A trail of its own, so that a checkpoint never holds a half-polished program."""
-        trail = self.trail.branch(self.trail.state.steps[:length])
-        referee, outcome = trail.referee, trail.outcome
-        unscaled = trail.step.scale is None and referee.absolute and not outcome.problem
-        if unscaled and not outcome.trial.stopped and referee.oracle.judge(outcome.sides).margin < WANTED_MARGIN:
-            Scaler(trail, self.choices.may_grow).find_knob()
-        return trail
-
-    def _confirmer(self, present: Callable[[Program, int | None], str]) -> Confirmer:
-        return Confirmer(self.trail.referee, present, 6 * self.run_seconds + 60, self.scaler.growth)
-
-    def _holds_at_full_size(self, index: int) -> bool:
-        trail, confirmer = self._ready_to_scale(index + 1), self._confirmer(lambda program, value: program.source)
-        confirmer.rehearsing = True
-        return bool(confirmer.at_full_size(trail.program, trail.step.scale, trail.outcome.cost))
-
-    def _finish(self, touch_up: bool) -> Repro | None:
-        self.trail.progress.stage("polishing")
-        trail = self._ready_to_scale(len(self.trail.state.steps))
-        if trail.outcome.problem:
-            return None
-        if touch_up:
-            self._touch_up(trail)
-        renames = {} if self.choices.keep_names else self._rename(trail)
-        trail.progress.stage("confirming")
-        step, referee, outcome = trail.step, trail.referee, trail.outcome
-        on_device = referee.original.b.platform not in ("", "cpu")
-        quick = outcome.cost < QUICK_CALL
-        present = partial(
-            timing.present, oracle=referee.oracle, evidence=trail.evidence, quick=quick, on_device=on_device
-        )
-        confirmer = self._confirmer(present)
-        for confirmer.data in dict.fromkeys(((), self.choices.data)):
-            if confirmed := confirmer.at_full_size(step.program, step.scale, outcome.cost):
-                return Repro(confirmed, step, outcome.trial.seconds, renames, [s.program for s in trail.state.steps])
-        self.problem = confirmer.problem
-        return None
-
-    def _touch_up(self, trail: Trail) -> None:
-        program = trail.program
-        take_most(trail, compatible(polish.share_repeats(program, trail.evidence)), partial(_spliced, program), 4)
-        if self.choices.keep_names:
-            return
-        program, scale = trail.program, trail.step.scale
-        rounded = list(anonymize.round_constants(program, scale.knob if scale else None))
-        take_most(trail, rounded, partial(_spliced, program), TRIALS_PER_CUT, ROUNDING_LENIENCY)
-
-    def _rename(self, trail: Trail) -> dict[str, str]:
-        """Returns the new names."""
-        program = trail.program
-        renames = anonymize.renames(program, trail.evidence, self.choices.deny)
-
-        def renamed(edits: list[Edit]) -> Program:
-            names = {old: new for old, (new, edit) in renames.items() if edit in edits}
-            return replace(_spliced(program, edits), timed=tuple(names.get(name, name) for name in program.timed))
-
-        edits = compatible(edit for _, edit in renames.values())
-        taken = take_most(trail, edits, renamed, TRIALS_PER_RENAMING, RENAMING_LENIENCY)
-        return {old: new for old, (new, edit) in renames.items() if edit in taken}
-
-
-def _spliced(program: Program, edits: list[Edit]) -> Program:
-    return program.with_source(splice(program.source, (change for edit in edits for change in edit.changes)))
+            self._reduce(self.scaler)

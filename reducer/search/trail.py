@@ -1,64 +1,38 @@
 """The accepted steps so far, and all else that a search needs to go on."""
 
 import logging
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from oracles.units import show
-from reducer.passes.sizes import Knob
+from oracles.gauges.base import GROWTH
 from reducer.program.evidence import Evidence
+from reducer.program.place import Place
 from reducer.program.program import Program
 from reducer.program.size import count_lines
 from reducer.progress import Progress
+from reducer.search.bar import Bar
 from reducer.search.beliefs import Beliefs
+from reducer.search.door import AUDIT, HARMLESS, STEP, Door, Outcome, Proof, Ruling, log_outcome
 from reducer.search.pool import Pool
-from reducer.search.referee import Bar, Outcome, Referee
 
 log = logging.getLogger(__name__)
 
-# A step may be this much under the bar when measured again before it counts as luck.
-AUDIT_TOLERANCE = 0.78
-# One that stays is given this much room, or no edit that leaves its cost alone could follow it.
-HEADROOM = 1.12
-STEEP = 2.5
-SLOWER_TRIALS, EXTRA_SECONDS = 5, 5.0
+# An edit that costs a step more than this factor must leave it this much over the bar.
+SPARE = 1.3
+# What a trial may take beyond a few times the last step's: a stall of the machine, or an import.
+EXTRA_SECONDS = 5.0
 LOGGED_TOKENS = 1500
-
-
-@dataclass(frozen=True)
-class Scale:
-    """The size that drives the cost."""
-
-    knob: Knob
-    full_value: float
-    """Its value in the original."""
-    exponent: float
-    """Of cost against size."""
-    cost: float
-    """When the knob was last turned."""
-    worth: float = 1.0
-    """The share of the original's cost that the program then had, at equal size."""
-    overhead: float = 0.0
-    """The part of the cost that the knob did not drive. `cost` is without it."""
-    leniency: float = 1.0
-    """Above 1 for a ratio that itself grows with the knob, and so is lower here than the oracle asks."""
-    granule: int = 1
-    """Its values must be multiples of this."""
-
-    @property
-    def steep(self) -> bool:
-        """A depth or a rank: one more costs many times as much."""
-        return self.exponent > STEEP
 
 
 @dataclass(frozen=True)
 class Step:
     program: Program
     bar: Bar
-    scale: Scale | None = None
+    """For the candidates that are made from it."""
     edits: tuple[str, ...] = ()
     """The keys of those that led to it."""
+    lifted_from: str = ""
+    """The libraries that built its computation, if it was written out from that."""
 
 
 @dataclass
@@ -76,12 +50,10 @@ class State:
 
 class Trail:
     def __init__(
-        self, referee: Referee, pool: Pool, state: State, save: Callable[[State], None], progress: Progress
+        self, door: Door, pool: Pool, state: State, on_change: Callable[["Trail"], None], progress: Progress
     ) -> None:
-        self.referee, self.pool, self.state, self.progress = referee, pool, state, progress
-        self._save = save
-        self.deadline = self.patience = math.inf
-        """When the search must end, and when it stops giving refuted edits a second chance."""
+        self.door, self.budget, self.pool, self.state, self.progress = door, door.budget, pool, state, progress
+        self.on_change = on_change
         self._outcome: Outcome | None = None
         self._evidence: Evidence | None = None
         self._audited = -1
@@ -94,97 +66,94 @@ class Trail:
     def program(self) -> Program:
         return self.step.program
 
-    @property
-    def out_of_time(self) -> bool:
-        return self.pool.now() > self.deadline
-
-    @property
     def outcome(self) -> Outcome:
+        """Of the current step. After a rewind or a restart, that takes a trial."""
         if self._outcome is None:
-            self._outcome = self.referee.test(self.program, self.step.bar)
+            with self.budget.closing():
+                self._outcome = self.door.test(self.program, replace(self.step.bar, spare=1.0), HARMLESS)
         return self._outcome
 
-    @property
     def evidence(self) -> Evidence:
         if self._evidence is None:
-            self._evidence = self.referee.evidence(self.outcome, self.step.bar)
+            with self.budget.closing():
+                self._evidence = self.door.evidence(self.outcome(), self.step.bar)
         return self._evidence
 
-    def branch(self, steps: list[Step]) -> "Trail":
-        """One that starts from these steps, has no deadline and saves nothing."""
-        trail = Trail(self.referee, self.pool, State(steps), lambda state: None, self.progress)
-        trail._outcome = self._outcome if steps[-1] is self.step else None
+    def branch(self, length: int) -> "Trail":
+        """One that starts from the first steps, and saves nothing."""
+        state = State(self.state.steps[:length], self.state.beliefs.copy(), revision=self.state.revision)
+        trail = Trail(self.door, self.pool, state, lambda trail: None, Progress())
+        if length == len(self.state.steps):
+            trail._outcome, trail._evidence = self._outcome, self._evidence
         return trail
 
-    def save(self) -> None:
-        self._save(self.state)
+    def adopt(self, branch: "Trail") -> None:
+        self.state.steps, self.state.beliefs = branch.state.steps, branch.state.beliefs
+        self.state.revision = max(self.state.revision, branch.state.revision)
+        self._moved(branch._outcome)
 
-    def accept(self, outcome: Outcome, edits: tuple[str, ...] = ()) -> None:
-        scale = self.step.scale
-        if scale and (knob := scale.knob.successor(self.program, outcome.program)) and knob != scale.knob:
-            scale = replace(scale, knob=knob, full_value=scale.full_value * knob.value / scale.knob.value, granule=1)
-        self.push(replace(self.step, program=outcome.program, scale=scale, edits=edits), outcome)
+    def offer(self, what: str, program: Program, bar: Bar | None = None, proof: Proof = STEP) -> Outcome:
+        """Tests a candidate, and moves on to it if it is accepted."""
+        outcome = self.door.test(program, bar or self.step.bar, proof)
+        log_outcome(what, outcome)
+        if outcome.accepted:
+            self.accept(outcome, bar)
+        return outcome
 
-    def push(self, step: Step, outcome: Outcome) -> None:
-        """Trials that follow get a few times as long as this one took, and must end if it did."""
-        trial, program, lead = outcome.trial, step.program, self.referee.lead
-        # Wall time includes the compiles that were credited rather than made.
-        took = max(trial.seconds, trial.measurement.metrics.get("wall_time", 0))
-        seconds = SLOWER_TRIALS * took + EXTRA_SECONDS
-        self.state.steps.append(replace(step, bar=replace(step.bar, seconds=seconds, must_finish=not trial.stopped)))
+    def accept(self, outcome: Outcome, bar: Bar | None = None, edits: tuple[str, ...] = ()) -> None:
+        """`bar` is the one that it met, if that is not the current step's."""
+        assert outcome.accepted
+        run, gauge = outcome.run, self.door.gauge
+        bar = Bar(
+            (bar or self.step.bar).scale,
+            Place.of(run.reading.culprit, run.sides.b.computations),
+            run.program.source,
+            seconds=GROWTH * run.trial.plain_seconds + EXTRA_SECONDS,
+            finishes=not run.trial.stopped,
+            spare=max(1.0, min(SPARE, outcome.margin / SPARE)) if gauge.noise else 1.0,
+        )
+        self.state.steps.append(Step(run.program, bar, edits, self.step.lifted_from if self.state.steps else ""))
         self._moved(outcome)
-        figure = show(outcome.cost if self.referee.absolute else lead.figure(outcome.sides), lead.unit) if lead else ""
-        self.progress.improved(count_lines(program.source), program.size.tokens, figure)
-        shown = program.source if program.size.tokens < LOGGED_TOKENS else program.size
-        log.debug("step %d: %s, %s\n%s", len(self.state.steps), figure, step.scale, shown)
+        size, figure = run.program.size, gauge.describe(run.sides, outcome.cost)
+        self.progress.improved(count_lines(run.program.source), size.tokens, figure)
+        shown = run.program.source if size.tokens < LOGGED_TOKENS else size
+        log.debug("step %d: %s, %s\n%s", len(self.state.steps), figure, bar.scale, shown)
 
     def rewind(self, length: int) -> None:
+        """The steps after these are never taken again, nor the edit that began them if it was made alone."""
+        undone = self.state.steps[length:]
+        edits = undone[0].edits if len(undone[0].edits) == 1 else ()
+        self.state.beliefs.ban([*edits, *(step.program.source for step in undone)])
         del self.state.steps[length:]
         self._moved(None)
 
     def _moved(self, outcome: Outcome | None) -> None:
         self._outcome, self._evidence = outcome, None
         self.state.revision += 1
-        self.save()
+        self.on_change(self)
 
     def undo_luck(self) -> bool:
-        """Measures the current step afresh. If it was accepted by luck, goes back to the last one that was not.
-
-        Returns whether there is anything new to try.
-        """
-        if self._audited == self.state.revision or self.referee.exact_cost or self.outcome.margin == math.inf:
+        """Measures the current step afresh. If it was accepted by luck, goes back to the last one that was not."""
+        steps = self.state.steps
+        if self._audited == self.state.revision or not self.door.noise.level:
             return False
-        steps, margins = self.state.steps, dict[int, float]()
-
-        def strict_bar(step: Step) -> Bar:
-            return replace(step.bar, leniency=step.scale.leniency if step.scale else 1.0)
 
         def holds(index: int) -> bool:
-            outcome = self.referee.audit(steps[index].program, strict_bar(steps[index]))
-            margins[index] = outcome.margin
-            return outcome.problem is None and outcome.margin >= AUDIT_TOLERANCE
+            outcome = self.door.test(steps[index].program, replace(steps[index].bar, spare=1.0), AUDIT)
+            log_outcome(f"audit of step {index + 1}", outcome)
+            return outcome.ruling in (Ruling.ACCEPTED, Ruling.LATE)
 
         last = len(steps) - 1
-        good = last_holding(last, holds)
-        if good < last:
-            log.debug("step %d was accepted by luck", good + 2)
-            lucky = steps[good + 1]
-            self.state.beliefs.ban([lucky.program.source, *(lucky.edits if len(lucky.edits) == 1 else ())])
+        if (good := last_holding(last, holds)) < last:
             self.rewind(good + 1)
-        bar = strict_bar(self.step)
-        leniency = bar.leniency * HEADROOM / margins.get(good, HEADROOM)
-        eased = self.step.scale is not None and leniency > 1.05 * self.step.bar.leniency
-        if eased:
-            steps[good] = replace(self.step, bar=replace(bar, leniency=leniency))
-            self._moved(self._outcome)
         self._audited = self.state.revision
-        return good < last or eased
+        return good < last
 
 
-def last_holding(last: int, holds: Callable[[int], bool]) -> int:
-    """The highest index that holds, looking near the end first. Index 0 is taken on trust."""
+def last_holding(last: int, holds: Callable[[int], bool], first: int = 0) -> int:
+    """The highest index that holds, looking near the end first. `first` is taken on trust."""
     bad, stride = last + 1, 1
-    while (good := max(0, bad - stride)) > 0 and not holds(good):
+    while (good := max(first, bad - stride)) > first and not holds(good):
         bad, stride = good, stride * 2
     while bad - good > 1:
         middle = (good + bad) // 2

@@ -14,10 +14,11 @@ from typing import Any
 
 import psutil
 
+from reducer.program.place import PROGRAM_FILE
 from reducer.program.size import PLAIN_PACKAGES
 from reducer.trials import scratch
 from reducer.trials.environment import Side
-from reducer.trials.trial import PROGRAM_FILE, Job
+from reducer.trials.trial import Job
 from reducer.trials.worker import Worker
 
 IMPORTED_MODULE = re.compile(r"^(?:from|import) (\w[\w.]*)", re.MULTILINE)
@@ -159,6 +160,7 @@ class LocalExecutor:
                 )
             },
             **{name: getattr(job.stop, name) for name in ("met", "grace", "enough", "culprit_only", "culprit")},
+            "before_xla": job.stop.before_xla,
             **{name: getattr(setup, name) for name in ("focus", "await_every_run", "repeat_calls", "custom_metrics")},
             "stop_after_executions": job.stop.executions,
             "program": str(program),
@@ -190,8 +192,8 @@ class LocalExecutor:
             text = (folder / "result.json").read_text().replace(json.dumps(str(root))[1:-1], "")
             result |= json.loads(text)
         except (OSError, ValueError):
-            return result | {"error": _how_it_died(reply)}
-        for computation in result["computations"]:
+            return result | {"error": _how_it_died(reply), "stopped": "time" if reply["killed"] == "time" else None}
+        for computation in (*result["computations"], *result["python"]):
             own = str(program).removeprefix(str(root))
             computation["stack"] = [
                 (PROGRAM_FILE if file == own else file, line) for file, line in computation["stack"]

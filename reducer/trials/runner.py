@@ -7,10 +7,11 @@ import sqlite3
 import threading
 import zlib
 from pathlib import Path
+from typing import Any
 
 from oracles.api import OracleError
 from reducer.progress import Progress
-from reducer.trials.trial import Executor, Job, Trial
+from reducer.trials.trial import Executor, Job, Stopped, Trial
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +34,11 @@ class Runner:
         key = hashlib.sha256(repr(job).encode()).hexdigest()
         with self._lock:
             row = self._database.execute("SELECT result FROM trials WHERE job = ?", (key,)).fetchone()
-        if row:
-            return Trial.from_json(json.loads(zlib.decompress(row[0])))
-        raw = (executor or self.executor).run(job)
+        known = json.loads(zlib.decompress(row[0])) if row else None
+        # That a trial ran out of time says nothing of one that is given longer.
+        if known and (known.get("stopped") != Stopped.TIME or known.get("time_limit", 0) >= job.time_limit):
+            return Trial.from_json(known)
+        raw: dict[str, Any] = (executor or self.executor).run(job) | {"time_limit": job.time_limit}
         if "metric_error" in raw:
             raise OracleError(f"A plugin failed: {raw['metric_error'].rstrip()}")
         with self._lock:

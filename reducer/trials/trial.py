@@ -2,27 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any, Protocol
 
 from oracles import Call, Computation, Measurement
-
-# How a trial's stack names the file that was run.
-PROGRAM_FILE = "<program>"
+from oracles.reading import Stop
 
 
-@dataclass(frozen=True)
-class Stop:
-    """When a trial may end before its program does, by the figure of the oracle's metric."""
+class Stopped(StrEnum):
+    """Why a program did not end by itself."""
 
-    met: float | None = None
-    grace: float | None = None
-    """Seconds that it may go on once the figure has passed `met`, or the timed callables are measured."""
-    enough: float | None = None
-    """It ends at once at this figure, even in the middle of a compile."""
-    culprit_only: bool = False
-    """The figure is that of the costliest computation, or of the one named `culprit`."""
-    culprit: str = ""
-    executions: int = 0
+    ENOUGH = "enough"
+    GRACE = "grace"
+    TIME = "time"
 
 
 @dataclass(frozen=True)
@@ -59,25 +51,30 @@ class Trial:
     measurement: Measurement
     seconds: float
     error: str | None = None
-    stopped: str | None = None
-    """`enough`, `grace` or `time`, if the program did not end by itself."""
+    stopped: Stopped | None = None
     shared: bool = False
     """Another trial ran beside it, so its times may be too long."""
     observations: Mapping[str, Any] = field(default_factory=dict)
     details: Mapping[str, Any] = field(default_factory=dict)
-    """`modules`, `reads`, `lifted`, `outputs`, `warnings`, `device`, and `stderr`, where there are any."""
+    """`modules`, `reads`, `variables`, `lifted`, `outputs`, `warnings`, `device`, and `stderr`, where there are any."""
+
+    @property
+    def plain_seconds(self) -> float:
+        """With the compiles that were credited rather than made."""
+        return max(self.seconds, self.measurement.metrics.get("wall_time", 0.0))
 
     @classmethod
     def from_json(cls, raw: Mapping[str, Any]) -> "Trial":
         details = dict(raw)
-        computations = [
-            Computation(**{**found, "stack": tuple(map(tuple, found["stack"]))})
-            for found in details.pop("computations", ())
-        ]
+        computations, python = (
+            [Computation(**{**found, "stack": tuple(map(tuple, found["stack"]))}) for found in details.pop(name, ())]
+            for name in ("computations", "python")
+        )
         calls = {name: Call(**found) for name, found in details.pop("calls", {}).items()}
         texts = {name: details.pop(name, "") for name in ("stdout", "stablehlo", "optimized_hlo", "platform")}
-        measurement = Measurement(details.pop("metrics", {}), computations, calls, **texts)
+        measurement = Measurement(details.pop("metrics", {}), computations, calls, python=python, **texts)
         own = {name: details.pop(name, None) for name in ("seconds", "error", "stopped")}
+        own["stopped"] = own["stopped"] and Stopped(own["stopped"])
         shared, observations = details.pop("shared", False), details.pop("observations", None) or {}
         return cls(measurement, **own, shared=shared, observations=observations, details=details)
 

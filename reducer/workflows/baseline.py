@@ -8,17 +8,19 @@ from tempfile import TemporaryDirectory
 from oracles import Oracle, Sides, Verdict
 from oracles.builtin import SideRatio, Threshold, all_of, parts_of
 from oracles.choose import decided, round_down
+from oracles.gauges.base import LONG_ENOUGH, TIMING_NOISE, first_stop
 from reducer.errors import ReduceError
-from reducer.search.referee import LONG_ENOUGH_TO_COMPARE, UNREACHABLE, as_far_as, run_with_script
+from reducer.search.door import STEP
+from reducer.search.noise import Decision, decide
+from reducer.search.runs import as_far_as, run_with_script
 from reducer.trials.local import LocalExecutor
 from reducer.trials.runner import Runner
-from reducer.trials.trial import Job, Stop, Trial
+from reducer.trials.trial import Job, Stopped, Trial
 from reducer.workflows.subject import Subject
 
 FIRST_RUN_LIMIT = 600.0
-# A figure this close to the threshold is measured again.
-CLOSE = (0.8, 1.3)
-MAX_RUNS = 3
+# Of the budget: how long a program goes on once the oracle is met.
+GRACE_SHARE = 0.1
 TRACEBACK_LINES = 14
 
 
@@ -53,9 +55,7 @@ class Baseline:
 
 def measure(subject: Subject, runner: Runner) -> Baseline:
     baselines = [_measure_once(subject, runner, 0)]
-    while (
-        len(baselines) < MAX_RUNS and (verdict := baselines[-1].verdict).noisy and CLOSE[0] < verdict.margin < CLOSE[1]
-    ):
+    while len(baselines) < STEP.most_runs and _is_in_doubt(baselines):
         baselines.append(replace(_measure_once(subject, runner, len(baselines)), oracle=baselines[0].oracle))
     return sorted(baselines, key=lambda baseline: baseline.verdict.margin)[(len(baselines) - 1) // 2]
 
@@ -68,7 +68,7 @@ def _measure_once(subject: Subject, runner: Runner, repeat: int) -> Baseline:
         fresh=True,
         calls=needs.calls,
         hlo=needs.hlo,
-        stop=_stop(subject.oracle),
+        stop=first_stop(subject.oracle, min(LONG_ENOUGH, GRACE_SHARE * (budget or math.inf))),
         repeat=repeat,
         time_limit=budget or FIRST_RUN_LIMIT,
     )
@@ -92,15 +92,10 @@ def _run_a(subject: Subject, runner: Runner, job: Job) -> Trial:
             executor.close()
 
 
-def _stop(oracle: Oracle) -> Stop:
-    """A program that would train for hours is measured until the oracle is met, and a while longer to see why."""
-    if isinstance(oracle, Threshold):
-        slack = {"peak_memory": math.inf, "compiles": 50}.get(oracle.metric, 20)
-        enough = max(2.5 * oracle.threshold, oracle.threshold + slack)
-        return Stop(oracle.threshold, grace=15.0, enough=min(enough, UNREACHABLE))
-    if isinstance(oracle, SideRatio) and oracle.metric == "run_time":
-        return LONG_ENOUGH_TO_COMPARE
-    return Stop(grace=1.0) if oracle.needs.calls and len(parts_of(oracle)) == 1 else Stop()
+def _is_in_doubt(baselines: list[Baseline]) -> bool:
+    if not all(b.verdict.noisy and b.verdict.margin > 0 and b.trials[0].stopped is not Stopped.TIME for b in baselines):
+        return False
+    return decide([math.log(b.verdict.margin) for b in baselines], TIMING_NOISE, STEP.risk) is Decision.AGAIN
 
 
 def checked(trial: Trial, subject: Subject, side: str) -> Trial:

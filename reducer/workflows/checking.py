@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,13 @@ from reducer.progress import Progress
 from reducer.report import diagnosis, result
 from reducer.trials.local import LocalExecutor
 from reducer.trials.runner import Runner
+from reducer.trials.trial import Stopped
 from reducer.workflows import baseline as first_runs
 from reducer.workflows.baseline import Baseline
 from reducer.workflows.options import Options
 from reducer.workflows.subject import Subject, prepare, with_side_b_checked_out
+
+BUSY = 0.2
 
 
 @dataclass(frozen=True)
@@ -26,12 +29,7 @@ class Checked:
 def local_runner(
     subject: Subject, progress: Progress, database: Path | None = None, compiles: Path | None = None
 ) -> Iterator[Runner]:
-    setup = subject.setup(subject.oracle, compiles)
-    # The first run also says where the time goes, unless that would bend what the oracle measures.
-    undisturbed = subject.oracle.needs.calls or setup.focus == "wall_time"
-    runner = Runner(
-        LocalExecutor(replace(setup, await_every_run=setup.await_every_run or not undisturbed)), database, progress
-    )
+    runner = Runner(LocalExecutor(subject.setup(subject.oracle, compiles)), database, progress)
     try:
         yield runner
     finally:
@@ -49,6 +47,8 @@ def measured(subject: Subject, runner: Runner, progress: Progress) -> Baseline:
     baseline = first_runs.measure(subject, runner)
     for warning in dict.fromkeys(warning for trial in baseline.trials for warning in trial.details.get("warnings", ())):
         progress.note(warning)
+    if (lost := baseline.sides.b.metrics.get("share_waiting", 0.0)) > BUSY:
+        progress.note(f"The machine is busy: {lost:.0%} of the run went to waiting for a core, and is not counted.")
     if baseline.oracle != subject.oracle:
         progress.note(f"Picked the oracle '{baseline.oracle}' from the first run.")
     return baseline
@@ -60,6 +60,6 @@ def as_checked(subject: Subject, baseline: Baseline, trials: int) -> Checked:
         oracle, sides, str(subject.entry.path), sum(trial.seconds for trial in baseline.trials), trials
     )
     message = diagnosis.verdict(
-        subject.entry.name, oracle, sides, summary["computations"], baseline.trials[0].stopped == "time"
+        subject.entry.name, oracle, sides, summary["computations"], baseline.trials[0].stopped is Stopped.TIME
     )
     return Checked(summary, message)

@@ -7,17 +7,24 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from oracles.builtin import Threshold, lead_of, renamed
+from oracles.builtin import renamed
+from oracles.gauges import Gauge, gauge_for
+from oracles.gauges.base import ROOM
 from reducer.errors import ReduceError
 from reducer.explain.explanation import Explanation, explain
+from reducer.passes import offers
 from reducer.program.bundle import Bundle, bundle
 from reducer.program.program import Program
 from reducer.progress import Progress
 from reducer.report import folder, leaks, origins, result
 from reducer.report.files import output_files
+from reducer.search.bar import Bar
+from reducer.search.budget import Budget
+from reducer.search.closing import FRESH_RUNS, Choices, Repro
+from reducer.search.door import Door
 from reducer.search.pool import Threads
-from reducer.search.reduction import Choices, NotReproduced, Reduction, Repro
-from reducer.search.referee import Referee
+from reducer.search.reduction import NotReproduced, Reduction
+from reducer.search.runs import Bench
 from reducer.search.trail import Trail
 from reducer.trials import environment
 from reducer.trials.cluster import ClusterExecutor
@@ -33,7 +40,11 @@ from reducer.workflows.workspace import Workspace, write_atomically
 DEFAULT_BUDGET, DEFAULT_BUDGET_RUNS = 600.0, 30
 # Edits that failed once get a second chance only this long: they seldom take it.
 PATIENCE_RUNS, SHORTEST_RUN = 10, 10.0
-EXPLAINING_SHARE = 0.22
+# Explaining may take this share of the time spent before it, and half of that share of the budget is kept for it.
+EXPLAINING_SHARE = 0.2
+WRITING_SECONDS = 3.0
+# What reductions of the corpus take, in runs of the program.
+USUAL_RUNS = (5, 20)
 
 
 @dataclass(frozen=True)
@@ -46,6 +57,8 @@ class Reduced:
     origins: list[str] = field(default_factory=list)
     """For the user's eyes only, like `renames`."""
     renames: dict[str, str] = field(default_factory=dict)
+    unfinished: bool = False
+    """The budget ended the search, so its checkpoint is kept."""
 
 
 class Interrupted(KeyboardInterrupt):
@@ -65,12 +78,15 @@ def reduce_program(options: Options, progress: Progress) -> Reduced:
                     reduced = _Run(subject, workspace, runner, progress, started).to(out)
             except KeyboardInterrupt:
                 kept = f"The best so far, not confirmed, is in {workspace.best}. " * bool(workspace.state.steps)
+                if workspace.confirmed.exists():
+                    kept += f"An earlier one, confirmed, is in {workspace.confirmed}. "
                 raise Interrupted(f"Interrupted. {kept}The same command resumes.") from None
             except ReduceError:
                 if not workspace.state.steps:
                     workspace.discard()  # what failed may work next time
                 raise
-            workspace.discard()
+            if not reduced.unfinished:
+                workspace.discard()
             return reduced
 
 
@@ -80,6 +96,7 @@ class _Run:
     ) -> None:
         self.subject, self.workspace, self.runner, self.progress = subject, workspace, runner, progress
         self.options, self.started = subject.options, started
+        self._failures_before = offers.failures.copy()
 
     @property
     def seconds(self) -> float:
@@ -97,27 +114,50 @@ class _Run:
             self.progress.note(f"One file cannot hold both sides, so side B is reduced against '{baseline.oracle}'.")
         source = self._bundle(baseline)
         program = Program(source.source, frozenset(self.options.keep_imports), baseline.oracle.needs.calls)
-        budget = self.options.budget_seconds or max(DEFAULT_BUDGET, DEFAULT_BUDGET_RUNS * baseline.seconds)
-        reduction = self._reduction(baseline, program, budget)
+        gauge = gauge_for(baseline.oracle, baseline.sides, bool(baseline.trials[0].stopped) and not program.timed)
+        end = self._plan(baseline, gauge)
+        kept_back = WRITING_SECONDS + self.options.explain * EXPLAINING_SHARE / 2 * (end - self.started)
+        reduction = self._reduction(baseline, program, gauge, Budget(time.monotonic, end - kept_back))
         try:
-            reduction.search(program)
+            reduction.search(program, subject.entry.source)
         except NotReproduced as problem:
             return self._unconfirmed(baseline, source, f"Joined into one file and run again, {problem}")
-        if reduction.trail.out_of_time:
-            self.progress.note("The budget ended the search. The best so far is scaled up and confirmed.")
-        repro = reduction.finish()
-        if repro is None or repro.confirmed.program.size >= program.size and len(repro.history) == 1:
-            return self._unconfirmed(baseline, source, reduction.problem)
-        explanation = Explanation()
+        if reduction.cut_short:
+            self.progress.note("The budget ended the search. The same command with a larger one goes on from here.")
+        repro, door = reduction.finish(), reduction.trail.door
+        unfinished = reduction.cut_short or door.budget.end < time.monotonic()
+        if repro is None:
+            return replace(self._unconfirmed(baseline, source, reduction.problem), unfinished=unfinished)
+        explanation, door.budget.reserve = Explanation(), 0.0
+        door.budget.end = min(
+            end - WRITING_SECONDS, time.monotonic() + max(EXPLAINING_SHARE * self.seconds, SHORTEST_RUN)
+        )
         if self.options.explain:
             self.progress.stage("explaining")
-            allowance = min(EXPLAINING_SHARE * self.seconds, self.started + budget - time.monotonic())
-            explanation = explain(reduction.trail.referee, repro, allowance)
+            explanation = explain(door, repro)
         if self.options.versions:
-            explanation = replace(
-                explanation, versions=versions.try_others(subject, reduction.trail.referee, repro, self.progress)
+            explanation = replace(explanation, versions=versions.try_others(subject, door.bench, repro, self.progress))
+        return replace(self._publish(out, baseline, gauge, source, repro, explanation), unfinished=unfinished)
+
+    def _plan(self, baseline: Baseline, gauge: Gauge) -> float:
+        """Says what to expect, and returns the time at which all must be done."""
+        one_run = sum(trial.seconds for trial in baseline.trials)
+        budget = self.options.budget_seconds or max(DEFAULT_BUDGET, DEFAULT_BUDGET_RUNS * one_run)
+        low, high = (min(budget, runs * max(one_run, SHORTEST_RUN)) for runs in USUAL_RUNS)
+        self.progress.note(
+            f"One run takes {_duration(one_run)}, and a trial under a second if a size can be turned down. "
+            f"Expect {_duration(low)} to {_duration(high)}; the budget is {_duration(budget)}."
+        )
+        final_run = (
+            min(one_run, gauge.seconds_for(gauge.cost_for(ROOM)) + _start_up(baseline)) if gauge.lead else one_run
+        )
+        least = time.monotonic() - self.started + 2 * one_run + FRESH_RUNS * final_run + WRITING_SECONDS
+        if least > budget:
+            self.progress.note(
+                f"Confirming a repro alone does not fit in that budget, so this will take about {_duration(least)} "
+                "and reduce little. Give a larger --budget."
             )
-        return self._publish(out, baseline, source, repro, explanation)
+        return self.started + max(budget, least * (1 + EXPLAINING_SHARE) if least > budget else 0.0)
 
     def _bundle(self, baseline: Baseline) -> Bundle:
         details, entry = baseline.trials[0].details, self.subject.entry
@@ -127,7 +167,7 @@ class _Run:
         args = self.subject.sides["b"].args
         return bundle(entry if args is None else replace(entry, args=args), modules, self.subject.settings)
 
-    def _reduction(self, baseline: Baseline, program: Program, budget: float) -> Reduction:
+    def _reduction(self, baseline: Baseline, program: Program, gauge: Gauge, budget: Budget) -> Reduction:
         options, b, reads = self.options, baseline.sides.b, baseline.trials[0].details.get("reads", [])
         local = self.runner.executor
         assert isinstance(local, LocalExecutor)
@@ -135,23 +175,17 @@ class _Run:
         peak = b.metrics.get("peak_memory", 0.0) if b.platform in ("", "cpu") else local.memory_limit
         local.width = options.jobs or default_width(peak, b.platform)
         local.memory_limit = min(local.memory_limit, 6 * peak + 2e9)
-        is_endless = bool(baseline.trials[0].stopped) and not baseline.oracle.needs.calls
-        referee = Referee(self.runner.run, baseline.oracle, baseline.sides, is_endless)
+        door = Door(Bench(self.runner.run, gauge, budget))
         if options.cluster:
-            job = replace(
-                referee.search_job(program, referee.full_size_bar(None, 3 * baseline.seconds + 20)),
-                reuse_compiles=False,
-            )
+            job = replace(door.job(program, Bar(seconds=3 * baseline.seconds + 20)), reuse_compiles=False)
             self.runner.executor = ClusterExecutor(options.cluster, local, job, self.runner.run(job), reads)
         trail = Trail(
-            referee,
+            door,
             Threads(self.runner.executor.width),
             self.workspace.state,
-            lambda state: self.workspace.save(state, self.seconds),
+            lambda trail: self.workspace.save(trail.state, self.seconds),
             self.progress,
         )
-        trail.deadline = self.started + budget - min(_closing_seconds(baseline), 0.7 * budget)
-        trail.patience = self.started + PATIENCE_RUNS * max(baseline.seconds, SHORTEST_RUN)
         data = [
             str(Path(path).relative_to(self.subject.cwd))
             for path in reads
@@ -160,7 +194,10 @@ class _Run:
         choices = Choices(
             options.grow, options.keep_names, frozenset(options.deny), tuple(data) if options.keep_data else ()
         )
-        return Reduction(trail, choices, baseline.seconds)
+        reduction = Reduction(trail, choices, baseline.seconds, _start_up(baseline))
+        reduction.patience = self.started + PATIENCE_RUNS * max(baseline.seconds, SHORTEST_RUN)
+        reduction.on_repro = lambda repro: write_atomically(self.workspace.confirmed, repro.confirmed.text)
+        return reduction
 
     def _unconfirmed(self, baseline: Baseline, source: Bundle, problem: str) -> Reduced:
         summary = result.of_failure(
@@ -169,17 +206,17 @@ class _Run:
         needs_data = baseline.trials[0].details.get("reads") and (
             "FileNotFound" in problem or problem.startswith("it reads")
         )
-        advice = (
-            "Only the real data will do. Give --keep-data to ship it with the repro."
-            if needs_data and not self.options.keep_data
-            else "Try a lower threshold, or a larger --budget."
-        )
+        advice = "Try a lower threshold, or a larger --budget."
+        if variable := re.fullmatch(r"it reads \$(.+)", problem):
+            advice = f"If its value may be shared, give it as --b {variable[1]}=VALUE, and the report will too."
+        elif needs_data and not self.options.keep_data:
+            advice = "Only the real data will do. Give --keep-data to ship it with the repro."
         best = f"\nThe best candidate, not confirmed, is in {self.workspace.best}." * bool(self.workspace.state.steps)
         last_line = problem.strip().rpartition("\n")[2] or "no edit kept the slowdown"
-        return Reduced(summary, f"Nothing smaller could be confirmed: {last_line}.\n{advice}{best}")
+        return Reduced(summary, f"No repro could be confirmed: {last_line}.\n{advice}{best}")
 
     def _publish(
-        self, out: Path, baseline: Baseline, source: Bundle, repro: Repro, explanation: Explanation
+        self, out: Path, baseline: Baseline, gauge: Gauge, source: Bundle, repro: Repro, explanation: Explanation
     ) -> Reduced:
         self.progress.stage("checking for leaks")
         options, subject, confirmed = self.options, self.subject, repro.confirmed
@@ -189,13 +226,12 @@ class _Run:
             name: (environment.inspect(subject.sides[name].python), subject.setup(oracle).sides[name].variables)
             for name in used
         }
-        summary = result.of_repro(
-            baseline.oracle, oracle, baseline.sides, source.source, repro, sides, self.workspace.state.notes
-        )
+        summary = result.of_repro(gauge, oracle, source.source, repro, sides, self.workspace.state.notes)
         summary |= {
             "explanation": explanation.as_json(),
             "seconds": round(self.seconds, 1),
             "trials": self.runner.trials,
+            "failed_passes": dict(offers.failures - self._failures_before),
         }
         files = output_files(summary, confirmed.text, explanation)
         files |= {name: (subject.cwd / name).read_bytes() for name in confirmed.data}
@@ -208,12 +244,10 @@ class _Run:
         write_atomically(self.workspace.folder / "origins.txt", "".join(f"{line}\n" for line in lines))
         write_atomically(self.workspace.folder / "renames.json", json.dumps(repro.renames, indent=2))
         listing = "".join(f"\n  {leak}" for leak in found)
-        if found and options.strict:
+        if options.strict and (found or summary["much_of_the_program"]):
             write_atomically(self.workspace.best, confirmed.text)
-            message = (
-                f"--strict: nothing was written, since private text could not be removed:{listing}\n"
-                f"The repro is in {self.workspace.best}."
-            )
+            why = f"private text could not be removed:{listing}" if found else "the repro is still much of the program."
+            message = f"--strict: nothing was written, since {why}\nThe repro is in {self.workspace.best}."
             return Reduced(summary | {"status": "withheld"}, message)
         summary = folder.write(out, files, summary)
         message = f"Read these before you share the folder; they may be private:{listing}" if found else ""
@@ -222,9 +256,10 @@ class _Run:
         return Reduced(summary, message, confirmed.text, out, lines, renames)
 
 
-def _closing_seconds(baseline: Baseline) -> float:
-    """Kept back from the budget for polishing, scaling up and confirming."""
-    lead = lead_of(baseline.oracle)
-    timed = isinstance(lead, Threshold) and lead.metric.endswith("time")
-    one_run = 1.8 * lead.threshold + 2 if lead and timed else min(baseline.seconds, 5.0) * len(baseline.trials)
-    return 4 * one_run + 5
+def _start_up(baseline: Baseline) -> float:
+    trial = baseline.trials[0]
+    return max(0.0, trial.seconds - trial.measurement["wall_time"])
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min"

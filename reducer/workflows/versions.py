@@ -5,8 +5,8 @@ from typing import Any
 
 from oracles import Sides
 from reducer.progress import Progress
-from reducer.search.reduction import Repro
-from reducer.search.referee import Referee
+from reducer.search.closing import Repro
+from reducer.search.runs import Bench
 from reducer.trials import environment, releases
 from reducer.trials.environment import Side
 from reducer.trials.local import LocalExecutor
@@ -22,10 +22,10 @@ FLAGS = {
 }
 
 
-def try_others(subject: Subject, referee: Referee, repro: Repro, progress: Progress) -> list[dict[str, Any]]:
+def try_others(subject: Subject, bench: Bench, repro: Repro, progress: Progress) -> list[dict[str, Any]]:
     """Runs the confirmed repro once with each change to side B."""
-    setup, first = subject.setup(referee.oracle), repro.confirmed.runs[0]
-    side, lead = setup.sides["b"], referee.lead
+    setup, first = subject.setup(bench.gauge.oracle), repro.confirmed.runs[0]
+    side, lead = setup.sides["b"], bench.gauge.lead
 
     def measured(change: str, changed: Side) -> dict[str, Any]:
         progress.stage(f"trying {change}")
@@ -36,7 +36,7 @@ def try_others(subject: Subject, referee: Referee, repro: Repro, progress: Progr
             alone=True,
             data=repro.confirmed.data,
             calls=first.program.timed,
-            hlo=referee.needs.hlo,
+            hlo=bench.gauge.oracle.needs.hlo,
         )
         try:
             trial = Trial.from_json(executor.run(replace(job, time_limit=3 * first.trial.seconds + 30)))
@@ -47,7 +47,7 @@ def try_others(subject: Subject, referee: Referee, repro: Repro, progress: Progr
                 "change": change,
                 "problem": "the repro does not run with it" if trial.error else "the oracle has no figure",
             }
-        sides = Sides(referee.in_oracles_names(trial.measurement, first.program), first.sides.a)
+        sides = Sides(bench.in_oracles_names(trial.measurement, first.program), first.sides.a)
         return {"change": change, "figure": lead.figure(sides), "still_slow": lead.judge(sides).holds}
 
     control = measured("no change", side)

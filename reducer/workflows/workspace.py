@@ -1,26 +1,20 @@
 """A reduction's private folder under `.reduce/`: its lock, checkpoint, trials and log."""
 
 import contextlib
-import dataclasses
 import fcntl
 import hashlib
 import json
 import logging
-import math
 import os
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from reducer.errors import ReduceError
-from reducer.passes.sizes import Knob
-from reducer.program.program import Program
-from reducer.search.beliefs import Beliefs
-from reducer.search.referee import Bar
-from reducer.search.trail import Scale, State, Step
+from reducer.program import knob
+from reducer.search.trail import State
+from reducer.workflows.checkpoint import FORMAT, state_from, state_to
 
-FORMAT = 1
 LOG_FORMAT = "%(asctime)s %(processName)s %(message)s"
 HASHED_BYTES = 1_000_000
 
@@ -59,6 +53,7 @@ class Workspace:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.best, self.database, self.compiles = folder / "best.py", folder / "trials.sqlite", folder / "compiles"
+        self.confirmed = folder / "confirmed.py"
         self.state, self.seconds = State(), 0.0
         self._checkpoint = folder / "checkpoint.json"
         self._identity: dict[str, str] = {}
@@ -102,7 +97,7 @@ class Workspace:
                 changed += ["program"] * any(file_digest(path) != value for path, value in stored["files"].items())
                 if not changed:
                     self.state, self.seconds, self._files = (
-                        _state_from(stored["state"]),
+                        state_from(stored["state"], stored["format"]),
                         stored["seconds"],
                         stored["files"],
                     )
@@ -124,42 +119,18 @@ class Workspace:
             "identity": self._identity,
             "files": self._files,
             "seconds": seconds,
-            "state": _state_to(state),
+            "state": state_to(state),
         }
         write_atomically(self._checkpoint, json.dumps(stored))
         if state.steps:
-            write_atomically(self.best, _at_full_size(state.steps[-1]))
+            program, scale = state.steps[-1].program, state.steps[-1].bar.scale
+            at_full_size = knob.turned(program, round(scale.original)) if scale and program.knob else program
+            write_atomically(self.best, at_full_size.source)
 
     def discard(self) -> None:
         """The checkpoint goes first: without it, whatever is left is never read."""
         self._checkpoint.unlink(missing_ok=True)
+        self.confirmed.unlink(missing_ok=True)
         for path in self.folder.glob(f"{self.database.name}*"):
             path.unlink()
         shutil.rmtree(self.compiles, ignore_errors=True)
-
-
-def _at_full_size(step: Step) -> str:
-    return (step.scale.knob.turned(step.program, round(step.scale.full_value)) if step.scale else step.program).source
-
-
-def _state_to(state: State) -> dict[str, Any]:
-    steps = [
-        {
-            "program": [step.program.source, sorted(step.program.kept_imports), step.program.timed],
-            "bar": {name: None if value == math.inf else value for name, value in vars(step.bar).items()},
-            "scale": step.scale and dataclasses.asdict(step.scale),
-            "edits": step.edits,
-        }
-        for step in state.steps
-    ]
-    return {**vars(state), "steps": steps, "beliefs": vars(state.beliefs)}
-
-
-def _state_from(stored: dict[str, Any]) -> State:
-    steps = []
-    for step in stored["steps"]:
-        source, kept_imports, timed = step["program"]
-        bar = Bar(**{name: value for name, value in step["bar"].items() if value is not None})
-        scale = Scale(**{**step["scale"], "knob": Knob(**step["scale"]["knob"])}) if step["scale"] else None
-        steps.append(Step(Program(source, frozenset(kept_imports), tuple(timed)), bar, scale, tuple(step["edits"])))
-    return State(**{**stored, "steps": steps, "beliefs": Beliefs(**stored["beliefs"])})

@@ -3,55 +3,119 @@
 from dataclasses import replace
 
 import pytest
-from helpers import compiled, measurement
+from helpers import compiled, door_for, measurement
 
 from oracles import Call, Computation, Sides
 from oracles.parse import parse
+from reducer.program.place import PROGRAM_FILE, Place
 from reducer.program.program import Program
-from reducer.search.referee import Bar, Referee
-from reducer.search.sliding import judge_at_scale
-from reducer.trials.trial import Trial
+from reducer.search.bar import Bar, Scale
+from reducer.search.door import CONFIRMATION, Ruling
+from reducer.trials.trial import Job, Trial
 
 
-def refusal(text, original, honest, cheap):
-    oracle = parse(text)
-    assert oracle.judge(honest).holds and oracle.slide(original, honest) is None
-    assert oracle.judge(cheap).holds
-    return oracle.slide(original, cheap)
+def judged(oracle, original, candidate, **options):
+    sides = candidate if isinstance(candidate, Sides) else Sides(candidate)
+    door = door_for(oracle, original, lambda job: Trial(getattr(sides, job.side), 1))
+    return door.test(Program("x\n", timed=parse(oracle).needs.calls), Bar(), **options)
+
+
+def refusal(oracle, original, honest, cheap):
+    assert parse(oracle).judge(cheap if isinstance(cheap, Sides) else Sides(cheap)).holds
+    for options in ({}, {"proof": CONFIRMATION, "final": Job("x\n")}):
+        assert judged(oracle, original, honest, **options).accepted
+        assert not (outcome := judged(oracle, original, cheap, **options)).accepted
+    return outcome.reason
+
+
+UNROLLED = compiled(
+    xla=50, inlined={"add": 9000, "case": 500}, control_flow={"case": 500}, pass_times={"cse": 30}, derivatives=0.7
+)
 
 
 @pytest.mark.parametrize(
-    "cheap, reason",
+    "change, reason",
     [
-        (compiled(xla=90, constant_bytes=10**8), "new large constant"),
-        (compiled(xla=1, trace=60), "no longer xla_time"),
-        (compiled(xla=60, compiles=500), "recompiling"),
+        ({"constant_bytes": 10**10}, "many operations"),
+        ({"xla_time": 1, "trace_time": 49}, "XLA"),
+        ({"compiles": 500, "recompiled_for": "new shapes"}, "a single compile"),
+        ({"inlined": {"add": 9000}, "control_flow": {}}, "unrolled branches"),
+        ({"control_flow": {"case": 0}}, "unrolled branches"),
+        ({"derivatives": 0.0}, "differentiation"),
+        ({"pass_times": {"algsimp": 40}}, "`cse`"),
     ],
 )
-def test_compile_time_keeps_its_cause(cheap, reason):
-    original, honest = Sides(measurement(compiled(xla=50))), Sides(measurement(compiled(xla=40)))
-    assert reason in refusal("compile_time>30", original, honest, Sides(measurement(cheap)))
+def test_compile_time_keeps_its_hot_spot(change, reason):
+    original = measurement(UNROLLED)
+    assert reason in refusal("compile_time>30", original, original, measurement(replace(UNROLLED, **change)))
 
 
-def test_folding_a_constant_may_not_become_embedding_it():
-    folded, embedded = (
-        Sides(measurement(compiled(xla=9, constant_bytes=10**8, folds_constants=f))) for f in (True, False)
+@pytest.mark.parametrize(
+    "change, reason", [({"folds_constants": False}, "folded"), ({"constant_readers": ["add"]}, "read")]
+)
+def test_a_constant_keeps_its_reader_and_folding_may_not_become_embedding(change, reason):
+    folded = compiled(xla=9, constant_bytes=10**8, folds_constants=True, constant_readers=["reduce"])
+    assert reason in refusal("compile_time>3", *map(measurement, (folded, folded, replace(folded, **change))))
+
+
+@pytest.mark.parametrize("oracle", ["compiles>10", "compile_time>3", "wall_time>3"])
+def test_recompiles_keep_their_reason_under_any_oracle(oracle):
+    original = measurement(compiled(xla=9, compiles=15, recompiled_for="new static values"))
+    rewrapped = measurement(compiled(xla=9, compiles=15, recompiled_for="a new function"))
+    assert "new static values" in refusal(oracle, original, original, rewrapped)
+    assert refusal(oracle, original, original, measurement(*(compiled(xla=0.1, eager=True) for _ in range(90))))
+
+
+def test_another_slow_function_does_not_become_the_culprit_once_it_is_a_lambda():
+    def at(line, computation, **changes):
+        return replace(computation, stack=((PROGRAM_FILE, line),), **changes)
+
+    before = "def train(x):\n    return x @ x\nf(1)\njax.jit(train)(2)\n"
+    culprit, rival = at(3, compiled(xla=50)), at(4, compiled(xla=45), name="train")
+    bar = Bar(place=Place.of(culprit, [culprit, rival]), source=before)
+
+    def outcome(source, *computations):
+        door = door_for(
+            "compile_time>30", measurement(culprit, rival), lambda job: Trial(measurement(*computations), 1)
+        )
+        return door.test(Program(source), bar)
+
+    inlined, as_lambda = "f(1)\njax.jit(lambda x: x @ x)(2)\n", at(2, rival, name="<lambda>")
+    assert not outcome(inlined, at(1, compiled(xla=0.1)), as_lambda).accepted
+    renamed = before.replace("f(1)", "x = 1\njax.jit(lambda: 1)(x)")
+    assert outcome(renamed, at(4, culprit, name="<lambda>"), at(5, rival)).accepted
+
+
+@pytest.mark.parametrize(
+    "cost_at, work, accepted",
+    [(lambda n: n / 20, 100, True), (lambda n: n / 20, 1000, False), (lambda n: 0.5, 100, False)],
+    ids=["a tenth of the work", "a tenth of the intensity", "only overhead"],
+)
+def test_growth_may_pay_for_less_work_but_not_for_a_weaker_cost(cost_at, work, accepted):
+    def run(job):
+        n = int(job.source.split()[2])
+        return Trial(measurement(compiled(xla=cost_at(n), inlined={"add": work * n})), 1)
+
+    door = door_for("compile_time>30", measurement(compiled(xla=50, inlined={"add": 100_000})), run)
+    scale = Scale(value=9, lower=3, original=100, limit=400_000, goal=50, counted=True)
+    assert door.test(Program("n = 9\nf(n)\n", knob="n"), Bar(scale)).accepted == accepted
+
+
+@pytest.mark.parametrize("oracle", ["run_time>1", "wall_time>1"])
+@pytest.mark.parametrize("operation", ["fusion", "copy for a result"])
+def test_run_time_stays_in_the_same_kind_of_operation(oracle, operation):
+    original, cheap = (
+        measurement(compiled(run_time=2, operation_times={name: 1})) for name in ("copy for scatter", operation)
     )
-    assert "embedding" in refusal("compile_time>3", folded, folded, embedded)
+    assert "copy for scatter" in refusal(oracle, original, original, cheap)
 
 
-def test_another_slow_computation_does_not_stand_in_for_the_culprit():
-    culprit, other = compiled(xla=50), replace(compiled(xla=40), name="train")
-    original = Sides(measurement(culprit, other))
-    assert parse("compile_time>30").cost(Sides(measurement(other)), original) == 0
-    assert parse("compile_time>30").cost(Sides(measurement(replace(culprit, name="renamed"))), original) == 50
-
-
-def test_compile_time_keeps_a_fifth_of_its_cost_however_low_the_threshold():
-    referee = Referee(None, parse("compile_time>2"), Sides(measurement(compiled(xla=50))))
-    bar = referee.full_size_bar(None, 60)
-    margins = [referee.margin(Sides(measurement(compiled(xla=cost))), bar) for cost in (9, 11)]
-    assert margins[0] < 1 < margins[1]
+@pytest.mark.parametrize("name", ["", "numpy.array", "jax.tanh"])
+def test_time_in_python_stays_in_the_same_function(name):
+    original, cheap = (
+        replace(measurement(wall_time=5), python=[Computation(inside, python_time=5)]) for inside in ("jax.array", name)
+    )
+    assert refusal("wall_time>2", original, original, cheap)
 
 
 def sides(b, a):
@@ -59,68 +123,50 @@ def sides(b, a):
 
 
 def test_sides_may_not_sink_into_the_noise():
-    assert "noise" in refusal("b.run_time/a.run_time>3", sides(5, 0.5), sides(0.1, 0.01), sides(1e-4, 1e-5))
+    assert "too fast" in refusal("b.run_time/a.run_time>3", sides(5, 0.5), sides(0.1, 0.01), sides(1e-4, 1e-5))
 
 
 def test_side_a_may_not_crash():
     def run(job):
         return Trial(sides(5, 0).b, 1) if job.side == "b" else Trial(sides(0, 0).b, 1, error="AttributeError")
 
-    outcome = Referee(run, parse("b.run_time/a.run_time>3"), sides(5, 0.5)).test(Program("x\n"), Bar())
-    assert not outcome.passes and "side A" in outcome.problem
+    outcome = door_for("b.run_time/a.run_time>3", sides(5, 0.5), run).test(Program("x\n"), Bar())
+    assert outcome.ruling is Ruling.BROKE and "side A" in outcome.reason
 
 
 FAST = Call(0.01, 0, inputs=[[3, 1, 2, 3]], outputs=[[2, 5, 6]], operations={"convolution": 4}, input_bytes=12)
 
 
 def calls(**changed):
-    return Sides(measurement(calls={"f": replace(FAST, time=0.1), "g": replace(FAST, **changed)}))
+    return measurement(calls={"f": replace(FAST, time=0.1), "g": replace(FAST, **changed)})
 
 
 @pytest.mark.parametrize(
     "gutted, reason",
     [
-        ({"outputs": [[2, 1, 2]]}, "agreed"),
+        ({"outputs": [[2, 1, 2]]}, "agree"),
         ({"inputs": [[1, 1]]}, "same inputs"),
-        ({"operations": {}}, "only one of the two"),
-        ({"input_bytes": 0}, "ignores its inputs"),
+        ({"operations": {}}, "both or neither"),
+        ({"input_bytes": 0}, "uses its inputs"),
+        ({"jitted": True}, "not jitted"),
     ],
 )
 def test_the_fast_variant_may_not_be_gutted(gutted, reason):
     assert reason in refusal("time(f)/time(g)>4", calls(), calls(), calls(time=0.001, **gutted))
 
 
-def test_compiles_must_be_of_one_function_for_the_same_reason():
-    original = Sides(measurement(compiled(compiles=15, recompiled_for="new static values")))
-    many = Sides(measurement(*(compiled(eager=True) for _ in range(90))))
-    rewrapped = Sides(measurement(compiled(compiles=15, recompiled_for="a new function")))
-    assert "no function" in refusal("compiles>10", original, original, many)
-    assert "a new function" in refusal("compiles>10", original, original, rewrapped)
+@pytest.mark.parametrize("huge", [{"output_bytes": 2 * 10**9}, {"input_bytes": 4 * 10**9, "temp_bytes": 10**9}])
+def test_working_space_may_not_become_one_huge_array(huge):
+    original = measurement(Computation("f", temp_bytes=2 * 10**9, input_bytes=10**6))
+    assert "working space" in refusal("peak_memory>900MB", original, original, measurement(Computation("f", **huge)))
 
 
-@pytest.mark.parametrize("huge", [{"output_bytes": 2 * 10**9}, {"input_bytes": 10**9, "temp_bytes": 10**9}])
-def test_memory_may_not_become_one_huge_array(huge):
-    original = Sides(measurement(Computation("f", temp_bytes=2 * 10**9, input_bytes=10**6)))
-    assert "the memory is" in refusal(
-        "peak_memory>900MB", original, original, Sides(measurement(Computation("f", **huge)))
-    )
+@pytest.mark.parametrize("cached", [1e9, 0])
+def test_memory_that_grows_over_steps_may_not_become_one_huge_array(cached):
+    original = measurement(Computation("f", output_bytes=10**7), peak_memory=1.2e9, cached_memory=cached)
+    assert refusal("peak_memory>900MB", original, original, measurement(Computation("f", output_bytes=12 * 10**8)))
 
 
-@pytest.mark.parametrize("cost, problem", [(45, None), (20, "much of the cost went with its last reduce")])
-def test_an_operation_may_go_only_if_the_cost_stays(cost, problem):
-    def run(job):
-        with_it = job.source == "before"
-        return Trial(measurement(compiled(xla=50 if with_it else cost, operations={"reduce": 1} if with_it else {})), 1)
-
-    referee = Referee(run, parse("compile_time>5"), Sides(measurement(compiled(xla=50))))
-    incumbent = referee.test(Program("before"), Bar())
-    assert judge_at_scale(referee, Program("after"), Bar(), incumbent, None).problem == problem
-
-
-def test_an_unrolled_branch_may_not_become_any_long_loop_by_small_steps():
-    def run(job):
-        return Trial(measurement(compiled(xla=14, operations={"case": 500} if job.source == "before" else {})), 1)
-
-    referee = Referee(run, parse("compile_time>5"), Sides(measurement(compiled(xla=50, operations={"case": 500}))))
-    incumbent = referee.test(Program("before"), Bar())
-    assert "last case" in judge_at_scale(referee, Program("after"), Bar(), incumbent, None).problem
+def test_what_jaxs_caches_keep_may_not_become_what_the_program_keeps():
+    original, cheap = (measurement(peak_memory=1.2e9, cached_memory=cached) for cached in (1e9, 1e6))
+    assert refusal("peak_memory>900MB", original, original, cheap)

@@ -1,12 +1,10 @@
 import ast
-import functools
 
 import pytest
-from helpers import ROOT, program_of
+from helpers import ROOT, door_for, program_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oracles import Sides
 from oracles.parse import parse
 from reducer import passes
 from reducer.passes import anonymize, remedies, sizes
@@ -14,12 +12,14 @@ from reducer.passes.offers import all_offers, tidied
 from reducer.program.apply import _with_blocks_filled, apply
 from reducer.program.edit import splice
 from reducer.program.evidence import Evidence
-from reducer.search.referee import Bar, Referee
+from reducer.search.bar import Bar
+from reducer.search.door import Outcome, Ruling
+from reducer.trials.trial import Job
 
 EVERY_PASS = (
     *passes.PASSES,
     *passes.REVEALING,
-    *(cut for group in passes.CUTS for cut in group),
+    *(cut for group in (*passes.TRIMS, *passes.FREEZES) for cut in group),
     sizes.shrink_numbers,
     *remedies.REMEDIES,
 )
@@ -29,12 +29,11 @@ HEADER = "import jax\nimport jax.numpy as jnp\nimport numpy as np\n"
 @pytest.fixture
 def observed(run_trial):
     def observe(source, oracle="compile_time>1"):
-        program, oracle = program_of(source), parse(oracle)
-        run = functools.cache(lambda job: run_trial(job.source, {"focus": oracle.needs.focus}, observe=True))
-        referee = Referee(run, oracle, Sides(run_trial(program.source).measurement))
-        outcome = referee.measure(program, Bar(), referee.search_job(program, Bar()))
-        assert not outcome.broke, outcome.problem
-        return program, referee.evidence(outcome, Bar())
+        program, focus = program_of(source), parse(oracle).needs.focus
+        trial = run_trial(program.source, {"focus": focus}, observe=True)
+        assert trial.error is None, trial.error
+        door = door_for(oracle, trial.measurement, lambda job: trial)
+        return program, door.evidence(Outcome(Ruling.ACCEPTED, door.bench.run_b(program, Job(""))), Bar())
 
     return observe
 

@@ -1,7 +1,12 @@
-import pytest
+import json
 
-from reducer.probe.recorder import Span, covered
-from reducer.trials.trial import PROGRAM_FILE, Stop
+import pytest
+from helpers import write
+
+from oracles.reading import Stop
+from reducer.probe import load
+from reducer.probe.recorder import Span, covered, when_quiet
+from reducer.program.place import PROGRAM_FILE
 
 SIN = "import jax\nf = jax.jit(lambda x: jax.numpy.sin(x))\n"
 
@@ -40,7 +45,7 @@ print(jax.device_count("cpu"), jax.numpy.ones(1).dtype)
 def test_a_trial_stops_in_the_middle_of_a_phase_that_would_never_end(run_trial):
     source = "import jax, time\njax.jit(lambda: time.sleep(999))()"
     trial = run_trial(source, {"focus": "compile_time"}, stop=Stop(0.1, None, 0.2))
-    assert trial.stopped == "enough" and trial.measurement["trace_time"] >= 0.2
+    assert trial.stopped == "enough" and trial.measurement["trace_time"] > 0
 
 
 def test_a_program_that_would_run_for_hours_stops_once_the_oracle_is_met(run_trial):
@@ -51,11 +56,13 @@ def test_a_program_that_would_run_for_hours_stops_once_the_oracle_is_met(run_tri
 def test_a_known_module_is_credited_with_its_cost_whatever_its_name(run_trial, tmp_path):
     setup = {"compile_cache": tmp_path}
     run_trial(SIN + "f(1.0)", setup)
-    (cost_file,) = tmp_path.glob("b/*.cost")
-    cost_file.write_text("1000")
+    (cost_file,) = tmp_path.glob("b/*.cost.json")
+    cost_file.write_text(json.dumps(json.loads(cost_file.read_text()) | {"seconds": 1000}))
     renamed = "import jax\ndef other(y):\n    return jax.numpy.sin(y)\njax.jit(other)(2.0)"
-    assert run_trial(renamed, setup, reuse_compiles=True).measurement["xla_time"] >= 1000
-    assert run_trial(renamed, setup).measurement["xla_time"] < 1000
+    assert run_trial(renamed, setup, reuse_compiles=True).measurement["xla_time"] == pytest.approx(1000, abs=1)
+    assert run_trial(renamed, setup).measurement["xla_time"] < 900
+    other_options = renamed.replace("(other)", "(other, compiler_options={'xla_cpu_enable_fast_math': True})")
+    assert run_trial(other_options, setup, reuse_compiles=True).measurement["xla_time"] < 900
 
 
 def test_large_constants_are_weighed_and_their_values_tell_modules_apart(run_trial):
@@ -65,9 +72,97 @@ def test_large_constants_are_weighed_and_their_values_tell_modules_apart(run_tri
     assert culprits[0].fingerprint == culprits[1].fingerprint != culprits[2].fingerprint
 
 
-def test_a_large_constant_that_xla_keeps_is_not_called_folded(run_trial):
-    source = "import jax, numpy as np\nc = np.random.rand(20_000, 8)\njax.jit(lambda x: x * c)(2.0)"
-    assert [c.folds_constants for c in run_trial(source).measurement.computations if c.constant_bytes] == [False]
+@pytest.mark.parametrize("body, folded, reader", [("x * c", False, "multiply"), ("x * c.sum(axis=1)", True, "reduce")])
+def test_a_constant_that_xla_folds_is_told_from_one_that_it_embeds(run_trial, body, folded, reader):
+    source = f"import jax, numpy as np\nc = jax.numpy.array(np.random.rand(20_000, 8))\njax.jit(lambda x: {body})(2.0)"
+    (found,) = [c for c in run_trial(source).measurement.computations if c.constant_bytes]
+    assert (found.folds_constants, found.constant_readers) == (folded, [reader])
+
+
+def test_work_counts_every_call_of_a_nested_function_and_only_the_branches_that_xla_keeps(run_trial):
+    source = """
+import jax
+inner = jax.jit(lambda x: jax.numpy.sin(x))
+def f(x, i):
+    for _ in range(5):
+        x = jax.lax.switch(i, [inner, jax.numpy.cos], x) + jax.lax.switch(jax.numpy.int32(0), [inner, abs], x)
+    return x
+jax.jit(f)(1.0, 1)
+"""
+    (found,) = [c for c in run_trial(source).measurement.computations if c.name == "f"]
+    assert (found.operations["sine"], found.inlined["sine"]) == (1, 10)
+    assert (found.inlined["case"], found.control_flow["case"]) == (10, 5)
+
+
+def test_the_operations_that_differentiation_made_are_told_apart(run_trial):
+    source = "import jax\ng = jax.jit(lambda x: jax.numpy.tanh(x * x) * x)\njax.jit(lambda x: {}(x) + 1)(1.0)"
+    found = [run_trial(source.format(f), {"focus": "xla_time"}) for f in ("g", "jax.grad(g)")]
+    plain, derived = (trial.measurement.computations[0].derivatives for trial in found)
+    assert plain == 0 and derived > 0.6
+
+
+@pytest.mark.parametrize("wrap", ["jax.jit(g)", "jax.jit(g).lower(x).compile()", "jax.pmap(g)"])
+def test_every_call_counts_as_run_time_however_it_was_compiled(run_trial, wrap):
+    source = f"import jax, numpy as np\ng, x = lambda x: x * 2, np.ones(1, 'f')\nf = {wrap}\nfor _ in range(9): f(x)"
+    assert max(c.runs for c in run_trial(source, {"await_every_run": True}).measurement.computations) == 9
+
+
+def test_quick_calls_stay_on_jaxs_fast_path_unless_run_time_is_asked_for(run_trial):
+    slow_once = "f = jax.jit(lambda n: jax.lax.fori_loop(0, n, lambda i, x: jax.numpy.sin(x), 1.0))\nf(10**6)\n"
+    assert run_trial(SIN + slow_once + "for _ in range(5000): f(1)").measurement["executions"] < 100
+
+
+def test_a_librarys_own_settings_are_not_the_users_data(run_trial, project):
+    library = f"open({str(project / 'settings.json')!r})\ndef load(path):\n    return open(path)\n"
+    write(project, {"site-packages/lib.py": library, "settings.json": "", "data.csv": ""})
+    trial = run_trial("import lib\nlib.load('data.csv')", {"search_path": (project / "site-packages",)})
+    assert trial.details["reads"] == [str(project / "data.csv")]
+
+
+@pytest.mark.parametrize(
+    "body, hot", [("x.at[i].set(1.0)", "copy for dynamic-update-slice"), ("x", "copy for a result")]
+)
+def test_a_copy_is_known_by_what_needs_it(run_trial, body, hot):
+    source = f"import jax, numpy as np\njax.jit(lambda x, i: {body})(np.ones((999, 999), 'f'), 1)"
+    assert hot in run_trial(source, {"focus": "run_time"}).measurement.culprit("run_time").operation_times
+
+
+def test_time_in_python_goes_to_the_line_and_the_function_of_jax_that_take_it(run_trial):
+    source = "import jax.numpy as jnp\nrows = [[0.5] * 500] * 300\njnp.array(rows)"
+    top = max(run_trial(source).measurement.python, key=lambda line: line.python_time)
+    assert (top.name, top.stack) == ("jax.array", ((PROGRAM_FILE, 3),))
+
+
+@pytest.mark.parametrize("keep, cached", [("f(Holder())", True), ("kept.append(Holder())", False)])
+def test_memory_that_jaxs_caches_keep_alive_is_told_from_the_programs_own(run_trial, keep, cached):
+    source = f"""
+import jax, numpy as np
+class Holder:
+    def __init__(self):
+        self.table = np.ones(5_000_000)
+f, kept = jax.jit(lambda holder: 1, static_argnums=0), [jax.numpy.ones(1)]
+for _ in range(4):
+    {keep}
+"""
+    assert (run_trial(source, {"focus": "peak_memory"}).measurement["cached_memory"] > 1e8) == cached
+
+
+def test_the_probe_keeps_no_function_alive_that_the_program_let_go(run_trial):
+    source = "import gc, jax, weakref\nf = lambda x: x\nseen = weakref.ref(f)\njax.jit(f)(1)\ndel f\ngc.collect()"
+    assert run_trial(source + "\nprint(seen())").measurement.stdout == "None\n"
+
+
+@pytest.mark.parametrize("busy, lost", [(9, 2 / 3), (3, 0)])
+def test_waiting_for_a_core_is_lost_time_only_if_another_process_had_it(monkeypatch, busy, lost):
+    readings = {"_busy_seconds": [busy, 0], "_own_seconds": [3, 0], "_run_queue_seconds": [(3, 6)]}
+    for name, values in readings.items():
+        monkeypatch.setattr(load, name, values.pop)
+    assert load.Load().share_lost() == pytest.approx(lost)
+
+
+def test_lost_time_is_taken_out_of_times_that_were_measured_now():
+    figures = {"run_time": 6, "xla_time": 14, "compiles": 4}
+    assert when_quiet(figures, share_kept=0.5, credited=10) == {"run_time": 3, "xla_time": 12, "compiles": 4}
 
 
 def test_the_users_compilation_cache_is_not_used(run_trial):

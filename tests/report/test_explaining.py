@@ -1,29 +1,29 @@
 import pytest
-from helpers import RECOMPILING, measurement, program_of
+from helpers import RECOMPILING, door_for, measurement, program_of
 
-from oracles import Sides
 from oracles.parse import parse
 from reducer.explain import compiler, variants
-from reducer.explain.growth import fit
+from reducer.explain.growth import law
 from reducer.explain.lab import Lab
 from reducer.passes import remedies
 from reducer.program.apply import apply
-from reducer.search.referee import Bar, Referee
+from reducer.search.bar import Bar
+from reducer.search.door import Outcome, Ruling
 from reducer.trials.trial import Job
 
 
 @pytest.fixture
 def examine(run_trial):
     def start(source, oracle):
-        program, oracle = program_of(source), parse(oracle)
+        program, setup = program_of(source), {"focus": parse(oracle).needs.focus}
 
         def run(job):
-            return run_trial(job.source, {"focus": oracle.needs.focus}, observe=job.observe, outputs=job.outputs)
+            return run_trial(job.source, setup, observe=job.observe, outputs=job.outputs)
 
-        referee = Referee(run, oracle, Sides(run_trial(program.source).measurement))
-        lab = Lab(referee, allowance=600)
+        door = door_for(oracle, run_trial(program.source).measurement, run)
+        lab = Lab(door.bench)
         base = lab.run(program, 1, Job("", observe=True, outputs=True))
-        return lab, base, referee.evidence(base, Bar())
+        return lab, base, door.evidence(Outcome(Ruling.ACCEPTED, base), Bar())
 
     return start
 
@@ -51,13 +51,15 @@ def test_a_closed_over_array_can_be_passed_as_an_argument_with_the_same_result(e
 
 
 def test_nothing_is_measured_beyond_the_allowance():
-    assert Lab(Referee(None, parse("compiles>1"), Sides(measurement())), 1).run(program_of("x"), 2) is None
+    bench = door_for("compiles>1", measurement(), None).bench
+    bench.budget.end = bench.budget.now() + 1
+    assert Lab(bench).run(program_of("x"), 2) is None
 
 
 def test_growth_is_a_power_an_exponential_or_a_cliff():
-    assert fit([(n, 3 * n**1.5) for n in (10, 20, 40)], steep=False) == {"exponent": pytest.approx(1.5)}
-    assert fit([(n, 2.0**n) for n in (4, 5, 6)], steep=True) == {"factor": pytest.approx(2)}
-    assert fit([(10, 1), (20, 2), (40, 300), (80, 600)], steep=False) == {"cliff": [20, 40]}
+    assert law([(n, 3 * n**1.5) for n in (10, 20, 40)]) == {"exponent": pytest.approx(1.5)}
+    assert law([(n, 2.0**n) for n in (4, 5, 6)]) == {"factor": pytest.approx(2)}
+    assert law([(10, 1), (20, 2), (40, 300), (80, 600)]) == {"cliff": [20, 40]}
 
 
 def test_xlas_passes_are_read_from_its_own_log(run_trial):

@@ -5,6 +5,7 @@ from helpers import program_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from oracles import Measurement, Sides
 from oracles.parse import parse
 from reducer.explain import compiler
 from reducer.passes import anonymize, timing
@@ -29,9 +30,7 @@ def anonymous(source):
     program = program_of(source)
     edits = compatible(edit for _, edit in anonymize.renames(program, Evidence(program), ()).values())
     program = program.with_source(splice(program.source, (change for edit in edits for change in edit.changes)))
-    return timing.present(
-        program, None, oracle=parse("compiles>1"), evidence=Evidence(program), quick=False, on_device=False
-    )
+    return timing.present(program, oracle=parse("compiles>1"), evidence=Evidence(program), sides=Sides(Measurement()))
 
 
 @pytest.mark.parametrize("place", PLACES)

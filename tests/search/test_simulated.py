@@ -1,25 +1,30 @@
 """The shipped search, driven by made-up measurements."""
 
+import math
 from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corpus.simulation import ORACLE, Simulation, World
+from corpus.simulation import RATIO, THRESHOLD, Simulation, World
 from reducer.passes import PASSES
 from reducer.passes.offers import offers
 from reducer.program.apply import apply
 from reducer.program.program import Program
+from reducer.search.bar import Bar
 from reducer.search.delta import DeltaDebugger
-from reducer.search.trail import Step, last_holding
+from reducer.search.trail import last_holding
 
 
 def started(simulation):
     trail = simulation.reduction().trail
-    program, bar = Program(simulation.world.source), trail.referee.full_size_bar(None, 600)
-    trail.push(Step(program, bar), trail.referee.test(program, bar))
+    assert trail.offer("first", Program(simulation.world.source), Bar()).accepted
     return trail
+
+
+def calls_left(repro):
+    return repro.confirmed.text.count("(i)")
 
 
 @settings(max_examples=15, derandomize=True, deadline=None)
@@ -30,10 +35,10 @@ def test_every_step_is_smaller_and_no_single_edit_can_be_taken_from_the_last(see
     sizes = [step.program.size for step in trail.state.steps]
     assert len(sizes) > 1
     assert all(later < earlier for earlier, later in zip(sizes, sizes[1:], strict=False))
-    for offer in offers(trail.program, trail.evidence, PASSES):
-        candidate = apply(trail.program, [offer.edit], trail.evidence.pins)
+    for offer in offers(trail.program, trail.evidence(), PASSES):
+        candidate = apply(trail.program, [offer.edit], trail.evidence().pins)
         if candidate and candidate.size < trail.program.size:
-            assert not trail.referee.test(candidate, trail.step.bar).passes
+            assert not trail.door.test(candidate, trail.step.bar).accepted
 
 
 def test_under_noise_no_repro_is_false_and_nearly_all_are_confirmed():
@@ -43,64 +48,108 @@ def test_under_noise_no_repro_is_false_and_nearly_all_are_confirmed():
         if repro := Simulation(world, seed, noise=0.25).reduce():
             true_costs.append(world.true_cost(repro.confirmed.text))
             assert repro.confirmed.program.size.tokens < Program(world.source).size.tokens
-    assert min(true_costs) > ORACLE.threshold
-    assert len(true_costs) >= 190
+    assert min(true_costs) > THRESHOLD
+    assert len(true_costs) >= 196
+
+
+@pytest.mark.parametrize(
+    "kind, most_trials, most_runs",
+    [("linear", 70, 12), ("steep", 70, 20), ("cliff", 200, 40), ("endless", 100, 16), ("decoy", 70, 20)],
+)
+def test_each_kind_of_cost_ends_true_and_small_within_its_limits(kind, most_trials, most_runs):
+    for seed in range(5):
+        world = World.random(seed, kind=kind)
+        simulation = Simulation(world, seed, noise=0.25)
+        repro = simulation.reduce()
+        assert world.true_cost(repro.confirmed.text) > THRESHOLD
+        assert "alpha" in repro.confirmed.text and calls_left(repro) <= 4
+        assert len(simulation.trials) <= most_trials and simulation.now() <= most_runs * world.full_cost
+
+
+def test_a_ratio_holds_with_a_slow_side_that_a_stopwatch_can_see():
+    for seed in range(5):
+        world = World.random(seed, kind="ratio")
+        simulation = Simulation(world, seed, noise=0.25)
+        repro = simulation.reduce()
+        slow, fast = (world.true_cost(repro.confirmed.text, side) for side in "ba")
+        assert slow / fast > RATIO and slow > 0.2
+        assert calls_left(repro) <= 3 and len(simulation.trials) <= 130
+
+
+def test_neither_a_rival_nor_another_phase_stands_in_for_the_cause():
+    for seed in range(5):
+        text = Simulation(World.random(seed, kind="decoy")).reduce().confirmed.text
+        assert "culprit" in text and "beta" in text and "rival" not in text
 
 
 def test_most_trials_are_made_at_a_small_scale():
     simulation = Simulation(World.random(1, filler=30))
-    repro = simulation.reduce()
-    assert "alpha" in repro.confirmed.text
+    assert "alpha" in simulation.reduce().confirmed.text
     assert sum(trial.seconds > 5 for trial in simulation.trials.values()) <= 6 < len(simulation.trials) / 2
 
 
-def test_a_slowdown_behind_a_cliff_is_reduced_at_full_size():
-    world = World.random(2, cliff=True)
-    repro = Simulation(world).reduce()
-    assert world.true_cost(repro.confirmed.text) > ORACLE.threshold
-    assert repro.confirmed.text.count("jax.") <= 3
-
-
-def test_a_step_accepted_by_luck_is_undone():
+def test_a_step_accepted_by_luck_is_undone_with_its_note_and_never_taken_again():
     trail = started(Simulation(World.random(3)))
-    honest = trail.program
+    honest, outcome = trail.program, trail.outcome()
     lucky = Program(honest.source.replace("    jax.alpha(i)\n", ""))
-    trail.accept(replace(trail.outcome, program=lucky))
+    trail.accept(replace(outcome, run=replace(outcome.run, program=lucky)))
+    trail.state.steps[-1] = replace(trail.step, lifted_from="flax")
     assert trail.undo_luck()
-    assert trail.program == honest
+    assert (trail.program, trail.step.lifted_from) == (honest, "") and lucky.source in trail.state.beliefs
 
 
-def test_a_clear_case_costs_one_trial_and_a_close_one_more():
-    simulation = Simulation(World.random(4))
-    trail = started(simulation)
-    cost = simulation.world.true_cost(trail.program.source)
-    small = Program(trail.program.source.replace(str(simulation.world.size), "5"))
-    small_cost = cost * 5 / simulation.world.size
-    counts = []
-    for floor in (small_cost / 5, small_cost * 5, small_cost):
-        before = len(simulation.trials)
-        trail.referee.test(small, replace(trail.step.bar, floor=floor))
-        counts.append(len(simulation.trials) - before)
-    assert counts == [1, 1, 3]
+def test_searching_back_confirms_no_failed_candidate_twice():
+    class Flattering(World):
+        def true_cost(self, source, side="b"):
+            capped = "jax.gamma(" not in source  # without it, the cost stops growing
+            return min(super().true_cost(source), 3 if capped else math.inf)
+
+    world = Flattering(**vars(World.random(6)))
+    reduction, closed = Simulation(world).reduction(), []
+    close = reduction.closer.close
+    reduction.closer.close = lambda length: closed.append(reduction.trail.program) or close(length)
+    reduction.search(Program(world.source))
+    assert world.true_cost(reduction.finish().confirmed.text) > THRESHOLD
+    assert 1 < len(closed) == len(set(closed))
 
 
-def test_when_the_budget_ends_the_best_so_far_is_still_scaled_up_and_confirmed():
-    simulation = Simulation(World.random(5, filler=30))
-    reduction = simulation.reduction()
-    reduction.trail._save = lambda state: state.steps[-1].scale and setattr(reduction.trail, "deadline", 0)
-    reduction.search(Program(simulation.world.source))
-    assert reduction.trail.program.source.count("jax.") > 20
-    assert simulation.world.true_cost(reduction.finish().confirmed.text) > ORACLE.threshold
+@pytest.mark.parametrize("runs", [9, 12, 20])
+def test_the_budget_bounds_the_whole_reduction_and_there_is_still_a_repro(runs):
+    for seed in range(4):
+        world = World.random(seed, filler=40, kind="cliff")
+        simulation = Simulation(world, seed, noise=0.1)
+        repro = simulation.reduce(budget=runs * world.full_cost)
+        assert simulation.now() <= runs * world.full_cost + 1
+        assert world.true_cost(repro.confirmed.text) > THRESHOLD
+
+
+def test_a_larger_budget_goes_on_from_what_was_found():
+    world = World.random(0, filler=40, kind="cliff")
+    simulation = Simulation(world)
+    first = simulation.reduction(budget=9 * world.full_cost)
+    first.search(Program(world.source))
+    early, steps = first.finish(), list(first.trail.state.steps)
+    second = simulation.reduction(state=first.trail.state)
+    second.search(Program(world.source))
+    assert first.cut_short and not second.cut_short and second.trail.state.steps[: len(steps)] == steps
+    assert calls_left(second.finish()) < calls_left(early)
+
+
+def test_a_long_search_has_a_confirmed_repro_before_it_ends():
+    world = World.random(1, filler=40, kind="ratio")
+    reduction, found = Simulation(world, 1, noise=0.25).reduction(), []
+    reduction.on_repro = found.append
+    reduction.search(Program(world.source))
+    (early,) = found
+    assert world.true_cost(early.confirmed.text) > RATIO * world.true_cost(early.confirmed.text, "a")
+    assert calls_left(reduction.finish()) < calls_left(early)
 
 
 @pytest.mark.parametrize("may_grow, limit", [(True, 4), (False, 1)])
-def test_the_driving_size_grows_only_as_far_as_allowed(may_grow, limit):
+def test_the_work_grows_only_as_far_as_allowed(may_grow, limit):
     for seed in range(8):
-        simulation = Simulation(World.random(seed))
-        reduction = simulation.reduction()
-        reduction = type(reduction)(reduction.trail, replace(reduction.choices, may_grow=may_grow), 60)
-        reduction.search(Program(simulation.world.source))
-        assert reduction.finish().confirmed.value <= limit * simulation.world.size
+        world = World.random(seed)
+        assert world.rounds(Simulation(world).reduce(may_grow=may_grow).confirmed.text) <= limit * world.size
 
 
 @pytest.mark.parametrize("last_good", range(12))

@@ -104,7 +104,7 @@ def test_the_errors_name_the_flags_that_lift_them(run_trial, tmp_path):
     ],
 )
 def test_a_hang_or_a_crash_is_one_failed_trial(run_trial, source, sign):
-    trial = run_trial(source, time_limit=1.0 if "time" in sign else 60)
+    trial = run_trial(source, {"focus": "compiles"}, time_limit=1.0 if "time" in sign else 60)
     assert sign in (trial.error or trial.stopped)
     assert run_trial("print('next')").measurement.stdout == "next\n"
 

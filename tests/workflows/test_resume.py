@@ -12,8 +12,15 @@ import psutil
 import pytest
 from helpers import COMMAND, RECOMPILING, write
 
+from corpus.simulation import THRESHOLD, Simulation, World
 from reducer.errors import ReduceError
+from reducer.program import knob
+from reducer.program.program import Program
+from reducer.progress import Progress
 from reducer.report import folder
+from reducer.trials.runner import Runner
+from reducer.trials.trial import Job
+from reducer.workflows.checkpoint import state_from
 from reducer.workflows.workspace import Workspace
 
 STAGES = (
@@ -115,8 +122,35 @@ def test_a_checkpoint_of_format_1_opens_whole(project):
     with Workspace.open("m") as workspace:
         (workspace.folder / "checkpoint.json").write_text(stored)
         assert workspace.resume(json.loads(stored)["identity"]).startswith("Resuming")
-        workspace.save(workspace.state, workspace.seconds)
-        assert json.loads((workspace.folder / "checkpoint.json").read_text()) == json.loads(stored)
+        state, old = workspace.state, json.loads(stored)["state"]
+        assert [knob.fixed(step.program).source for step in state.steps] == [s["program"][0] for s in old["steps"]]
+        assert [list(step.edits) for step in state.steps] == [s["edits"] for s in old["steps"]]
+        assert (vars(state.beliefs), workspace.seconds) == (old["beliefs"], 12.5)
+        assert set(state.finished_stages) >= set(old["finished_stages"])
+        assert (state.steps[-1].bar.scale.value, state.steps[-1].bar.scale.original) == (11, 688)
+        workspace.save(state, workspace.seconds)
+        assert workspace.resume(json.loads(stored)["identity"]).startswith("Resuming") and workspace.state == state
+
+
+def test_a_search_goes_on_from_a_checkpoint_of_format_1():
+    stored = json.loads((Path(__file__).parent / "checkpoint-format-1.json").read_text())
+    source = stored["state"]["steps"][0]["program"][0]
+    world = World(source, {"jax.alpha": 0.01, "jax.beta": 0.2}, 688, 70.0)
+    reduction = Simulation(world).reduction(state=state_from(stored["state"], 1))
+    reduction.search(Program(source))
+    text = reduction.finish().confirmed.text
+    assert world.true_cost(text) > THRESHOLD and "gamma" not in text
+
+
+def test_a_trial_that_ran_out_of_time_is_run_again_when_it_is_given_longer():
+    class Sleeper:
+        def run(self, job):
+            limits.append(job.time_limit)
+            return {"seconds": min(job.time_limit, 5), "stopped": "time" if job.time_limit < 5 else None}
+
+    limits, runner = [], Runner(Sleeper(), None, Progress())
+    assert [runner.run(Job("", time_limit=limit)).stopped for limit in (2, 1, 9, 3)] == ["time", "time", None, None]
+    assert limits == [2, 9]
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_and_the_last_output_whole(project, monkeypatch):

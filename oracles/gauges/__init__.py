@@ -1,0 +1,28 @@
+"""Gauges hold all that depends on the metric: what the cost is, where it lies, and when a trial has shown enough."""
+
+from oracles.api import Oracle
+from oracles.builtin import CallRatio, lead_of
+from oracles.gauges.base import Gauge
+from oracles.gauges.calls import TimedCalls
+from oracles.gauges.compiling import Compiling, Recompiling
+from oracles.gauges.memory import Memory
+from oracles.gauges.running import InPython, Running
+from oracles.measurement import COMPILE_METRICS, Sides
+
+__all__ = ["Gauge", "gauge_for"]
+
+
+def gauge_for(oracle: Oracle, original: Sides, endless: bool = False) -> Gauge:
+    """`endless` says that the original was stopped before its end."""
+    lead, b = lead_of(oracle), original.b
+    if lead is None:
+        return Gauge(oracle, original, endless, oracle.needs.focus)
+    if isinstance(lead, CallRatio):
+        return TimedCalls(oracle, original, endless, oracle.needs.focus)
+    metric = lead.metric
+    if metric == "wall_time":
+        in_python = sum(line.python_time for line in b.python)
+        parts = {"compile_time": b["compile_time"], "run_time": b["run_time"], "wall_time": in_python}
+        metric = max(parts, key=parts.__getitem__)
+    kinds = {"run_time": Running, "wall_time": InPython, "compiles": Recompiling, "peak_memory": Memory}
+    return (Compiling if metric in COMPILE_METRICS else kinds[metric])(oracle, original, endless, metric)

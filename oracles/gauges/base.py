@@ -1,0 +1,116 @@
+"""What all gauges share. As it stands, it serves plugins and scripts, which give a verdict and have no cost."""
+
+import functools
+import math
+
+from oracles.api import Oracle
+from oracles.builtin import SideRatio, Threshold, lead_of, parts_of
+from oracles.measurement import Computation, Measurement, Sides
+from oracles.reading import MOST, AtPlace, Reading, Stop
+from oracles.units import show
+
+# A repro may do this many times the original's work, to pay for the code that it lost.
+GROWTH = 4.0
+# How far a repro aims above the threshold, so that it holds on another day.
+ROOM = 1.5
+# Until the machine's own is measured: the standard deviation of a timing's logarithm.
+TIMING_NOISE = 0.15
+# Seconds that a program which does not end may go on once it has shown its cost, so that what follows is seen to run.
+GRACE = 1.0
+# Seconds after which a program that would go on for hours has shown what it does.
+LONG_ENOUGH = 15.0
+
+
+def anywhere(computation: Computation) -> bool:
+    return True
+
+
+class Gauge:
+    clear = 0.0
+    """A cost that is quick to measure and stands clear of the noise."""
+    noise = TIMING_NOISE
+    counts_before_paying = False
+    """Its work is known before most of its cost is incurred."""
+    measures_compiling = False
+
+    def __init__(self, oracle: Oracle, original: Sides, endless: bool, focus: str) -> None:
+        self.oracle, self.original, self.endless, self.lead = oracle, original, endless, lead_of(oracle)
+        self.focus = focus
+        """The metric of the cost. Under wall time, it is the largest part of that."""
+        self.absolute = isinstance(self.lead, Threshold)
+        """Its figure is the cost itself, and so falls with the size. A ratio is asked for at every size."""
+
+    def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
+        return Reading(culprit=sides.b.culprit(self.focus))
+
+    @functools.cached_property
+    def cause(self) -> Reading:
+        return self.read(self.original)
+
+    @property
+    def repeats_matter(self) -> bool:
+        """The cost adds up over the calls of the culprit."""
+        return False
+
+    @property
+    def minds_watching(self) -> bool:
+        """Recording the program's values slows its Python, which only wall time notices."""
+        return bool(self.lead and self.lead.metric == "wall_time")
+
+    def idle(self, measurement: Measurement) -> float:
+        """The part of the metric that any program has."""
+        return 0.0
+
+    def cost_for(self, margin: float) -> float:
+        """What meets the threshold so many times over. For a ratio, what a stopwatch can see."""
+        if self.lead and self.absolute:
+            return margin * self.lead.threshold - self.idle(self.original.b)
+        return min(self.cause.cost, margin * GROWTH * self.clear)
+
+    def shown(self, sides: Sides, cost: float) -> float:
+        """What a run with this cost shows towards `cost_for`. The rest of the program may add a little, no more."""
+        whole = self.lead.figure(sides) - self.idle(self.original.b) if self.lead and self.absolute else cost
+        return min(whole, ROOM * cost)
+
+    def seconds_for(self, cost: float) -> float:
+        """What a run takes on account of a cost."""
+        return cost
+
+    def describe(self, sides: Sides, cost: float) -> str:
+        if self.lead is None:
+            return ""
+        return show(cost if self.absolute else self.lead.figure(sides), self.lead.unit)
+
+    def stop(self, met: float, finishes: bool, culprit: str = "") -> Stop:
+        """For a trial that must show a figure of `met`. One that `finishes` is let run to its end if that is near."""
+        if not isinstance(self.oracle, Threshold):
+            return first_stop(self.oracle)
+        enough = max(met, ROOM * ROOM * self.oracle.threshold, self.cause.cost * MOST)
+        return Stop(met, None if finishes else GRACE, enough if self.endless else max(enough, LONG_ENOUGH))
+
+    def at(self, measurement: Measurement, at_place: AtPlace) -> tuple[Computation, float]:
+        """The culprit and its cost. If the original's was spread over many computations, all of it counts."""
+        eligible = filter(at_place if self.has_one_culprit else anywhere, measurement.computations)
+        culprit = max(eligible, key=lambda computation: computation[self.focus], default=Computation(""))
+        return culprit, culprit[self.focus] if self.has_one_culprit else self._whole(measurement)
+
+    @functools.cached_property
+    def has_one_culprit(self) -> bool:
+        """One computation has most of the cost, or could meet the threshold by growing."""
+        cost = self.original.b.culprit(self.focus)[self.focus]
+        suffices = self.absolute and cost * GROWTH >= self.cost_for(ROOM)
+        return suffices or cost > MOST * self._whole(self.original.b)
+
+    def _whole(self, measurement: Measurement) -> float:
+        return measurement[self.focus] - self.idle(measurement)
+
+
+def first_stop(oracle: Oracle, grace: float = LONG_ENOUGH) -> Stop:
+    """A program that would train for hours is measured until the oracle is met, and a while longer to see why."""
+    if isinstance(oracle, Threshold):
+        # Seconds and compiles alike: beyond this, more of the same tells nothing new.
+        enough = max(ROOM * ROOM * oracle.threshold, oracle.threshold + GROWTH * grace)
+        return Stop(oracle.threshold, grace, math.inf if oracle.metric == "peak_memory" else enough)
+    if isinstance(oracle, SideRatio) and oracle.metric == "run_time":
+        return Stop(met=2 * grace, enough=2 * grace)
+    return Stop(grace=GRACE) if oracle.needs.calls and len(parts_of(oracle)) == 1 else Stop()

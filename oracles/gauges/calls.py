@@ -1,0 +1,69 @@
+"""The gauge for two timed callables. Their ratio means something only while they do the same work."""
+
+import math
+from collections.abc import Sequence
+
+from oracles.builtin import CallRatio
+from oracles.gauges.base import GROWTH, Gauge, anywhere
+from oracles.gauges.compiling import Compiling
+from oracles.measurement import Call, Sides
+from oracles.reading import AtPlace, Reading, Stop, facts
+
+HEAVY_OPERATIONS = ("convolution", "dot_general", "fft", "sort", "cholesky", "triangular_solve", "custom_call")
+CLEAR_CALL = 0.02
+# Of the largest element: what float32 loses when a long sum is made in another order.
+ROUNDING = 2e-3
+
+
+class TimedCalls(Gauge):
+    lead: CallRatio
+
+    @property
+    def measures_compiling(self) -> bool:  # type: ignore[override]
+        return self.lead.metric != "time"
+
+    @property
+    def clear(self) -> float:  # type: ignore[override]
+        return Compiling.clear if self.measures_compiling else CLEAR_CALL
+
+    def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
+        if not {self.lead.slow, self.lead.fast} <= sides.b.calls.keys():
+            return Reading()
+        (slow, fast), (old_slow, old_fast) = self._pair(sides), self._pair(self.original)
+        stated = {
+            "the same inputs for both": slow.inputs == fast.inputs,
+            "an input in common": any(array in fast.inputs for array in slow.inputs),
+            "results that agree": agree(slow.outputs, fast.outputs),
+        }
+        if agree(old_slow.outputs, old_fast.outputs):
+            stated["results that vary"] = any(len(set(array[1:])) > 1 for array in fast.outputs)
+        else:
+            # With no result to show that the fast one still works, it may not get much faster.
+            stated["work for the fast one"] = self.lead.figure(sides) <= GROWTH * self.lead.figure(self.original)
+        for name in set(HEAVY_OPERATIONS).intersection(old_slow.operations, old_fast.operations):
+            stated[f"`{name}` in both or neither"] = (name in slow.operations) == (name in fast.operations)
+        breakdowns = facts(stated)
+        for role, call in (("slow", slow), ("fast", fast)):
+            how = "recompiles" if call.recompiles else "is jitted" if call.jitted else "is not jitted"
+            breakdowns[role] = {f"the {role} one {how}": 1.0, f"the {role} one uses its inputs": bool(call.input_bytes)}
+        return Reading(self.lead.of(self.lead.slow, sides), breakdowns=breakdowns)
+
+    def stop(self, met: float, finishes: bool, culprit: str = "") -> Stop:
+        return Stop() if finishes else super().stop(met, finishes)
+
+    def seconds_for(self, cost: float) -> float:
+        return GROWTH * cost  # each is called several times
+
+    def _pair(self, sides: Sides) -> tuple[Call, Call]:
+        return sides.b.calls[self.lead.slow], sides.b.calls[self.lead.fast]
+
+
+def agree(left: Sequence[Sequence[float]], right: Sequence[Sequence[float]]) -> bool:
+    """Each array is its size, then a sample of its elements."""
+    if not left or [array[0] for array in left] != [array[0] for array in right]:
+        return False
+    for (_, *ours), (_, *theirs) in zip(left, right, strict=True):
+        scale = max(map(abs, ours), default=0.0)
+        if not all(math.isfinite(x) and abs(x - y) <= ROUNDING * scale for x, y in zip(ours, theirs, strict=True)):
+            return False
+    return True

@@ -1,0 +1,97 @@
+"""Gauges for compiling: how long it takes, and how often it happens."""
+
+import functools
+from dataclasses import replace
+
+from oracles.gauges.base import GROWTH, Gauge, anywhere
+from oracles.measurement import PHASES, Computation, Sides
+from oracles.reading import AtPlace, Reading, Shares, Stop, facts, shares
+
+PHASE_NAMES = {"trace_time": "tracing", "lower_time": "lowering", "xla_time": "XLA"}
+# One is the first call, and a second is often a last, shorter batch.
+REPEATED = 3
+# What takes XLA about as long as one operation: so many bytes of a constant, and a twentieth of a branch or a loop.
+BYTES_PER_OPERATION = 100_000
+OPERATIONS_PER_REGION = 20
+CONTROL_FLOW = {"case": "unrolled branches", "while": "unrolled loops"}
+
+
+def _reason(culprit: Computation) -> Shares:
+    if culprit.compiles < REPEATED:
+        return {"a single compile": 1.0}
+    return {f"recompiling {'an eager operation ' * culprit.eager}for {culprit.recompiled_for}": 1.0}
+
+
+class Compiling(Gauge):
+    clear = 0.5
+    measures_compiling = True
+
+    @functools.cached_property
+    def phase(self) -> str:
+        return self.focus if self.focus in PHASES else self.original.b.culprit(self.focus).dominant_phase
+
+    @property
+    def repeats_matter(self) -> bool:
+        return self.cause.culprit.compiles >= REPEATED
+
+    @property
+    def counts_before_paying(self) -> bool:  # type: ignore[override]
+        return self.has_one_culprit and not self.repeats_matter
+
+    def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
+        culprit, cost = self.at(sides.b, at_place)
+        spent_on = culprit if self.has_one_culprit else sides.b
+        breakdowns: dict[str, Shares] = {"phase": shares({PHASE_NAMES[phase]: spent_on[phase] for phase in PHASES})}
+        if self.focus in PHASES:
+            breakdowns.clear()
+        if not self.has_one_culprit:
+            return Reading(cost, culprit, breakdowns=breakdowns)
+        breakdowns["reason"] = _reason(culprit)
+        if self.phase == "trace_time":
+            return Reading(cost, culprit, culprit.traced, breakdowns)
+        operations, constants = sum(culprit.inlined.values()), culprit.constant_bytes / BYTES_PER_OPERATION
+        breakdowns["load"] = shares({"many operations": operations, "a large constant": constants})
+        if constants > operations:
+            # The same constant costs ten times as much under one operation as under another.
+            breakdowns["reader"] = shares({f"read by `{name}`": 1.0 for name in culprit.constant_readers})
+            # Where XLA's passes are timed, they tell better whether folding is the cost.
+            if culprit.folds_constants is not None and not culprit.pass_times:
+                breakdowns |= facts({"folded": culprit.folds_constants})
+        else:
+            breakdowns["origin"] = {"operations made by differentiation": culprit.derivatives}
+        for kind, name in CONTROL_FLOW.items():
+            count = (culprit.inlined if culprit.control_flow is None else culprit.control_flow).get(kind, 0)
+            breakdowns |= facts({name: count >= REPEATED and 2 * count * OPERATIONS_PER_REGION * GROWTH > operations})
+        if culprit.pass_times:
+            passes = {f"the pass `{name}`": seconds for name, seconds in culprit.pass_times.items()}
+            breakdowns["pass"] = shares(passes, culprit.xla_time)
+        return Reading(cost, culprit, operations + constants, breakdowns)
+
+    def stop(self, met: float, finishes: bool, culprit: str = "") -> Stop:
+        stop, is_whole = super().stop(met, finishes), self.oracle.needs.focus != self.focus
+        return stop if is_whole else replace(stop, culprit_only=self.has_one_culprit, culprit=culprit)
+
+
+class Recompiling(Gauge):
+    clear = 2.0 * REPEATED
+    noise = 0.0
+
+    @property
+    def repeats_matter(self) -> bool:
+        return True
+
+    @functools.cached_property
+    def has_one_culprit(self) -> bool:
+        return super().has_one_culprit and self.original.b.culprit(self.focus).compiles >= REPEATED
+
+    def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
+        culprit, cost = self.at(sides.b, at_place)
+        return Reading(cost, culprit, breakdowns={"reason": _reason(culprit)} if self.has_one_culprit else {})
+
+    def seconds_for(self, cost: float) -> float:
+        return cost * self.original.b["compile_time"] / max(1.0, self.original.b["compiles"])
+
+    def stop(self, met: float, finishes: bool, culprit: str = "") -> Stop:
+        # A count that is cut short would read as a lower cost, and compiles that were seen before cost little.
+        stop = super().stop(met, finishes)
+        return replace(stop, met=stop.enough, culprit_only=self.has_one_culprit) if self.endless else Stop()

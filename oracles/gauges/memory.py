@@ -1,0 +1,59 @@
+"""The gauge for peak memory: one computation's buffers, what jax's caches keep alive, or else the whole process."""
+
+import functools
+import math
+
+from oracles.builtin import Threshold
+from oracles.gauges.base import GRACE, Gauge, anywhere
+from oracles.measurement import Measurement, Sides
+from oracles.reading import MOST, AtPlace, Reading, Stop, facts, shares
+
+CLEAR_BUFFERS, CLEAR_RESIDENT = 5e7, 2e8
+
+
+class Memory(Gauge):
+    noise = 0.02
+
+    @property
+    def clear(self) -> float:  # type: ignore[override]
+        return CLEAR_BUFFERS if self.has_one_culprit else CLEAR_RESIDENT
+
+    @property
+    def repeats_matter(self) -> bool:
+        return not self.has_one_culprit
+
+    @functools.cached_property
+    def is_cached(self) -> bool:
+        b = self.original.b
+        return b.metrics.get("cached_memory", 0.0) > MOST * (b["peak_memory"] - self.idle(b))
+
+    @functools.cached_property
+    def has_one_culprit(self) -> bool:
+        return super().has_one_culprit and not self.is_cached
+
+    def idle(self, measurement: Measurement) -> float:
+        return measurement["idle_memory"]
+
+    def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
+        b = sides.b
+        culprit, cost = self.at(b, at_place)
+        if self.has_one_culprit:
+            buffers = {
+                "one computation's working space": culprit.temp_bytes,
+                "one computation's results": culprit.output_bytes,
+                "one computation's inputs": culprit.input_bytes + culprit.constant_bytes,
+            }
+            return Reading(cost, culprit, breakdowns={"buffers": shares(buffers)})
+        if self.is_cached:
+            cached = b.metrics.get("cached_memory", 0.0)
+            return Reading(cached, b.culprit("compiles"), breakdowns=facts({"kept alive by jax's caches": cached > 0}))
+        largest = max(culprit["peak_memory"], culprit.input_bytes)
+        return Reading(cost, culprit, breakdowns=facts({"many allocations": largest < MOST * cost}))
+
+    def seconds_for(self, cost: float) -> float:
+        return self.original.b["wall_time"] * MOST
+
+    def stop(self, met: float, finishes: bool, culprit: str = "") -> Stop:
+        if not (self.endless and isinstance(self.oracle, Threshold)):
+            return Stop()
+        return Stop(met + self.idle(self.original.b), None if finishes else GRACE, math.inf)

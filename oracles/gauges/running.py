@@ -1,0 +1,56 @@
+"""Gauges for the time after compiling: in compiled code, and in the Python around it."""
+
+import functools
+from collections import Counter
+
+from oracles.gauges.base import Gauge, anywhere
+from oracles.gauges.compiling import REPEATED
+from oracles.measurement import Computation, Sides
+from oracles.reading import AtPlace, Reading, facts, shares
+
+
+class Running(Gauge):
+    clear = 0.1
+
+    @property
+    def repeats_matter(self) -> bool:
+        return self.absolute and self.cause.culprit.runs >= REPEATED
+
+    def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
+        culprit, cost = self.at(sides.b, at_place)
+        # jax's own operations, such as those that make the inputs, may stand on the culprit's very line.
+        is_own = not culprit.eager or "while" in culprit.inlined or not self.has_one_culprit
+        breakdowns = facts({"running the program's compiled code": is_own})
+        breakdowns |= {} if is_own else facts({"running one of jax's operations": True})
+        if self.has_one_culprit and culprit.operation_times:
+            breakdowns["operation"] = shares({f"XLA's {kind}": time for kind, time in culprit.operation_times.items()})
+        return Reading(cost, culprit, breakdowns=breakdowns)
+
+
+class InPython(Gauge):
+    """The cost is the time inside one package, or else in the program's own code, wherever it is called from."""
+
+    clear = 0.3
+
+    @property
+    def repeats_matter(self) -> bool:
+        return True
+
+    @functools.cached_property
+    def package(self) -> str:
+        seconds = Counter[str]()
+        for line in self.original.b.python:
+            seconds.update({_package(line): line.python_time})
+        return max(seconds, key=seconds.__getitem__, default="")
+
+    def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
+        lines, seconds = [line for line in sides.b.python if _package(line) == self.package], Counter[str]()
+        for line in lines:
+            seconds.update({f"in `{line.name}`" if line.name else "in the program's own code": line.python_time})
+        culprit = max(lines, key=lambda line: line.python_time, default=Computation(""))
+        breakdowns = facts({f"Python, inside {self.package}" if self.package else "Python": True})
+        return Reading(seconds.total(), culprit, breakdowns=breakdowns | {"function": shares(seconds)})
+
+
+def _package(line: Computation) -> str:
+    return line.name.partition(".")[0]

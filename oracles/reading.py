@@ -1,0 +1,63 @@
+"""What a gauge reads off a measurement, and the one comparison that says whether two readings are the same bug."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from oracles.measurement import Computation
+
+# A part with more than this share of a cost is its hot spot, and must keep this much of its share.
+MOST = 0.5
+
+AtPlace = Callable[[Computation], bool]
+Shares = Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Stop:
+    """When a trial may end before its program does, by the figure of the oracle's metric."""
+
+    met: float | None = None
+    grace: float | None = None
+    """Seconds that it may go on once the figure has passed `met`, or the timed callables are measured."""
+    enough: float | None = None
+    """It ends at once at this figure, even in the middle of a compile."""
+    culprit_only: bool = False
+    """The figure is that of the costliest computation, or of the one named `culprit`."""
+    culprit: str = ""
+    executions: int = 0
+    before_xla: bool = False
+    """It ends once `culprit` is lowered, when its work is known and not yet paid for."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    cost: float = 0.0
+    """The culprit's part of the metric."""
+    culprit: Computation = Computation("")
+    work: float = 0.0
+    """An exact figure that the cost should follow; 0 if the gauge has none."""
+    breakdowns: Mapping[str, Shares] = field(default_factory=dict)
+    """Ways to divide the cost, each into named parts. One that could not be measured is left out."""
+
+    @property
+    def hot_spots(self) -> dict[str, float]:
+        return {part: share for parts in self.breakdowns.values() for part, share in parts.items() if share > MOST}
+
+    def keeps(self, original: "Reading") -> dict[str, float]:
+        """For each hot spot of the original, how many times over this has the share that it must."""
+        return {
+            part: self.breakdowns[way].get(part, 0.0) / (MOST * share)
+            for way, parts in original.breakdowns.items()
+            for part, share in parts.items()
+            if share > MOST and way in self.breakdowns
+        }
+
+
+def shares(parts: Mapping[str, float], whole: float | None = None) -> dict[str, float]:
+    whole = sum(parts.values()) if whole is None else whole
+    return {name: min(1.0, part / whole) for name, part in parts.items()} if whole > 0 else {}
+
+
+def facts(stated: Mapping[str, bool]) -> dict[str, Shares]:
+    """What is simply so or not, as breakdowns with one part each."""
+    return {fact: {fact: float(is_so)} for fact, is_so in stated.items()}

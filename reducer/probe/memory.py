@@ -1,0 +1,42 @@
+"""How much memory a trial took, and who holds on to it."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import gc
+import os
+import resource
+import sys
+from typing import Any
+
+
+def peak_resident_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def device_statistics(device: Any) -> dict[str, int] | None:
+    """None where the device shares the process's memory."""
+    return device.memory_stats() if device is not None and device.platform != "cpu" else None
+
+
+def held_by_caches(device: Any) -> int:
+    """The bytes that come free when jax forgets what it has compiled."""
+    import jax
+
+    before = _in_use(device)
+    jax.clear_caches()
+    return max(0, before - _in_use(device))
+
+
+def _in_use(device: Any) -> int:
+    import jax
+
+    gc.collect()
+    if statistics := device_statistics(device):
+        return statistics["bytes_in_use"]
+    with contextlib.suppress(OSError, AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
+        with open("/proc/self/statm") as file:
+            return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    return sum(array.nbytes for array in jax.live_arrays())

@@ -1,0 +1,68 @@
+"""Where the time outside compiling and running goes: the program's line, and the function that it is waiting for."""
+
+from __future__ import annotations
+
+import signal
+import sys
+import threading
+from collections import Counter, defaultdict
+from typing import Any
+
+from .recorder import Recorder, columns
+
+INTERVAL = 0.005
+REPORTED = 40
+OWN_CODE = ""
+
+
+class Sampler:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._seconds: dict[tuple[Any, ...], float] = defaultdict(float)
+        self._last = 0.0
+        self._ticked = False
+
+    def start(self) -> None:
+        # A thread could look only when the program lets go of the GIL, which favours the lines that do.
+        signal.signal(signal.SIGPROF, self._on_signal)
+        signal.siginterrupt(signal.SIGPROF, False)
+        signal.setitimer(signal.ITIMER_PROF, INTERVAL, INTERVAL)
+
+    def look_if_silent(self) -> None:
+        """From another thread: no signal is handled while the program sleeps, or is inside a native call."""
+        if not self._ticked and (frame := sys._current_frames().get(threading.main_thread().ident or 0)):
+            self._sample(frame)
+        self._ticked = False
+
+    def _on_signal(self, number: int, frame: Any) -> None:
+        self._ticked = True
+        self._sample(frame)
+
+    def _sample(self, frame: Any) -> None:
+        recorder, now = self._recorder, self._recorder.clock.now()
+        elapsed, self._last = now - self._last, now
+        if recorder.busy or elapsed <= 0:
+            return
+        own, inside = list[tuple[Any, int, int]](), OWN_CODE
+        while frame:
+            code, module = frame.f_code, frame.f_globals.get("__name__", "")
+            if code.co_filename.startswith("<frozen importlib"):
+                return  # a fork has its libraries already, so this would differ from a fresh process
+            if recorder.is_users(code.co_filename):
+                own.append((code, frame.f_lineno, frame.f_lasti))
+            elif not own and (package := module.partition(".")[0]) not in sys.stdlib_module_names:
+                inside = OWN_CODE if package == __package__ else f"{package}.{code.co_name}"
+            frame = frame.f_back
+        if own:
+            self._seconds[inside, tuple(reversed(own))] += elapsed
+
+    def report(self, share_kept: float) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": inside,
+                "python_time": seconds * share_kept,
+                "stack": [(code.co_filename, line) for code, line, _ in stack],
+                "columns": [columns(code, instruction) for code, _, instruction in stack],
+            }
+            for (inside, stack), seconds in Counter(self._seconds.copy()).most_common(REPORTED)
+        ]

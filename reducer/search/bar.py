@@ -1,0 +1,54 @@
+"""What a candidate must show. docs/oracles.md has the rule in words."""
+
+import math
+from dataclasses import dataclass
+
+from oracles.reading import Reading
+from reducer.program.place import Place
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The search works at a small value of the knob, and projects each cost to the most work that is allowed."""
+
+    value: int
+    lower: int
+    """The second value at which each step is run, to tell the cost that follows the knob from overhead."""
+    original: float
+    """Its value in the user's program."""
+    limit: float = math.inf
+    """The most work that a repro may do."""
+    goal: float = 0.0
+    """The cost that it must have by then."""
+    exponent: float = 1.0
+    """Of cost against work."""
+    measured: float = math.inf
+    """The most work that the exponent is known to hold for. Beyond it, as beyond a cliff, growth counts as linear."""
+    counted: bool = False
+    """Work is the gauge's exact figure. Where there is none, it is the knob's value."""
+    granule: int = 1
+    """The knob's values must be multiples of this."""
+
+    def work(self, reading: Reading, value: int) -> float:
+        return max(1.0, reading.work) if self.counted else value
+
+    def projected(self, cost: float, work: float) -> float:
+        bend = max(work, min(self.limit, self.measured))
+        return cost * (bend / work) ** self.exponent * self.limit / bend
+
+
+@dataclass(frozen=True)
+class Bar:
+    scale: Scale | None = None
+    """Without one, the oracle itself must hold."""
+    place: Place | None = None
+    source: str = ""
+    """Of the program that `place` is in."""
+    seconds: float = math.inf
+    """That a trial may take."""
+    finishes: bool = False
+    """The program is known to end."""
+    spare: float = 1.0
+    """What is kept in hand, so that noise does not refuse the edits after this one."""
+    least: float = 0.0
+    """A cost that must stay, beyond what the rule asks."""

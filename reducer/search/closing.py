@@ -1,0 +1,104 @@
+"""From a step of the search to a repro: polished, anonymous, at full size and confirmed."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from oracles.gauges.base import GROWTH, ROOM
+from reducer.passes import anonymize, polish, timing
+from reducer.passes.offers import cuts
+from reducer.program.edit import Edit, compatible, splice
+from reducer.program.program import Program
+from reducer.search.confirm import Confirmed, Confirmer
+from reducer.search.delta import take_most
+from reducer.search.door import HARMLESS, Outcome
+from reducer.search.trail import EXTRA_SECONDS, Step, Trail
+
+# One to find the size, one more if that missed, and three to confirm it.
+FRESH_RUNS = 5
+TRIALS_PER_RENAMING = 60
+
+
+@dataclass(frozen=True)
+class Choices:
+    may_grow: bool = True
+    keep_names: bool = False
+    deny: frozenset[str] = frozenset()
+    data: tuple[str, ...] = ()
+    """Files that the repro may bring along if it cannot do without them."""
+
+
+@dataclass(frozen=True)
+class Repro:
+    confirmed: Confirmed
+    step: Step
+    """The same program at the search's scale."""
+    trial_seconds: float
+    """What a trial takes there."""
+    renames: dict[str, str]
+    history: list[Program]
+
+
+class Closer:
+    def __init__(self, trail: Trail, choices: Choices, start_up: float) -> None:
+        """`start_up` is the seconds that a fresh process takes before its first line."""
+        self.trail, self.choices, self.start_up = trail, choices, start_up
+
+    def seconds_needed(self, outcome: Outcome, scaled: bool) -> float:
+        gauge, trial = self.trail.door.gauge, outcome.run.trial
+        sides = 1 + gauge.oracle.needs.two_sides
+        one_run = self.start_up + trial.plain_seconds + scaled * gauge.seconds_for(gauge.cost_for(ROOM))
+        return sides * (FRESH_RUNS * one_run + (1 + scaled) * 3 * trial.seconds)
+
+    def close(self, length: int) -> Repro | str:
+        """Of the last of so many steps, or else why there is none. A checkpoint never holds a half-polished step."""
+        trail, progress = self.trail.branch(length), self.trail.progress
+        progress.stage("polishing")
+        if not trail.outcome().lower and trail.program.knob or trail.outcome().run.problem:
+            return trail.outcome().reason
+        with trail.budget.share(1 / GROWTH):
+            self._touch_up(trail)
+        renames = {} if self.choices.keep_names else self._rename(trail)
+        progress.stage("confirming")
+        outcome, found = trail.outcome(), ""
+        present = partial(
+            timing.present, oracle=trail.door.gauge.oracle, evidence=trail.evidence(), sides=outcome.run.sides
+        )
+        for data in dict.fromkeys(((), self.choices.data)):
+            confirmed = Confirmer(trail.door, present, self._seconds(trail), data).at_full_size(outcome, trail.step.bar)
+            if isinstance(confirmed, Confirmed):
+                history = [step.program for step in trail.state.steps]
+                return Repro(confirmed, trail.step, outcome.run.trial.seconds, renames, history)
+            found = confirmed
+        return found
+
+    def survives_scaling_up(self, length: int) -> bool:
+        trail = self.trail.branch(length)
+        confirmer = Confirmer(trail.door, lambda program: program.source, self._seconds(trail), rehearsing=True)
+        return trail.outcome().accepted and isinstance(
+            confirmer.at_full_size(trail.outcome(), trail.step.bar), Confirmed
+        )
+
+    def _seconds(self, trail: Trail) -> float:
+        return trail.state.steps[0].bar.seconds + GROWTH * (self.start_up + EXTRA_SECONDS)
+
+    def _touch_up(self, trail: Trail) -> None:
+        for touch in (polish.share_repeats, anonymize.round_constants)[: 1 if self.choices.keep_names else None]:
+            edits = cuts(trail.program, trail.evidence(), [touch])
+            take_most(trail, edits, partial(_spliced, trail.program), proof=HARMLESS)
+
+    def _rename(self, trail: Trail) -> dict[str, str]:
+        """Returns the new names."""
+        program = trail.program
+        renames = anonymize.renames(program, trail.evidence(), self.choices.deny)
+
+        def renamed(edits: list[Edit]) -> Program:
+            names = {old: new for old, (new, edit) in renames.items() if edit in edits}
+            return replace(_spliced(program, edits), timed=tuple(names.get(name, name) for name in program.timed))
+
+        edits = compatible(edit for _, edit in renames.values())
+        taken = take_most(trail, edits, renamed, TRIALS_PER_RENAMING, HARMLESS)
+        return {old: new for old, (new, edit) in renames.items() if edit in taken}
+
+
+def _spliced(program: Program, edits: list[Edit]) -> Program:
+    return program.with_source(splice(program.source, (change for edit in edits for change in edit.changes)))

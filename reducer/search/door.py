@@ -1,0 +1,226 @@
+"""The only way in which a candidate is accepted: by cuts, edits, lifting, scaling, polish and confirmation alike."""
+
+import logging
+import math
+import statistics
+from dataclasses import dataclass, replace
+from enum import Enum
+
+from oracles.builtin import parts_of
+from oracles.gauges.base import GROWTH
+from reducer.program import knob
+from reducer.program.evidence import Evidence
+from reducer.program.place import PROGRAM_FILE
+from reducer.program.program import Program
+from reducer.search.bar import Bar, Scale
+from reducer.search.noise import Decision, Noise, decide
+from reducer.search.runs import Bench, Run
+from reducer.trials.trial import Job
+
+log = logging.getLogger(__name__)
+
+# What a step keeps over a noisy threshold, so that the result can be confirmed.
+LEAST_MARGIN = 1.2
+TOO_FAST = "it is too fast"
+FAILS = "does not hold"
+
+
+@dataclass(frozen=True)
+class Proof:
+    """How sure the door must be."""
+
+    risk: float
+    least_runs: int
+    most_runs: int
+    presumed: bool = False
+    """It holds unless it is shown not to."""
+    first_repeat: int = 0
+
+
+# A wrong step is undone later, so it may be cheap. A wrong repro is handed over.
+STEP = Proof(risk=0.15, least_runs=1, most_runs=3)
+HARMLESS = replace(STEP, presumed=True)
+AUDIT = replace(HARMLESS, first_repeat=STEP.most_runs)
+ONE_RUN = Proof(risk=0.5, least_runs=1, most_runs=1)
+CONFIRMATION = Proof(risk=0.002, least_runs=2, most_runs=7)
+
+
+class Ruling(Enum):
+    ACCEPTED = "accepted"
+    TOO_FAST = "too fast"
+    BROKE = "broke"
+    OTHER_CAUSE = "another cause"
+    LATE = "late"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ruling: Ruling
+    run: Run
+    lower: Run | None = None
+    """At the scale's second size."""
+    margin: float = 0.0
+    cost: float = 0.0
+    """At a scale, only the part that follows the knob."""
+    reason: str = ""
+    runs: tuple[Run, ...] = ()
+
+    @property
+    def accepted(self) -> bool:
+        return self.ruling is Ruling.ACCEPTED
+
+    @property
+    def program(self) -> Program:
+        return self.run.program
+
+
+class Door:
+    def __init__(self, bench: Bench) -> None:
+        self.bench, self.gauge, self.budget = bench, bench.gauge, bench.budget
+        self.noise = Noise(self.gauge.noise)
+        self.working_cost = min(self.gauge.clear, self.gauge.cause.cost)
+        """Where the knob is turned to."""
+        self.least_cost = self.working_cost / GROWTH
+        """Below this, a cost says more about the machine than about the program."""
+
+    def test(self, program: Program, bar: Bar, proof: Proof = STEP, final: Job | None = None) -> Outcome:
+        """`final` runs the text that would be handed over, in place of the program's own."""
+        outcomes: list[Outcome] = []
+        while True:
+            outcomes.append(self._once(program, bar, proof.first_repeat + len(outcomes), final))
+            if outcomes[-1].ruling in (Ruling.BROKE, Ruling.LATE):
+                return outcomes[-1]
+            logs = [math.log(o.margin / bar.spare) if o.margin > 0 else -math.inf for o in outcomes]
+            holds = self._holds(logs, proof)
+            if holds is not None:
+                break
+        self.noise.learn(logs)
+        middle = sorted(outcomes, key=lambda outcome: outcome.margin)[(len(outcomes) - 1) // 2]
+        refusal = Ruling.TOO_FAST if middle.accepted else middle.ruling
+        return replace(
+            middle,
+            ruling=Ruling.ACCEPTED if holds else refusal,
+            run=outcomes[0].run if outcomes[0].lower or not middle.lower else middle.run,
+            lower=outcomes[0].lower or middle.lower,
+            runs=tuple(outcome.run for outcome in outcomes),
+        )
+
+    def _holds(self, logs: list[float], proof: Proof) -> bool | None:
+        """None asks for another run."""
+        decision = decide(logs, self.noise.level, proof.risk)
+        if decision is Decision.YES and len(logs) >= proof.least_runs:
+            return True
+        doubted = proof.presumed and len(logs) == 1 and self.noise.level and math.isfinite(logs[0])
+        if decision is Decision.NO and not doubted:
+            return False
+        if len(logs) < proof.most_runs:
+            return None
+        # So many runs that all hold are no luck either.
+        return proof.presumed or (min(logs) if proof.least_runs > 1 else statistics.median_low(logs)) >= 0
+
+    def _once(self, program: Program, bar: Bar, repeat: int, final: Job | None) -> Outcome:
+        """The cheapest questions first: a margin can only fall, so one that is lost ends them."""
+        bench, scale = self.bench, bar.scale
+        job = replace(final, repeat=repeat) if final else self.job(program, bar, repeat)
+        run, lower = bench.run_b(program, job, bar), None
+        cost, floor = run.reading.cost, self._floor(run, bar)
+        margins = {} if run.problem else {TOO_FAST: cost / floor if floor else math.inf} | self._of_cause(run)
+
+        def in_doubt() -> bool:
+            margin = min(margins.values(), default=0.0) / bar.spare
+            return margin > 0 and decide([math.log(margin)], self.noise.level, STEP.risk) is not Decision.NO
+
+        if in_doubt():
+            run = bench.with_a(run, job)
+            margins |= {} if run.problem else self._of_oracle(run, bar, final)
+        if scale and program.knob and not run.problem and in_doubt():
+            smaller = knob.turned(program, scale.lower)
+            lower = bench.run_b(smaller, replace(job, source=smaller.source), bar)
+            cost, margins["its cost does not follow the size"] = _following(run, lower, scale, floor, bar.spare)
+        if problem := run.problem or lower and lower.problem or final and _outside_reads(run, final):
+            return Outcome(Ruling.LATE if self.budget.spent else Ruling.BROKE, run, reason=problem)
+        reason = min(margins, key=margins.__getitem__)
+        ruling = Ruling.TOO_FAST if reason == TOO_FAST or reason.endswith(FAILS) else Ruling.OTHER_CAUSE
+        return Outcome(Ruling.ACCEPTED if margins[reason] >= 1 else ruling, run, lower, margins[reason], cost, reason)
+
+    def _floor(self, run: Run, bar: Bar) -> float:
+        """Intensity: the least cost that the culprit must have for its work."""
+        gauge, scale, floor = self.gauge, bar.scale, max(bar.least, self.least_cost)
+        if scale and scale.goal:
+            return max(floor, scale.goal / scale.projected(1.0, scale.work(run.reading, scale.value)))
+        if gauge.absolute and not scale:
+            return max(floor, min(gauge.cause.cost, gauge.cost_for(1.0)) / GROWTH)
+        return floor
+
+    def _of_cause(self, run: Run) -> dict[str, float]:
+        """Hot spots, and the device. A share that suffices is not asked to have any to spare."""
+        margins = {
+            f"it lost the hot spot: {name}": kept
+            for name, kept in run.reading.keeps(self.gauge.cause).items()
+            if kept < 1
+        }
+        was, now = self.gauge.original.b.platform, run.sides.b.platform
+        return margins | ({"it runs on another kind of device": 0.0} if was and now not in ("", was) else {})
+
+    def _of_oracle(self, run: Run, bar: Bar, final: Job | None) -> dict[str, float]:
+        """Each part of the oracle, but for a threshold on the cost while that is scaled down."""
+        gauge, margins = self.gauge, {}
+        for part in parts_of(gauge.oracle):
+            if not (part is gauge.lead and gauge.absolute and bar.scale):
+                verdict = part.judge(run.sides)
+                # A program that barely meets the oracle cannot be asked for more than it has.
+                asked = 1.0 if final else max(1.0, min(LEAST_MARGIN, math.sqrt(part.judge(gauge.original).margin)))
+                margins[f"`{part}` {FAILS}"] = (
+                    verdict.margin / asked if verdict.noisy else math.inf if verdict.holds else 0.0
+                )
+        slide = gauge.oracle.slide(gauge.original, run.sides)
+        return margins | ({slide: 0.0} if slide else {})
+
+    def job(self, program: Program, bar: Bar, repeat: int = 0) -> Job:
+        met = self.least_cost if bar.scale or not self.gauge.absolute else self.gauge.cost_for(1.0)
+        return self.bench.job(program, bar, met, repeat)
+
+    def evidence(self, outcome: Outcome, bar: Bar) -> Evidence:
+        """May run trials, if those of the outcome did not watch the program."""
+        program, gauge, culprit = outcome.program, self.gauge, outcome.run.reading.culprit
+
+        def watched(run: Run) -> Evidence:
+            job = replace(self.job(run.program, bar), observe=True)
+            return Evidence(program, run.trial.observations or self.bench.run_b(run.program, job).trial.observations)
+
+        own = [i for i, (file, _) in enumerate(culprit.stack) if file == PROGRAM_FILE and gauge.lead]
+        return replace(
+            watched(outcome.run),
+            culprit=replace(culprit, stack=[culprit.stack[i] for i in own], columns=[culprit.columns[i] for i in own]),
+            timed=program.timed,
+            focus=gauge.focus,
+            repeats_matter=gauge.repeats_matter,
+            cut_short=gauge.endless and bool(outcome.run.trial.stopped),
+            lower=watched(outcome.lower) if outcome.lower else None,
+            lower_value=knob.value_of(outcome.lower.program) if outcome.lower else 0,
+        )
+
+
+def _following(run: Run, lower: Run, scale: Scale, floor: float, spare: float) -> tuple[float, float]:
+    """The cost without its overhead, from the slope between the two sizes, and its margin over the floor."""
+    work, less = scale.work(run.reading, scale.value), scale.work(lower.reading, scale.lower)
+    if less >= work:
+        return 0.0, 0.0
+    # Where the knob moves little of the work, the slope would be mostly noise.
+    moved, (high, low) = max(1 - less / work, 1 / GROWTH), (run.reading.cost, lower.reading.cost)
+    # A difference is far noisier than its terms, so the margin is that of all the cost, over the least that would do.
+    return min(high, max(0.0, high - low) / moved), spare * high / (low + spare * floor * moved)
+
+
+def _outside_reads(run: Run, final: Job) -> str | None:
+    details = run.trial.details
+    files = [] if final.data or not final.alone else details.get("reads", [])
+    variables = [f"${name}" for name in details.get("variables", [])] if final.alone else []
+    return next((f"it reads {name}" for name in (*files, *variables)), None)
+
+
+def log_outcome(what: str, outcome: Outcome) -> None:
+    figures = f"{outcome.program.size.tokens} tokens, cost {outcome.cost:.3g}, margin {min(outcome.margin, 99):.2f}"
+    reason = "" if outcome.accepted else outcome.reason.strip().rpartition("\n")[2][:150]
+    seconds = f"{len(outcome.runs) or 1} x {outcome.run.trial.seconds:.2f} s"
+    log.debug("%s %s: %s, %s %s", outcome.ruling.value.upper(), what[:100], figures, seconds, reason)

@@ -1,0 +1,99 @@
+"""One measurement of a program, on each side that the oracle needs."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from oracles import Measurement, Oracle, Sides
+from oracles.builtin import Script, parts_of
+from oracles.gauges import Gauge
+from oracles.gauges.base import anywhere
+from oracles.reading import Reading, Stop
+from reducer.program.program import Program
+from reducer.search.bar import Bar
+from reducer.search.budget import Budget
+from reducer.trials.trial import Job, Stopped, Trial
+
+OUT_OF_TIME = "it did not end in time"
+
+
+@dataclass(frozen=True)
+class Run:
+    program: Program
+    trial: Trial
+    """Side B's."""
+    sides: Sides
+    reading: Reading = Reading()
+    problem: str | None = None
+    """Why it gave no figure."""
+
+
+class Bench:
+    def __init__(self, run: Callable[[Job], Trial], gauge: Gauge, budget: Budget) -> None:
+        self._run, self.gauge, self.budget = run, gauge, budget
+
+    def job(self, program: Program, bar: Bar, met: float, repeat: int = 0) -> Job:
+        """The first measurement shares the machine and reuses what it can. A repeat is made alone, and afresh."""
+        gauge, name = self.gauge, bar.place.culprit.name if bar.place else ""
+        return Job(
+            program.source,
+            calls=program.timed,
+            observe=not repeat and not gauge.minds_watching,
+            hlo=gauge.oracle.needs.hlo,
+            reuse_compiles=not (repeat and gauge.measures_compiling or gauge.oracle.needs.hlo),
+            stop=gauge.stop(met, bar.finishes, name if name in re.findall(r"\w+", program.source) else ""),
+            repeat=repeat,
+            time_limit=bar.seconds,
+            exclusive=bool(repeat),
+        )
+
+    def run_b(self, program: Program, job: Job, bar: Bar | None = None) -> Run:
+        trial = run_with_script(self._in_time, job, self.gauge.oracle)
+        sides = Sides(self.in_oracles_names(trial.measurement, program))
+        if problem := _problem(trial):
+            return Run(program, trial, sides, problem=problem)
+        at_place = bar.place.after_edit(bar.source, program.source) if bar and bar.place else anywhere
+        return Run(program, trial, sides, self.gauge.read(sides, at_place))
+
+    def with_a(self, run: Run, job: Job) -> Run:
+        if run.problem or not self.gauge.oracle.needs.two_sides:
+            return run
+        other = self._in_time(replace(job, side="a", observe=False, lift=False, stop=as_far_as(run.trial)))
+        if problem := _problem(other):
+            return replace(run, problem=f"on side A: {problem}")
+        return replace(run, sides=replace(run.sides, a=self.in_oracles_names(other.measurement, run.program)))
+
+    def in_oracles_names(self, measurement: Measurement, program: Program) -> Measurement:
+        names = dict(zip(program.timed, self.gauge.oracle.needs.calls, strict=True))
+        return replace(measurement, calls={names[name]: call for name, call in measurement.calls.items()})
+
+    def _in_time(self, job: Job) -> Trial:
+        return self._run(replace(job, time_limit=max(0.0, min(job.time_limit, self.budget.left))))
+
+
+def run_with_script(run: Callable[[Job], Trial], job: Job, oracle: Oracle, judged_later: bool = False) -> Trial:
+    """Runs the oracle's `--test` script first, if it has one, and the program only if that is worth it."""
+    scripted = [isinstance(part, Script) for part in parts_of(oracle)]
+    if not any(scripted):
+        return run(job)
+    tested = run(
+        Job(job.source, test_script=True, repeat=job.repeat, time_limit=job.time_limit, exclusive=job.exclusive)
+    )
+    if tested.measurement.metrics.get(Script.STATUS) != 0 and not judged_later:
+        return replace(tested, error="the test script says that it is not interesting")
+    # A script may well be looking for a crash or a hang, so the program gets no longer than the script took.
+    trial = run(replace(job, time_limit=min(job.time_limit, 3 * tested.seconds + 10)) if all(scripted) else job)
+    metrics = {**Script.NO_FIGURES, **trial.measurement.metrics, **tested.measurement.metrics}
+    trial = replace(
+        trial, measurement=replace(trial.measurement, metrics=metrics), seconds=trial.seconds + tested.seconds
+    )
+    return replace(trial, error=None, stopped=None) if all(scripted) else trial
+
+
+def as_far_as(trial: Trial) -> Stop:
+    """Side A does the work that side B had done or begun when it was stopped."""
+    return Stop(executions=int(trial.measurement["executions"]) + 1 if trial.stopped else 0)
+
+
+def _problem(trial: Trial) -> str | None:
+    return OUT_OF_TIME if trial.stopped is Stopped.TIME else trial.error

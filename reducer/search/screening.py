@@ -1,0 +1,106 @@
+"""Finding a number that the cost follows, by exact figures where the gauge has them."""
+
+import logging
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+from oracles.gauges.base import GRACE, GROWTH
+from oracles.reading import MOST
+from reducer.passes.knobs import Guess, guesses
+from reducer.program import knob
+from reducer.program.program import Program
+from reducer.search.runs import Run
+from reducer.search.trail import SPARE, Trail
+from reducer.trials.trial import Stopped
+
+log = logging.getLogger(__name__)
+
+# What one search for a knob may cost, in trials of the program as it is.
+RUNS_PER_SEARCH = 6
+# How far one look turns a number down: far enough to show, and not so far that only overhead is left.
+DEEPEST_TURN = 16
+
+
+@dataclass(frozen=True)
+class Lead:
+    """A knob that moved the work or the cost."""
+
+    program: Program
+    """With the knob at the value that the number had."""
+    run: Run
+    """With it turned down."""
+    counted: bool
+    granule: int
+
+
+class Screener:
+    def __init__(self, trail: Trail) -> None:
+        self.trail, self.door, self.gauge = trail, trail.door, trail.door.gauge
+        self.looked_at: set[tuple[int, str, bool]] = set()
+
+    def leads(self, cost: float) -> Iterator[Lead]:
+        """For the current step, which has this cost and no knob. If no work follows any number, time may still."""
+        trail = self.trail
+        found, run = guesses(trail.program, trail.evidence()), trail.outcome().run
+        for counted in (True, False) if run.reading.work else (False,):
+            until = (
+                trail.budget.now() + RUNS_PER_SEARCH * run.trial.plain_seconds / (2 if run.reading.work else 1) + GRACE
+            )
+            pending = found
+            while not trail.budget.spent and trail.budget.now() < until:
+                pending = [guess for guess in pending if (guess.value, guess.name, counted) not in self.looked_at]
+                batch, pending = pending[: trail.pool.width], pending[trail.pool.width :]
+                if not batch:
+                    break
+                looks = [
+                    trail.pool.submit(partial(self._look, guess, guess.applied(trail.program), cost, counted))
+                    for guess in batch
+                ]
+                waiting = set(looks)
+                while waiting:
+                    waiting.remove(trail.pool.next_done(waiting))
+                yield from filter(None, (look.result() for look in looks))
+
+    def _look(self, guess: Guess, program: Program, cost: float, counted: bool) -> Lead | None:
+        here = self.trail.outcome().run
+        turn = max(2.0, min(DEEPEST_TURN, cost / self.door.working_cost)) if guess.value >= DEEPEST_TURN else 2.0
+        run = self._run(knob.turned(program, value := _divided(guess.value, turn)), counted)
+        endless = self.gauge.endless and bool(here.trial.stopped) and not counted
+        while endless and run.trial.stopped and not run.problem and value >= 2 * DEEPEST_TURN:
+            # Both are beyond what is measured, so nothing is known yet.
+            run = self._run(knob.turned(program, value := _divided(value, DEEPEST_TURN * GROWTH)), counted)
+        before, after = (here.reading.work, run.reading.work) if counted else (cost, run.reading.cost)
+        log.debug("%s %d at %d: %.3g of %.3g %s", guess.name, guess.value, value, after, before, _last_line(run))
+        if run.problem:
+            return None
+        self.looked_at.add((guess.value, guess.name, counted))
+        is_lower_bound = not counted and run.trial.stopped is Stopped.ENOUGH
+        follows = endless and not run.trial.stopped or after < before * (value / guess.value) ** MOST
+        return (
+            Lead(program, run, counted, math.gcd(guess.value, value))
+            if after and follows and not is_lower_bound
+            else None
+        )
+
+    def _run(self, program: Program, counted: bool) -> Run:
+        bar, bench = self.trail.step.bar, self.door.bench
+        job = replace(self.door.job(program, bar), observe=False)
+        # With the right number turned down, it takes no longer than it did.
+        job = replace(job, time_limit=SPARE * self.trail.outcome().run.trial.plain_seconds + GRACE)
+        if counted and self.gauge.counts_before_paying and bar.place:
+            job = replace(job, stop=replace(job.stop, culprit=bar.place.culprit.name, before_xla=True))
+        elif not self.gauge.endless and not bar.finishes:
+            job = replace(job, stop=self.gauge.stop(self.door.least_cost, False))
+        return bench.run_b(program, job, bar)
+
+
+def _divided(value: int, by: float) -> int:
+    """A divisor of the value if one is near, so that what had to divide it still may; else the nearest number."""
+    near = [value // k for k in range(math.ceil(by), math.floor(2 * by) + 1) if value % k == 0 and k < value]
+    return near[0] if near else max(1, int(value / by))
+
+
+def _last_line(run: Run) -> str:
+    return (run.problem or "").strip().rpartition("\n")[2][:150]

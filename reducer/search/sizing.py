@@ -1,0 +1,73 @@
+"""Which value of the knob gives a cost, from the runs so far."""
+
+import math
+
+from oracles.gauges.base import ROOM
+from reducer.program import knob
+from reducer.search.bar import Scale
+from reducer.search.door import Outcome
+from reducer.search.fit import fit
+from reducer.search.runs import Run
+
+# A value below this may be a depth, where twice as much can cost a thousand times as much.
+SMALL_VALUE = 16
+
+
+class Sizer:
+    def __init__(self, scale: Scale) -> None:
+        self.scale = scale
+        self.works: dict[float, float] = {}
+        self.costs: dict[int, float] = {}
+        self.too_large = math.inf
+
+    @classmethod
+    def around(cls, scale: Scale, outcome: Outcome) -> "Sizer":
+        sizer = cls(scale)
+        sizer.add(outcome.run, outcome.cost or None)
+        if outcome.lower:
+            sizer.add(outcome.lower, 0.0)
+        return sizer
+
+    def add(self, run: Run, cost: float | None = None) -> None:
+        """`cost` stands in for the run's own. With 0, only its work is taken."""
+        value = knob.value_of(run.program)
+        self.works[value] = self.scale.work(run.reading, value)
+        if (cost := run.reading.cost if cost is None else cost) > 0:
+            self.costs[value] = cost
+
+    def value_for(self, cost: float) -> float:
+        """From the nearest run. The scale's exponent serves until a second run, far enough from it, gives one."""
+        nearest, *others = sorted(self.costs, key=lambda value: abs(math.log(self.costs[value] / cost)))
+        exponent, ratio = self.scale.exponent, cost / self.costs[nearest]
+        apart = [value for value in others if abs(math.log(self.works[value] / self.works[nearest])) > math.log(ROOM)]
+        if across := [value for value in others if (self.costs[value] > cost) == (ratio > 1)] or apart:
+            points = {self.works[value]: self.costs[value] for value in (nearest, across[0])}
+            exponent = max(1.0, fit(points).exponent) if len(points) > 1 else exponent
+        value = self.value_with(min(self.scale.limit, self.works[nearest] * ratio ** (1 / exponent)))
+        largest = max(self.works)
+        safe = max(2 * largest, self.scale.original) if largest < SMALL_VALUE else math.inf
+        return min(value, safe, (largest + self.too_large) / 2)
+
+    def value_with(self, work: float) -> float:
+        if not self.scale.counted:
+            return work
+        nearest = sorted(self.works, key=lambda value: abs(math.log(self.works[value] / work)))[:2]
+        return fit({value: self.works[value] for value in nearest}).size_for(work)
+
+    def on_grid(self, value: float, least: int = 1) -> int:
+        """The nearest that the program can take, within the limit on its work; `least` granules or more."""
+        granule, limit = self.scale.granule, self.scale.limit
+        most = math.floor(self.value_with(limit) / granule) if math.isfinite(limit) else math.inf
+        return granule * int(max(least, min(round(value / granule), most)))
+
+    def rounded_up(self, value: float) -> int:
+        """The next number with two digits that count, or the last one within the limit."""
+        unit = math.lcm(max(1, 10 ** (math.floor(math.log10(value)) - 1)), self.scale.granule)
+        within = self.on_grid(math.ceil(value / unit) * unit)
+        return within // unit * unit or within
+
+    def below(self, value: int) -> int:
+        """The second size for a value: one with about a third of its cost."""
+        nearest = sorted(self.works, key=lambda known: abs(math.log(known / value)))[:2]
+        work = max(1.0, fit({known: self.works[known] for known in nearest}).cost_at(value))
+        return min(value - self.scale.granule, self.on_grid(self.value_with(work / 3 ** (1 / self.scale.exponent))))
