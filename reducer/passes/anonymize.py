@@ -52,7 +52,8 @@ def renames(program: Program, evidence: Evidence, deny: Collection[str]) -> dict
         regions.append((new, region))
         changes = [Change(n.start, n.end, f'"{new}"' if "String" in n.kind else new) for n in places[word]]
         found[word] = (new, Edit.of("rename", 0.95, *changes))
-    return found
+    # Strings are the likeliest to matter, and halving finds them sooner side by side.
+    return dict(sorted(found.items(), key=lambda item: any("String" in node.kind for node in places[item[0]])))
 
 
 def _region(nodes: list[Node]) -> Node:

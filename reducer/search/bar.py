@@ -29,7 +29,7 @@ class Scale:
     granule: int = 1
     """The knob's values must be multiples of this."""
 
-    def work(self, reading: Reading, value: int) -> float:
+    def work(self, reading: Reading, value: float) -> float:
         return max(1.0, reading.work) if self.counted else value
 
     def projected(self, cost: float, work: float) -> float:

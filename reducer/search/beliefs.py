@@ -19,6 +19,8 @@ CERTAIN = 0.97
 SECOND_CHANCE = 1e-3
 PRIOR_TRIALS = 4.0
 MAX_CONSIDERED = 1500
+# The chance that an edit which takes away nothing essential still leaves the program slow.
+OTHERWISE_SLOW = 0.75
 
 
 def _id(key: str) -> str:
@@ -81,17 +83,17 @@ class Beliefs:
 
     def rejected(self, batch: Sequence[Offer], step: int, too_fast: bool) -> None:
         if len(batch) > 1:
-            chances = [max(self.chance(offer, step), 1e-6) for offer in batch]
+            chances = [max(self.chance(offer, step), SECOND_CHANCE**2) for offer in batch]
             together = math.prod(chances)
             for offer, chance in zip(batch, chances, strict=True):
-                self.chances[_id(offer.key)] = max(1e-6, (chance - together) / (1 - together))
+                self.chances[_id(offer.key)] = max(SECOND_CHANCE**2, (chance - together) / (1 - together))
             return
         (offer,) = batch
         if offer.key not in self:
             self._count(offer, accepted=False)
-            otherwise_slow = 0.75 * self._spared(offer)
+            otherwise_slow = OTHERWISE_SLOW * self._spared(offer)
             for word, prior in offer.stakes.items() if too_fast else ():
-                self.stakes[word] = min(0.95, self.stakes.get(word, prior) / (1 - otherwise_slow))
+                self.stakes[word] = min(CERTAIN, self.stakes.get(word, prior) / (1 - otherwise_slow))
         self.refuted[_id(offer.key)] = step
 
     def ban(self, keys: Collection[str]) -> None:

@@ -4,17 +4,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from oracles.gauges.base import GROWTH, ROOM
+from oracles.reading import MOST
 from reducer.passes import anonymize, polish, timing
 from reducer.passes.offers import cuts
 from reducer.program.edit import Edit, compatible, splice
 from reducer.program.program import Program
 from reducer.search.confirm import Confirmed, Confirmer
-from reducer.search.delta import take_most
+from reducer.search.delta import TRIALS_PER_CUT, take_most
 from reducer.search.door import HARMLESS, Outcome
 from reducer.search.trail import EXTRA_SECONDS, Step, Trail
 
 # One to find the size, one more if that missed, and three to confirm it.
 FRESH_RUNS = 5
+# A name that is left leaks, so halving goes on until each that must stay is found.
 TRIALS_PER_RENAMING = 60
 
 
@@ -47,17 +49,18 @@ class Closer:
         gauge, trial = self.trail.door.gauge, outcome.run.trial
         sides = 1 + gauge.oracle.needs.two_sides
         one_run = self.start_up + trial.plain_seconds + scaled * gauge.seconds_for(gauge.cost_for(ROOM))
-        return sides * (FRESH_RUNS * one_run + (1 + scaled) * 3 * trial.seconds)
+        return sides * (FRESH_RUNS * one_run + (1 + scaled) * TRIALS_PER_CUT * trial.seconds)
 
     def close(self, length: int) -> Repro | str:
         """Of the last of so many steps, or else why there is none. A checkpoint never holds a half-polished step."""
         trail, progress = self.trail.branch(length), self.trail.progress
         progress.stage("polishing")
-        if not trail.outcome().lower and trail.program.knob or trail.outcome().run.problem:
+        if trail.outcome().run.problem or trail.program.knob and not trail.outcome().cost:
             return trail.outcome().reason
         with trail.budget.share(1 / GROWTH):
             self._touch_up(trail)
-        renames = {} if self.choices.keep_names else self._rename(trail)
+        with trail.budget.share(MOST):
+            renames = {} if self.choices.keep_names else self._rename(trail)
         progress.stage("confirming")
         outcome, found = trail.outcome(), ""
         present = partial(

@@ -1,10 +1,11 @@
 """Going back up, and confirming the very bytes that are handed over."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from oracles.gauges.base import GROWTH, ROOM, first_stop
-from oracles.reading import Stop
+from oracles.reading import MOST, Stop
 from reducer.program import knob
 from reducer.program.program import Program
 from reducer.search.bar import Bar
@@ -52,18 +53,16 @@ class Confirmer:
         while len(tried) < MAX_SIZES and (value := self._next_value(sizer, tried)) not in tried:
             outcome = tried[value] = self._test(knob.turned(program, value), ONE_RUN, bar)
             found = outcome.reason
-            if outcome.ruling is Ruling.LATE:
+            broke = outcome.ruling is Ruling.BROKE
+            # What fails at one size may run at another, but not what fails at the search's own.
+            is_hopeless = broke and len(tried) == 1 and self._test(program, ONE_RUN, bar).ruling is Ruling.BROKE
+            if is_hopeless or outcome.ruling is Ruling.LATE:
                 return found
-            if outcome.ruling is Ruling.BROKE:
-                # What fails at one size may run at another, but not what fails at the search's own.
-                if len(tried) == 1 and self._test(program, ONE_RUN, bar).ruling is Ruling.BROKE:
-                    return found
-            if outcome.ruling in (Ruling.BROKE, Ruling.OTHER_CAUSE) and value > max(sizer.works):
-                sizer.too_large = min(sizer.too_large, value)
-            if outcome.ruling in (Ruling.BROKE, Ruling.OTHER_CAUSE):
+            if broke or outcome.ruling is Ruling.OTHER_CAUSE and self._shown(outcome.run) > MOST * self._target:
+                sizer.too_large = min(sizer.too_large, value if value > max(sizer.works) else math.inf)
                 continue
             sizer.add(outcome.run, self._shown(outcome.run))
-            if outcome.accepted and 1 / LEAST_MARGIN < self._shown(outcome.run) / self._target < 2:
+            if outcome.accepted and 1 / LEAST_MARGIN < self._shown(outcome.run) / self._target < 1 / MOST:
                 if isinstance(found := self._confirm(outcome.program, bar, sizer), Confirmed):
                     return found
                 tried[value] = replace(outcome, ruling=Ruling.TOO_FAST)

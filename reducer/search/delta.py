@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from reducer.passes import Pass
-from reducer.passes.offers import MAX_TIDY_ROUNDS, Offer, is_worth_a_trial, offers, tidied
+from reducer.passes.offers import MAX_TIDY_ROUNDS, Offer, cuts, is_worth_a_trial, offers, tidied
 from reducer.program import knob
 from reducer.program.apply import apply
 from reducer.program.edit import Edit
@@ -15,6 +15,7 @@ from reducer.program.program import Program
 from reducer.search.door import STEP, Outcome, Proof, Ruling, log_outcome
 from reducer.search.trail import Trail
 
+# Enough for halving to set aside one bad edit among sixteen.
 TRIALS_PER_CUT = 9
 # After this many candidates in a row were too fast, the current step is suspected of having been lucky.
 SUSPICIOUS_RUN = 15
@@ -107,13 +108,19 @@ class DeltaDebugger:
             if attempt.batch:
                 beliefs.rejected(attempt.batch, attempt.revision, too_fast=outcome.ruling is not Ruling.BROKE)
             else:
-                self._tidy_rounds = max(2, self._tidy_rounds // 3)
+                self._tidy_rounds = max(2, self._tidy_rounds // 2)
 
 
 def _keeps_its_handles(candidate: Program, trail: Trail) -> bool:
     """The knob, at its value, and the callables that are timed."""
     same_knob = knob.value_of(candidate) == knob.value_of(trail.program)
     return same_knob and all(name in candidate.source for name in candidate.timed)
+
+
+def cut(trail: Trail, passes: Iterable[Pass]) -> None:
+    """Makes all of the passes' edits at once, or as many as hold."""
+    program, evidence = trail.program, trail.evidence()
+    take_most(trail, cuts(program, evidence, passes), partial(apply, program, pinned=evidence.pins))
 
 
 def take_most(

@@ -5,25 +5,22 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from oracles.gauges.base import GROWTH, LONG_ENOUGH, ROOM
-from oracles.reading import MOST, Stop
-from reducer.passes import FREEZES, PASSES, REVEALING, TRIMS, Cuts, lifting, repetition
-from reducer.passes.offers import all_offers, cuts
+from oracles.gauges.base import GROWTH, LONG_ENOUGH
+from oracles.reading import MOST
+from reducer.passes import FREEZES, PASSES, REVEALING, TRIMS
+from reducer.passes.offers import all_offers
 from reducer.passes.sizes import shrink_numbers
-from reducer.program import knob
 from reducer.program.apply import apply
 from reducer.program.place import Place
 from reducer.program.program import Program
-from reducer.search.bar import Bar, Scale
+from reducer.search.bar import Bar
+from reducer.search.calibration import with_room_to_grow
 from reducer.search.closing import Choices, Closer, Repro
-from reducer.search.delta import SUSPICIOUS_RUN, DeltaDebugger, take_most
-from reducer.search.door import HARMLESS, ONE_RUN, Ruling
-from reducer.search.scaling import Scaler
-from reducer.search.trail import EXTRA_SECONDS, SPARE, Trail, last_holding
-
-REVEALING_TRIALS = 4
-# A loop is recognised in its unrolled form by this many rounds.
-VISIBLE_REPEATS = 6
+from reducer.search.delta import SUSPICIOUS_RUN, DeltaDebugger, cut, take_most
+from reducer.search.door import HARMLESS, ONE_RUN
+from reducer.search.lifting import lift
+from reducer.search.scaling import MAX_TURNS, Scaler
+from reducer.search.trail import EXTRA_SECONDS, SPARE, Step, Trail, last_holding
 
 
 class NotReproduced(Exception):
@@ -43,7 +40,7 @@ class Reduction:
         self.problem = ""
         self.cut_short = False
         """The budget ended the search."""
-        self._confirmed_length = 0
+        self._confirmed_step: Step | None = None
         self._started, self._weight_when_closed = self.budget.now(), math.inf
 
     def search(self, program: Program, as_written: str = "") -> None:
@@ -74,7 +71,7 @@ class Reduction:
     def finish(self) -> Repro | None:
         """Makes a repro of the last step. If that fails, goes back to one that holds, and on from there."""
         trail = self.trail
-        while self._confirmed_length < len(trail.state.steps) and not self._close():
+        while self._confirmed_step is not trail.step and not self._close():
             if not self._search_back():
                 break
             if not self.budget.spent:
@@ -94,8 +91,7 @@ class Reduction:
         outcome = self.trail.offer("as one file", program, bar, ONE_RUN if can_grow else HARMLESS)
         if can_grow and outcome.margin < SPARE:
             # So near the threshold, noise would refuse every edit. It counts on growth until a knob is found.
-            goal = max(door.gauge.cause.cost, door.gauge.cost_for(ROOM))
-            bar = replace(bar, scale=Scale(1, 1, 1, limit=GROWTH, goal=goal))
+            bar = replace(bar, scale=with_room_to_grow(door.gauge))
             outcome = self.trail.offer("as one file, with room to grow", program, bar, HARMLESS)
         if not self.trail.state.steps:
             raise NotReproduced(outcome.reason)
@@ -105,10 +101,11 @@ class Reduction:
 
     def _trim(self) -> None:
         trail = self.trail
-        self._cut(trail, TRIMS)
+        for passes in TRIMS:
+            cut(trail, passes)
         program, evidence = trail.program, trail.evidence()
         guesses = sorted(all_offers(program, evidence, REVEALING), key=lambda offer: (-offer.gain, -offer.edit.odds))
-        for offer in guesses[:REVEALING_TRIALS]:
+        for offer in guesses[:MAX_TURNS]:
             if take_most(trail, [offer.edit], partial(apply, program, pinned=evidence.pins)):
                 break
 
@@ -120,16 +117,12 @@ class Reduction:
     def _freeze(self) -> None:
         """That may bring a knob to light. If there is still none, the oracle must hold as it is."""
         trail = self.trail
-        self._cut(trail, FREEZES)
+        for passes in FREEZES:
+            cut(trail, passes)
         if not trail.program.knob:
             self._find_knob()
         if trail.step.bar.scale and not trail.program.knob:
             trail.offer("with no room to grow", trail.program, replace(trail.step.bar, scale=None, spare=1.0), HARMLESS)
-
-    def _cut(self, trail: Trail, groups: Cuts) -> None:
-        for passes in groups:
-            program, evidence = trail.program, trail.evidence()
-            take_most(trail, cuts(program, evidence, passes), partial(apply, program, pinned=evidence.pins))
 
     def _reduce(self, scaler: Scaler, patient: bool = True) -> None:
         """Without patience, it gives way to lifting once editing the user's source seems not to remove a library."""
@@ -161,11 +154,13 @@ class Reduction:
                     return
 
     def _is_time_to_close(self) -> bool:
-        """A first repro is made once that adds little to the time spent, while there is time to mend it."""
+        """A first repro is made once that adds little to the time spent, or half of the time is gone."""
         details, reserve = self.trail.outcome().run.trial.details, self.budget.reserve
         if self.repro or details.get("reads") or self.trail.program.size.weight > MOST * self._weight_when_closed:
             return False
-        return self.budget.now() - self._started > GROWTH * reserve and self.budget.left > reserve
+        return (
+            self.budget.now() - self._started > min(GROWTH * reserve, self.budget.left) and self.budget.left > reserve
+        )
 
     def _close(self) -> bool:
         length, self._weight_when_closed = len(self.trail.state.steps), self.trail.program.size.weight
@@ -174,8 +169,10 @@ class Reduction:
         if isinstance(found, str):
             self.problem = found
             return False
-        self.repro, self._confirmed_length = found, length
-        self.on_repro(found)
+        self._confirmed_step = self.trail.step
+        if self.repro is None or found.step.program.size <= self.repro.step.program.size:
+            self.repro = found
+            self.on_repro(found)
         return True
 
     def _search_back(self) -> bool:
@@ -186,7 +183,7 @@ class Reduction:
             if len(steps) == 1 or self.budget.spent or details.get("reads") or details.get("variables"):
                 return False
             trail.progress.stage("searching back")
-            first = min(max(0, self._confirmed_length - 1), len(steps) - 2)
+            first = next((index for index, step in enumerate(steps[:-1]) if step is self._confirmed_step), 0)
             good = last_holding(len(steps) - 2, lambda index: self.closer.survives_scaling_up(index + 1), first)
             if self.budget.spent:
                 return False
@@ -199,7 +196,7 @@ class Reduction:
         with self.budget.share(MOST):
             branch = trail.branch(len(trail.state.steps))
             scaler = Scaler(branch, self.choices.may_grow)
-            if not (problem := self._lift_on(scaler)):
+            if not (problem := lift(scaler)):
                 self._reduce(scaler)
         if not problem and branch.program.size < trail.program.size:
             trail.adopt(branch)
@@ -207,30 +204,6 @@ class Reduction:
             trail.state.notes["kept_library"] = problem or "its computation, written in plain JAX, stayed longer"
         trail.progress.stage("reducing")
         self._reduce(self.scaler)
-
-    def _lift_on(self, scaler: Scaler) -> str:
-        """Returns why it cannot be done, or nothing."""
-        branch = scaler.trail
-        door, scale, before = branch.door, branch.step.bar.scale, branch.program
-        if scale and scale.value < VISIBLE_REPEATS and scale.granule == 1:
-            bar = replace(branch.step.bar, scale=replace(scale, value=VISIBLE_REPEATS), spare=1.0)
-            branch.offer("showing the repeats", knob.turned(before, VISIBLE_REPEATS), bar)
-        bar, stop = branch.step.bar, Stop(culprit=branch.outcome().run.reading.culprit.name)
-        job = replace(door.job(branch.program, bar), lift=True, observe=False, stop=stop)
-        lifted = door.bench.run_b(branch.program, job).trial.details.get("lifted", {})
-        problem = lifted.get("problem", "") if lifted else "the program did not get as far as a compiled culprit"
-        for program in lifting.programs(lifted, before):
-            outcome = branch.offer("lifted", program, replace(bar, place=None, seconds=2 * bar.seconds, spare=1.0))
-            if outcome.accepted:
-                libraries = ", ".join(sorted(set(before.libraries.values())))
-                branch.state.steps[-1] = replace(branch.step, lifted_from=libraries)
-                self._cut(branch, ((repetition.roll_repeats,),))
-                if scale:
-                    scaler.find_knob()
-                return "" if branch.program.knob or not scale else "no size drives its plain-JAX form"
-            fails = outcome.ruling is Ruling.BROKE
-            problem = f"its computation, written in plain JAX, {'fails' if fails else 'does not show the slowdown'}"
-        return problem or "the lines or calls that must stay use it"
 
     def _shrink_sizes(self) -> None:
         """Only sizes that do not matter: the cost must stay."""

@@ -3,19 +3,21 @@
 import math
 from dataclasses import replace
 
-from oracles.gauges.base import GROWTH, ROOM
+from oracles.gauges.base import GROWTH
 from oracles.reading import MOST
 from reducer.program import knob
 from reducer.program.program import Program
 from reducer.search.bar import Bar, Scale
+from reducer.search.calibration import calibrated
 from reducer.search.door import HARMLESS, Outcome, Ruling, log_outcome
-from reducer.search.fit import fit
 from reducer.search.screening import Lead, Screener
 from reducer.search.sizing import Sizer
 from reducer.search.trail import SPARE, Step, Trail, last_holding
 from reducer.trials.trial import Stopped
 
 MAX_TURNS = 4
+# The lowest value, in granules, that leaves one below it.
+TWO_SIZES = 2
 
 
 class Scaler:
@@ -53,7 +55,7 @@ class Scaler:
         scale, run = self.trail.step.bar.scale, self.trail.outcome().run
         if scale and not self.trail.program.knob:
             return True
-        can_turn = scale and scale.value > 2 * scale.granule
+        can_turn = scale and scale.value > TWO_SIZES * scale.granule
         is_dear = run.trial.stopped is Stopped.ENOUGH or self.trail.outcome().cost > GROWTH * self.door.working_cost
         return is_dear and not can_turn
 
@@ -77,83 +79,55 @@ class Scaler:
         return any(self._settle(lead, cost) for lead in self._screener.leads(cost))
 
     def _settle(self, lead: Lead, cost: float) -> bool:
-        """Moves the search to the lowest value at which it is still the same bug, down to the working cost."""
-        trail, full = self.trail, knob.value_of(lead.program)
-        here = replace(trail.outcome().run, program=lead.program)
-        scale = Scale(full, full, full, counted=lead.counted)
-        sizer = Sizer(scale)
-        sizer.add(here, cost)
+        """Makes the lead the knob, if it is still the same bug at some value."""
+        trail, full, large = self.trail, knob.value_of(lead.program), self.trail.outcome()
+        sizer = Sizer(Scale(full, full, full, counted=lead.counted))
         sizer.add(lead.run, 0.0 if lead.run.trial.stopped else None)
-        if self.gauge.endless and here.trial.stopped and not lead.counted and lead.run.reading.cost:
+        if self.gauge.endless and large.run.trial.stopped and not lead.counted and sizer.costs:
             # The count of a loop that never ended says nothing of the work that was measured.
-            del sizer.works[full], sizer.costs[full]
-            sizer.add(lead.run)
             full = min(full, math.ceil(knob.value_of(lead.run.program) * cost / lead.run.reading.cost))
-        work = scale.work(here.reading, full)
-        value, refused, best = sizer.on_grid(sizer.value_for(self.door.working_cost), 2), 0, None
-        tried: set[int] = set()
-        while len(tried) < MAX_TURNS and not trail.budget.spent and value not in tried:
-            tried.add(value := min(value, max(full, 2)))
-            outcome = self._turn(replace(trail.step, program=lead.program), sizer, value, sizer.scale)
-            if outcome.ruling not in (Ruling.BROKE, Ruling.LATE):
-                sizer.add(outcome.run, outcome.cost or None)
-            if outcome.ruling is Ruling.BROKE and sizer.scale.granule < lead.granule:
-                sizer.scale = replace(sizer.scale, granule=lead.granule)
-            elif outcome.accepted:
-                best = outcome
-                if _is_near(outcome.cost, self._wanted(outcome)):
-                    break
-            else:
-                refused = value
+        else:
+            sizer.add(replace(large.run, program=lead.program), cost)
+        small = self._lowest(lead, sizer, full) if sizer.costs else None
+        if small is None or small.lower is None:
+            return False
+        value, lower = knob.value_of(small.program), knob.value_of(small.lower.program)
+        scale = replace(sizer.scale, value=value, lower=lower, original=full)
+        scale = calibrated(scale, self.gauge, small, large, cost, trail.step.bar.scale, self.may_grow)
+        trail.accept(replace(small, margin=1.0), Bar(scale))  # its margin was over a bar that had no goal yet
+        return True
+
+    def _lowest(self, lead: Lead, sizer: Sizer, full: int) -> Outcome | None:
+        """At the working cost, or else as near above it as is accepted."""
+        step, best, refused, tried = replace(self.trail.step, program=lead.program), None, 0, set[int]()
+        while len(tried) < MAX_TURNS and not self.trail.budget.spent:
             wanted = sizer.value_for(self._wanted(best))
             if wanted <= refused * SPARE:
                 if best:
                     break
                 wanted = full if len(tried) == MAX_TURNS - 1 else math.sqrt(refused * full)  # past a cliff
-            value = sizer.on_grid(wanted, 2)
-        if best is None or best.lower is None:
-            return False
-        scale = replace(sizer.scale, value=knob.value_of(best.program), lower=knob.value_of(best.lower.program))
-        scale = self._calibrated(replace(scale, original=full), best, work, cost)
-        trail.accept(replace(best, margin=1.0), Bar(scale))  # its margin was over a bar that had no goal yet
-        return True
-
-    def _calibrated(self, scale: Scale, small: Outcome, work: float, cost: float) -> Scale:
-        """With the limit and the goal, from one program at two scales: `small`, and that with this work and cost."""
-        gauge, earlier, here = self.gauge, self.trail.step.bar.scale, self.trail.outcome()
-        small_work = scale.work(small.run.reading, scale.value)
-        assert small.lower is not None
-        points = {small_work: small.cost, work: cost}
-        if work < 2 * small_work:
-            points = {scale.work(small.lower.reading, scale.lower): small.lower.reading.cost, small_work: small.cost}
-        exponent = max(1.0, fit(points).exponent) if min(points.values()) > 0 else 1.0
-        if earlier:
-            # Another knob, or the same program written anew: it inherits the room that was left.
-            room = earlier.limit / earlier.work(here.run.reading, earlier.value)
-            scale = replace(scale, original=scale.original * earlier.original / earlier.value)
-        else:
-            room = GROWTH * max(1.0, gauge.cause.work / work if scale.counted else 1.0)
-        if not self.may_grow:
-            scale, work, small_work = replace(scale, counted=False), scale.original, scale.value
-            room = 1.0
-        if not gauge.absolute:
-            return replace(scale, exponent=exponent, limit=math.inf if self.may_grow else work)
-        scale = replace(scale, exponent=exponent, limit=room * work, measured=work)
-        at_limit = scale.projected(small.cost, small_work)
-        # Small sizes may cost more for their work than large ones do. The goal is in the small one's terms.
-        flattery = max(1.0, small.cost * (work / small_work) ** exponent / cost) if self.may_grow else 1.0
-        goal = earlier.goal if earlier else max(gauge.cause.cost, gauge.cost_for(ROOM))
-        # No step is asked for more than this one has, but each must still be able to meet the oracle.
-        return replace(scale, goal=min(goal * flattery, max(at_limit / SPARE**2, min(at_limit, gauge.cost_for(1.0)))))
+            if (value := min(sizer.on_grid(wanted, TWO_SIZES), max(full, TWO_SIZES))) in tried:
+                break
+            tried.add(value)
+            outcome = self._turn(step, sizer, value, sizer.scale)
+            if outcome.ruling not in (Ruling.BROKE, Ruling.LATE):
+                sizer.add(outcome.run, outcome.cost or None)
+            if outcome.ruling is Ruling.BROKE and sizer.scale.granule < lead.granule:
+                sizer.scale = replace(sizer.scale, granule=lead.granule)
+            elif not outcome.accepted:
+                refused = value
+            elif _is_near((best := outcome).cost, self._wanted(best)):
+                break
+        return best
 
     def _retune(self) -> None:
         trail, outcome, scale = self.trail, self.trail.outcome(), self.trail.step.bar.scale
         assert scale is not None
         self._cost_when_stuck = outcome.cost
-        if not outcome.accepted or not outcome.cost:
+        if not outcome.accepted:
             return
         sizer = Sizer.around(scale, outcome)
-        value = sizer.on_grid(sizer.value_for(self._wanted(outcome)), 2)
+        value = sizer.on_grid(sizer.value_for(self._wanted(outcome)), TWO_SIZES)
         if value == scale.value or (target := knob.turned(trail.program, value)) in self._turns:
             return
         self._turns |= {trail.program, target}  # noise must not send it back and forth
@@ -168,7 +142,7 @@ class Scaler:
             # The small size flattered a step, or a step tied the knob down. The search goes on from before that.
             first = next(index for index, step in enumerate(steps) if step.bar.scale == scale and step.program.knob)
             good = last_holding(last - 1, holds, first - 1) if first < last else last
-        if good in turned and (found := turned[good]).accepted and found.lower:
+        if not trail.budget.spent and good in turned and (found := turned[good]).accepted and found.lower:
             if good < last:
                 trail.rewind(good + 1)
             trail.accept(found, Bar(replace(scale, value=value, lower=knob.value_of(found.lower.program))))
@@ -185,5 +159,5 @@ class Scaler:
         return outcome
 
 
-def _is_near(cost: float, other: float, factor: float = 2.0) -> bool:
+def _is_near(cost: float, other: float, factor: float = 1 / MOST) -> bool:
     return other / factor < cost < other * factor

@@ -1,0 +1,45 @@
+"""Setting the bar for a new knob, from one program measured at two scales."""
+
+import math
+from dataclasses import replace
+
+from oracles.gauges import Gauge
+from oracles.gauges.base import GROWTH, ROOM
+from reducer.search.bar import Scale
+from reducer.search.door import Outcome
+from reducer.search.fit import fit
+from reducer.search.trail import SPARE
+
+
+def with_room_to_grow(gauge: Gauge) -> Scale:
+    """For a program whose knob is not known yet."""
+    return Scale(value=1, lower=1, original=1, limit=GROWTH, goal=max(gauge.cause.cost, gauge.cost_for(ROOM)))
+
+
+def calibrated(
+    scale: Scale, gauge: Gauge, small: Outcome, large: Outcome, cost: float, earlier: Scale | None, may_grow: bool
+) -> Scale:
+    """`large` has the knob at `scale.original`, and this cost. It met the scale `earlier`, if there was one."""
+    assert small.lower is not None
+    work, small_work = scale.work(large.run.reading, scale.original), scale.work(small.run.reading, scale.value)
+    points = {small_work: small.cost, work: cost}
+    if work < ROOM * small_work:
+        points = {scale.work(small.lower.reading, scale.lower): small.lower.reading.cost, small_work: small.cost}
+    scale = replace(scale, exponent=max(1.0, fit(points).exponent) if min(points.values()) > 0 else 1.0)
+    # Small sizes may cost more for their work than large ones do. The goal is in the small one's terms.
+    flattery = max(1.0, small.cost * (work / small_work) ** scale.exponent / cost)
+    if earlier:
+        # Another knob, or the same program written anew: it inherits the room that was left.
+        room = earlier.limit / earlier.work(large.run.reading, earlier.value)
+        scale = replace(scale, original=scale.original * earlier.original / earlier.value)
+    else:
+        room = GROWTH * max(1.0, gauge.cause.work / work if scale.counted else 1.0)
+    if not may_grow:
+        scale, work, small_work, room = replace(scale, counted=False), scale.original, scale.value, 1.0
+        scale = replace(scale, exponent=max(1.0, fit({small_work: small.cost, work: cost}).exponent))
+    if not gauge.absolute:
+        return replace(scale, limit=math.inf if may_grow else work)
+    scale = replace(scale, limit=room * work, measured=work)
+    goal, at_limit = (earlier or with_room_to_grow(gauge)).goal * flattery, scale.projected(small.cost, small_work)
+    # No step is asked for more than this one has, but each must still be able to meet the oracle.
+    return replace(scale, goal=min(goal, max(at_limit / SPARE**2, min(at_limit, gauge.cost_for(1.0)))))
