@@ -38,6 +38,8 @@ class Reading:
     """An exact figure that the cost should follow; 0 if the gauge has none."""
     breakdowns: Mapping[str, Shares] = field(default_factory=dict)
     """Ways to divide the cost, each into named parts. One that could not be measured is left out."""
+    module: str = ""
+    """Equal for readings that must have the same cost; empty where that cannot be known."""
 
     @property
     def hot_spots(self) -> dict[str, float]:

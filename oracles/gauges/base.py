@@ -105,12 +105,12 @@ class Gauge:
         return measurement[self.focus] - self.idle(measurement)
 
 
-def first_stop(oracle: Oracle, grace: float = LONG_ENOUGH) -> Stop:
+def first_stop(oracle: Oracle) -> Stop:
     """A program that would train for hours is measured until the oracle is met, and a while longer to see why."""
     if isinstance(oracle, Threshold):
         # Seconds and compiles alike: beyond this, more of the same tells nothing new.
-        enough = max(ROOM * ROOM * oracle.threshold, oracle.threshold + GROWTH * grace)
-        return Stop(oracle.threshold, grace, math.inf if oracle.metric == "peak_memory" else enough)
+        enough = max(ROOM * ROOM * oracle.threshold, oracle.threshold + GROWTH * LONG_ENOUGH)
+        return Stop(oracle.threshold, LONG_ENOUGH, math.inf if oracle.metric == "peak_memory" else enough)
     if isinstance(oracle, SideRatio) and oracle.metric == "run_time":
-        return Stop(met=2 * grace, enough=2 * grace)
+        return Stop(met=2 * LONG_ENOUGH, enough=2 * LONG_ENOUGH)
     return Stop(grace=GRACE) if oracle.needs.calls and len(parts_of(oracle)) == 1 else Stop()

@@ -16,7 +16,7 @@ OPERATIONS_PER_REGION = 20
 CONTROL_FLOW = {"case": "unrolled branches", "while": "unrolled loops"}
 
 
-def _reason(culprit: Computation) -> Shares:
+def how_often(culprit: Computation) -> Shares:
     if culprit.compiles < REPEATED:
         return {"a single compile": 1.0}
     return {f"recompiling {'an eager operation ' * culprit.eager}for {culprit.recompiled_for}": 1.0}
@@ -46,7 +46,7 @@ class Compiling(Gauge):
             breakdowns.clear()
         if not self.has_one_culprit:
             return Reading(cost, culprit, breakdowns=breakdowns)
-        breakdowns["reason"] = _reason(culprit)
+        breakdowns["reason"] = how_often(culprit)
         if self.phase == "trace_time":
             return Reading(cost, culprit, culprit.traced, breakdowns)
         operations, constants = sum(culprit.inlined.values()), culprit.constant_bytes / BYTES_PER_OPERATION
@@ -65,7 +65,8 @@ class Compiling(Gauge):
         if culprit.pass_times:
             passes = {f"the pass `{name}`": seconds for name, seconds in culprit.pass_times.items()}
             breakdowns["pass"] = shares(passes, culprit.xla_time)
-        return Reading(cost, culprit, operations + constants, breakdowns)
+        module = culprit.fingerprint if self.phase == "xla_time" and culprit.compiles == 1 else ""
+        return Reading(cost, culprit, operations + constants, breakdowns, module)
 
     def stop(self, met: float, finishes: bool, culprit: str = "") -> Stop:
         stop, is_whole = super().stop(met, finishes), self.oracle.needs.focus != self.focus
@@ -86,7 +87,7 @@ class Recompiling(Gauge):
 
     def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
         culprit, cost = self.at(sides.b, at_place)
-        return Reading(cost, culprit, breakdowns={"reason": _reason(culprit)} if self.has_one_culprit else {})
+        return Reading(cost, culprit, breakdowns={"reason": how_often(culprit)} if self.has_one_culprit else {})
 
     def seconds_for(self, cost: float) -> float:
         return cost * self.original.b["compile_time"] / max(1.0, self.original.b["compiles"])

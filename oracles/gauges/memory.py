@@ -4,7 +4,7 @@ import functools
 import math
 
 from oracles.builtin import Threshold
-from oracles.gauges.base import GRACE, Gauge, anywhere
+from oracles.gauges.base import GRACE, GROWTH, Gauge, anywhere
 from oracles.measurement import Measurement, Sides
 from oracles.reading import MOST, AtPlace, Reading, Stop, facts, shares
 
@@ -33,6 +33,10 @@ class Memory(Gauge):
 
     def idle(self, measurement: Measurement) -> float:
         return measurement["idle_memory"]
+
+    def cost_for(self, margin: float) -> float:
+        # A threshold may be under what jax takes by itself.
+        return max(super().cost_for(margin), margin * CLEAR_BUFFERS / GROWTH)
 
     def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
         b = sides.b

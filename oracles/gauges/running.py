@@ -4,7 +4,7 @@ import functools
 from collections import Counter
 
 from oracles.gauges.base import Gauge, anywhere
-from oracles.gauges.compiling import REPEATED
+from oracles.gauges.compiling import REPEATED, how_often
 from oracles.measurement import Computation, Sides
 from oracles.reading import AtPlace, Reading, facts, shares
 
@@ -22,6 +22,8 @@ class Running(Gauge):
         is_own = not culprit.eager or "while" in culprit.inlined or not self.has_one_culprit
         breakdowns = facts({"running the program's compiled code": is_own})
         breakdowns |= {} if is_own else facts({"running one of jax's operations": True})
+        if self.has_one_culprit:
+            breakdowns["reason"] = how_often(culprit)
         if self.has_one_culprit and culprit.operation_times:
             breakdowns["operation"] = shares({f"XLA's {kind}": time for kind, time in culprit.operation_times.items()})
         return Reading(cost, culprit, breakdowns=breakdowns)

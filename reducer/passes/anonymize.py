@@ -22,13 +22,14 @@ FUNCTION_ROLES = {
 }
 PARAMETER_ROLES = {"scan": ("carry", "x"), "fori_loop": ("i", "carry"), "while_loop": ("carry",)}
 ALTERNATIVES = {"x": "xyzuvw", "f": "fgh", "i": "ijk", "n": "nm", "a": "abcd"}
+NAMESPACES = ("dict", "types.SimpleNamespace", "argparse.Namespace")
 # Names that Python or a library looks up.
 HOOKS = ("setup", "tree_flatten", "tree_unflatten", "self", "cls", "_")
 
 
 def renames(program: Program, evidence: Evidence, deny: Collection[str]) -> dict[str, tuple[str, Edit]]:
     """For each word of the user's: its new name, and the edit that changes it everywhere."""
-    places = {word: nodes for word, nodes in _own_words(program).items() if word != program.knob}
+    places = {word: nodes for word, nodes in _own_words(program, evidence).items() if word != program.knob}
     denied = {word for word in places if any(bad.lower() in word.lower() for bad in deny)}
     private = [
         w for w in places if w in denied or w not in ORDINARY_NAMES and w not in HOOKS and not w.startswith("__")
@@ -72,7 +73,7 @@ def _is_lone_unused_parameter(node: Node) -> bool:
     return unused == [node] and len(node.parent.parent.all("params")) > 1
 
 
-def _own_words(program: Program) -> dict[str, list[Node]]:
+def _own_words(program: Program, evidence: Evidence) -> dict[str, list[Node]]:
     """The identifiers that the program defines, also as attributes, keywords or strings, and its other strings."""
     tree = program.tree
     variables = [n for n in tree.find("Name") if n.variable and not n.variable.imported]
@@ -86,24 +87,34 @@ def _own_words(program: Program) -> dict[str, list[Node]]:
         if not n.enclosing("FormattedString")
     ]
     keywords = [n for n in tree.find("Label") if n.role == "keyword" and n.parent.parent.kind == "Call"]
-    attributes |= {
-        n.value for n in keywords if n.parent.parent.callee in ("dict", "types.SimpleNamespace", "argparse.Namespace")
-    }
+    attributes |= {n.value for n in keywords if n.parent.parent.callee in NAMESPACES}
+    classes = {cls.name for cls in tree.find("ClassDef")} | {name.rpartition(".")[2] for name in NAMESPACES}
     parameters = {n.value for n in variables if n.parent.kind == "Param"}
     words: dict[str, list[Node]] = defaultdict(list)
     for node in variables:
         words[node.value].append(node)
     for node in tree.find("Label"):
-        callee = node.parent.parent.callee
-        to_own_function = node.role == "keyword" and node.value in parameters and callee in ("", "functools.partial")
-        from_library = node.parent.qualified if node.role == "attr" else callee.startswith(("jax.", "numpy."))
-        if to_own_function or node.value in attributes and not from_library:
+        to_own_function = node.role == "keyword" and node.value in parameters
+        if (to_own_function or node.value in attributes) and not _is_a_librarys(node, classes, evidence):
             words[node.value].append(node)
     for node in strings:
         text = node.text[1:-1] if node.kind == "SimpleString" else node.text
         if text in words or not is_jax_string(text):
             words[text].append(node)
     return dict(sorted(words.items(), key=lambda item: min(node.start for node in item[1])))
+
+
+def _is_a_librarys(label: Node, own_classes: Collection[str], evidence: Evidence) -> bool:
+    """An attribute or a keyword that only shares its name with one of the program's."""
+    call = label.parent.parent
+    if label.role == "keyword" and call.callee:
+        return call.callee not in (*NAMESPACES, "functools.partial", "dataclasses.replace")
+    access = label.parent if label.role == "attr" else call.get("func")
+    if access is None or access.kind != "Attribute":
+        return False
+    owners = evidence.values(access["value"])
+    foreign = [v.kind == "array" or v.kind == "object" and v.name not in (*own_classes, "type") for v in owners]
+    return bool(access.qualified) or bool(foreign) and all(foreign)
 
 
 def _names_for(role: str) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from reducer.passes.statements import keep_only, only_branch_taken, otherwise
+from reducer.passes.statements import keep_only, only_branch_taken, otherwise, yields
 from reducer.program.edit import Change, Edit, block_with, replace, rewrite
 from reducer.program.evidence import Evidence
 from reducer.program.program import Program
@@ -14,7 +14,7 @@ ALWAYS = {"True": True, "False": False, "None": False, '__name__ == "__main__"':
 
 def unwrap_constant_branches(program: Program, evidence: Evidence) -> Iterator[Edit]:
     for choice in program.tree.find("If"):
-        if (truth := ALWAYS.get(choice["test"].text)) is not None:
+        if (truth := ALWAYS.get(choice["test"].text)) is not None and not yields(choice):
             yield Edit.of("branch", 0.95, *keep_only(choice, choice.all("body") if truth else otherwise(choice)))
 
 

@@ -1,5 +1,6 @@
 """Removing statements, one at a time or on evidence."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from reducer.program.edit import Change, Edit, delete
@@ -23,7 +24,13 @@ def drop_dead(program: Program, evidence: Evidence) -> Iterator[Edit]:
 
 def drop_statements(program: Program, evidence: Evidence) -> Iterator[Edit]:
     """Remove a statement that no other depends on for a name."""
+    attributes = [node for node in program.tree.find("Attribute") if not node.qualified]
+    read = {node["attr"].value for node in attributes if evidence.times_evaluated(node)}
+    stores = Counter(node["attr"].value for node in attributes if node.binds)
     for statement in program.tree.statements:
+        stored = [target["attr"].value for target in statement.all("targets") if target.kind == "Attribute"]
+        if any(name in read and stores[name] == 1 for name in stored):
+            continue
         is_method = statement.kind == "FunctionDef" and statement.parent.kind == "ClassDef"
         if statement.kind in ("Pass", *DEFINITIONS) and not is_method or evidence.holds_culprit(statement):
             continue
@@ -35,6 +42,9 @@ def drop_statements(program: Program, evidence: Evidence) -> Iterator[Edit]:
         ):
             continue
         unexecuted = evidence.times_run(statement["body"] if is_method else statement) == 0
+        may_be_inherited = is_method and statement.parent.all("bases") and not statement.name.startswith("__")
+        if is_method and evidence.times_run(statement["body"]) and not may_be_inherited:
+            continue
         odds = 0.9 if unexecuted else 0.1 if statement.kind == "Return" or is_method else 0.6
         yield Edit.of("return" if statement.kind == "Return" else "statement", odds, delete(statement))
 
@@ -82,8 +92,7 @@ def drop_after_culprit(program: Program, evidence: Evidence) -> Iterator[Edit]:
                 break
             # What follows a repeated call may be what makes the next one compile again.
             if node.role == "body" and (not evidence.repeats_matter or evidence.times_run(node) == 1):
-                # Without its `yield`, a generator's caller would break.
-                later = [s for s in node.parent.all("body") if s.start > node.start and not _yields(s)]
+                later = [s for s in node.parent.all("body") if s.start > node.start and not yields(s)]
                 changes += map(delete, later) if not any(s.contains(a) for s in later for a in anchors) else ()
         last = not any(other.scope is anchor.scope and other.start > anchor.start for other in anchors)
         if anchor.kind in ("Assign", "Expr") and not evidence.repeats_matter and last:
@@ -94,7 +103,8 @@ def drop_after_culprit(program: Program, evidence: Evidence) -> Iterator[Edit]:
         yield Edit.of("tail", 0.8, *changes)
 
 
-def _yields(statement: Node) -> bool:
+def yields(statement: Node) -> bool:
+    """Without it, a generator may no longer be one, and its caller would break."""
     return any(node.scope.frame is statement.scope.frame for node in statement.find("Yield"))
 
 

@@ -34,7 +34,9 @@ def freeze_inputs(program: Program, evidence: Evidence, arrays: bool = True) -> 
     done = 0
     for node in program.tree.expressions:
         value = evidence.value(node)
-        if node.start < done or value is None or "traced" in value.homes or not _is_replaceable(node, evidence):
+        # A model's code may run both ways: eagerly to make its weights, and then traced.
+        is_traced = any("traced" in seen.homes for seen in evidence.values(node))
+        if node.start < done or value is None or is_traced or not _is_replaceable(node, evidence):
             continue
         if (
             value.homes

@@ -163,11 +163,10 @@ class Hooks:
             self.recorder.device = backend.local_devices()[0]
             self._read_module(record, module)
             cost_file = self._cost_file(record, (*args, *kwargs.values()))
-            known = self._known_cost(cost_file)
+            reuse = bool(cost_file) and (self.job["reuse_compiles"] or self.job["reuse_eager"] and record.eager)
+            known = _known_cost(cost_file) if cost_file and reuse else None
             # Storing large constants would take longer than compiling them.
-            self._choose_cache(
-                reuse=self.job["reuse_compiles"] and bool(cost_file) and not record.facts["constant_bytes"]
-            )
+            self._choose_cache(reuse=reuse and not record.facts["constant_bytes"])
         if known is None:
             self.check_stop(False)
             start, passes = clock.now(), dict[str, float]()
@@ -230,12 +229,6 @@ class Hooks:
         settings = hashlib.sha256(repr((os.environ.get("XLA_FLAGS"), options, effort)).encode()).hexdigest()[:8]
         return os.path.join(self.job["cache"], f"{record.facts['fingerprint']}-{settings}.cost.json")
 
-    def _known_cost(self, cost_file: str | None) -> dict[str, Any] | None:
-        if cost_file and self.job["reuse_compiles"]:
-            with contextlib.suppress(OSError, ValueError), open(cost_file) as file:
-                return json.load(file)
-        return None
-
     def _choose_cache(self, reuse: bool) -> None:
         import jax
 
@@ -274,6 +267,12 @@ class Hooks:
         if recorder.executions == self.job["stop_after_executions"]:
             self.check_stop(False)
         return outputs
+
+
+def _known_cost(cost_file: str) -> dict[str, Any] | None:
+    with contextlib.suppress(OSError, ValueError), open(cost_file) as file:
+        return json.load(file)
+    return None
 
 
 def _note(record: Record, compiled: dict[str, Any]) -> None:

@@ -50,6 +50,8 @@ class Sampler:
                 return  # a fork has its libraries already, so this would differ from a fresh process
             if recorder.is_users(code.co_filename):
                 own.append((code, frame.f_lineno, frame.f_lasti))
+            elif recorder.is_users(frame.f_globals.get("__file__") or "<"):
+                inside = inside if own else OWN_CODE  # made for one of the program's classes, as by `dataclass`
             elif not own and (package := module.partition(".")[0]) not in sys.stdlib_module_names:
                 inside = OWN_CODE if package == __package__ else f"{package}.{code.co_name}"
             frame = frame.f_back

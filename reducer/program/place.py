@@ -27,7 +27,9 @@ class Site:
         return cls(lines, computation.name, tuple(computation.operations))
 
     def likeness(self, lines: Collection[int], other: "Site") -> float:
-        return 3 * _overlap(self.lines, lines) + _overlap(self.operations, other.operations) + (self.name == other.name)
+        operations, same_name = _overlap(self.operations, other.operations), self.name == other.name
+        # The line outweighs either of the others, but not a computation that has not changed at all.
+        return 3 * (_overlap(self.lines, lines) + (same_name and operations == 1)) + operations + same_name
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ class Place:
 
         @functools.cache
         def earlier(line: int) -> int:
-            if len(old) == len(new):
+            # Renaming changes every word, and nothing else.
+            if len(old) == len(new) and WORD.sub("", old[line - 1]) == WORD.sub("", new[line - 1]):
                 return line
             return _earlier_line(old, new, line)
 

@@ -44,6 +44,9 @@ class Bar:
     place: Place | None = None
     source: str = ""
     """Of the program that `place` is in."""
+    module: str = ""
+    lower_module: str = ""
+    """Those of its culprit at the two sizes, if they alone decide its cost."""
     seconds: float = math.inf
     """That a trial may take."""
     finishes: bool = False

@@ -31,7 +31,6 @@ def calibrated(
     if earlier:
         # Another knob, or the same program written anew: it inherits the room that was left.
         room = earlier.limit / earlier.work(large.run.reading, earlier.value)
-        scale = replace(scale, original=scale.original * earlier.original / earlier.value)
     else:
         room = GROWTH * max(1.0, gauge.cause.work / work if scale.counted else 1.0)
     if not may_grow:

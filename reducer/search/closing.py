@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from oracles.gauges.base import GROWTH, ROOM
 from oracles.reading import MOST
@@ -11,11 +12,12 @@ from reducer.program.edit import Edit, compatible, splice
 from reducer.program.program import Program
 from reducer.search.confirm import Confirmed, Confirmer
 from reducer.search.delta import TRIALS_PER_CUT, take_most
-from reducer.search.door import HARMLESS, Outcome
+from reducer.search.door import CONFIRMATION, HARMLESS, Outcome
 from reducer.search.trail import EXTRA_SECONDS, Step, Trail
 
-# One to find the size, one more if that missed, and three to confirm it.
-FRESH_RUNS = 5
+# What a confirmation takes, and with one run to find the size and one more if that missed.
+USUAL_RUNS = CONFIRMATION.least_runs + 1
+FRESH_RUNS = USUAL_RUNS + 2
 # A name that is left leaks, so halving goes on until each that must stay is found.
 TRIALS_PER_RENAMING = 60
 
@@ -40,16 +42,22 @@ class Repro:
     history: list[Program]
 
 
+class Needed(NamedTuple):
+    confirming: float
+    in_all: float
+
+
 class Closer:
     def __init__(self, trail: Trail, choices: Choices, start_up: float) -> None:
         """`start_up` is the seconds that a fresh process takes before its first line."""
         self.trail, self.choices, self.start_up = trail, choices, start_up
 
-    def seconds_needed(self, outcome: Outcome, scaled: bool) -> float:
+    def seconds_needed(self, outcome: Outcome, scaled: bool) -> Needed:
         gauge, trial = self.trail.door.gauge, outcome.run.trial
         sides = 1 + gauge.oracle.needs.two_sides
-        one_run = self.start_up + trial.plain_seconds + scaled * gauge.seconds_for(gauge.cost_for(ROOM))
-        return sides * (FRESH_RUNS * one_run + (1 + scaled) * TRIALS_PER_CUT * trial.seconds)
+        growth = max(0.0, gauge.seconds_for(gauge.cost_for(ROOM)) - gauge.seconds_for(outcome.cost)) if scaled else 0.0
+        confirming = sides * (FRESH_RUNS if scaled else USUAL_RUNS) * (self.start_up + trial.plain_seconds + growth)
+        return Needed(confirming, confirming + (sides + scaled) * TRIALS_PER_CUT * trial.seconds)
 
     def close(self, length: int) -> Repro | str:
         """Of the last of so many steps, or else why there is none. A checkpoint never holds a half-polished step."""

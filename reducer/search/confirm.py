@@ -109,6 +109,6 @@ class Confirmer:
             stop=first_stop(gauge.oracle) if gauge.endless and not bar.finishes else Stop(),
             time_limit=self.seconds + GROWTH * gauge.seconds_for(gauge.cost_for(ROOM)),
         )
-        outcome = self.door.test(program, Bar(), proof, job)
+        outcome = self.door.test(program, Bar(place=bar.place, source=bar.source), proof, job)
         log_outcome(f"in a fresh process at {knob.value_of(program)}", outcome)
         return outcome

@@ -63,9 +63,12 @@ class DeltaDebugger:
     def _start_next(self) -> bool:
         trail, revision = self.trail, self.trail.state.revision
         program, evidence, beliefs = trail.program, trail.evidence(), trail.state.beliefs
-        if self._tidied != revision and self._tidy_rounds > 1:
+        if self._tidied != revision and self._tidy_rounds:
             self._tidied = revision
             candidate = tidied(program, evidence, beliefs, self._tidy_rounds)
+            while not _keeps_its_handles(candidate, trail) and self._tidy_rounds > 1:
+                self._tidy_rounds //= 2
+                candidate = tidied(program, evidence, beliefs, self._tidy_rounds)
             if is_worth_a_trial(candidate, program) and self._is_viable(candidate):
                 return self._start(candidate, _Attempt((), revision))
         if self._offers[0] != revision:
@@ -132,19 +135,44 @@ def take_most(
 ) -> list[Edit]:
     """Accepts as many of the edits as a few trials can vouch for, all at once if it can. Returns those taken."""
     bar = replace(trail.step.bar, spare=1.0) if proof.presumed else trail.step.bar
-    taken, best, chunks = list[Edit](), None, [list(edits)] if edits else []
-    while chunks and trials > 0 and not trail.budget.spent:
-        chunk = chunks.pop(0)
-        candidate = build([*taken, *chunk])
-        if candidate and candidate.source not in trail.state.beliefs and _keeps_its_handles(candidate, trail):
-            trials -= 1
-            outcome = trail.door.test(candidate, bar, proof)
-            log_outcome(f"{len(chunk)} of {len(edits)} x {chunk[0].kind}", outcome)
-            if outcome.accepted:
-                taken, best = [*taken, *chunk], outcome
-                continue
-        if len(chunk) > 1:
-            chunks += [chunk[: len(chunk) // 2], chunk[len(chunk) // 2 :]]
-    if best:
-        trail.accept(best)
+    outcomes: dict[tuple[Edit, ...], Outcome] = {}
+
+    def viable(chosen: list[Edit]) -> Program | None:
+        found = build(chosen) if chosen and not trail.budget.spent else None
+        return found if found and found.source not in trail.state.beliefs and _keeps_its_handles(found, trail) else None
+
+    def holds(chosen: list[Edit]) -> bool:
+        if candidate := viable(chosen):
+            outcome = outcomes[tuple(chosen)] = trail.door.test(candidate, bar, proof)
+            log_outcome(f"{len(chosen)} of {len(edits)} x {chosen[-1].kind}", outcome)
+        return bool(candidate) and outcome.accepted
+
+    def runs(chosen: list[Edit]) -> bool:
+        return (candidate := viable(chosen)) is not None and trail.door.runs(candidate, bar)
+
+    taken = list(edits)
+    if not holds(taken):
+        # Whether a candidate runs at all is far cheaper to learn than whether it is slow.
+        crashed = tuple(taken) not in outcomes or outcomes[tuple(taken)].ruling is Ruling.BROKE
+        taken = _halving(taken, runs, 2 * trials) if crashed else taken
+        if not (crashed and holds(taken)):
+            taken = _halving(taken, holds, trials)
+    if taken:
+        trail.accept(outcomes[tuple(taken)])
     return taken
+
+
+def _halving(edits: list[Edit], holds: Callable[[list[Edit]], bool], trials: int) -> list[Edit]:
+    """For edits that are known not to hold all together."""
+    taken, chunks = list[Edit](), _halves(edits)
+    while chunks and (trials := trials - 1) >= 0:
+        chunk = chunks.pop(0)
+        if holds([*taken, *chunk]):
+            taken += chunk
+        else:
+            chunks += _halves(chunk)
+    return taken
+
+
+def _halves(edits: list[Edit]) -> list[list[Edit]]:
+    return [edits[: len(edits) // 2], edits[len(edits) // 2 :]] if len(edits) > 1 else []

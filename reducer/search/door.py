@@ -21,8 +21,6 @@ log = logging.getLogger(__name__)
 
 # What a step keeps over a noisy threshold, so that the result can be confirmed.
 LEAST_MARGIN = 1.2
-TOO_FAST = "it is too fast"
-FAILS = "does not hold"
 
 
 @dataclass(frozen=True)
@@ -64,6 +62,8 @@ class Outcome:
     """At a scale, only the part that follows the knob."""
     reason: str = ""
     runs: tuple[Run, ...] = ()
+    inherits: bool = False
+    """Its cost is known to be that of the step before it."""
 
     @property
     def accepted(self) -> bool:
@@ -96,27 +96,24 @@ class Door:
                 break
         self.noise.learn(logs)
         middle = sorted(outcomes, key=lambda outcome: outcome.margin)[(len(outcomes) - 1) // 2]
-        refusal = Ruling.TOO_FAST if middle.accepted else middle.ruling
-        return replace(
-            middle,
-            ruling=Ruling.ACCEPTED if holds else refusal,
-            run=outcomes[0].run if outcomes[0].lower or not middle.lower else middle.run,
-            lower=outcomes[0].lower or middle.lower,
-            runs=tuple(outcome.run for outcome in outcomes),
-        )
+        # The first run is the one that watched the program, so it serves unless it was outvoted.
+        shown = outcomes[0] if outcomes[0].accepted and not final else middle
+        ruling = Ruling.ACCEPTED if holds else Ruling.TOO_FAST if middle.accepted else middle.ruling
+        runs = tuple(outcome.run for outcome in outcomes)
+        return replace(middle, ruling=ruling, run=shown.run, lower=shown.lower, runs=runs)
 
     def _holds(self, logs: list[float], proof: Proof) -> bool | None:
         """None asks for another run."""
-        decision = decide(logs, self.noise.level, proof.risk)
+        decision, may_go_on = decide(logs, self.noise.level, proof.risk), len(logs) < proof.most_runs
         if decision is Decision.YES and len(logs) >= proof.least_runs:
             return True
-        doubted = proof.presumed and len(logs) == 1 and self.noise.level and math.isfinite(logs[0])
-        if decision is Decision.NO and not doubted:
-            return False
-        if len(logs) < proof.most_runs:
-            return None
+        if decision is Decision.NO:
+            # What is presumed to hold is not refuted by one run, nor by two that disagree.
+            is_unanimous = len(logs) > 1 and max(logs) < 0 or logs[-1] == -math.inf or not self.noise.level
+            return None if proof.presumed and may_go_on and not is_unanimous else False
         # So many runs that all hold are no luck either.
-        return proof.presumed or (min(logs) if proof.least_runs > 1 else statistics.median_low(logs)) >= 0
+        decisive = min(logs) if proof.least_runs > 1 else statistics.median_low(logs)
+        return None if may_go_on else proof.presumed or decisive >= 0
 
     def _once(self, program: Program, bar: Bar, repeat: int, final: Job | None) -> Outcome:
         """The cheapest questions first: a margin can only fall, so one that is lost ends them."""
@@ -124,24 +121,29 @@ class Door:
         job = replace(final, repeat=repeat) if final else self.job(program, bar, repeat)
         run, lower = bench.run_b(program, job, bar), None
         cost, floor = run.reading.cost, self._floor(run, bar)
-        margins = {} if run.problem else {TOO_FAST: cost / floor if floor else math.inf} | self._of_cause(run)
+        # Where the cost is that of a module, the same module has the same cost, whatever the noise says.
+        inherits = not (repeat or bar.least) and bool(bar.module) and run.reading.module == bar.module
+        speed = {"it is too fast": cost / floor if floor and not inherits else math.inf}
+        cause = self._of_cause(run)
 
         def in_doubt() -> bool:
-            margin = min(margins.values(), default=0.0) / bar.spare
+            margin = 0.0 if run.problem else min((*speed.values(), *cause.values())) / bar.spare
             return margin > 0 and decide([math.log(margin)], self.noise.level, STEP.risk) is not Decision.NO
 
-        if in_doubt():
-            run = bench.with_a(run, job)
-            margins |= {} if run.problem else self._of_oracle(run, bar, final)
-        if scale and program.knob and not run.problem and in_doubt():
+        if (final or in_doubt()) and not (run := bench.with_a(run, job)).problem:
+            speed |= self._of_oracle(run, bar, final)
+            cause |= {slide: 0.0} if (slide := self.gauge.oracle.slide(self.gauge.original, run.sides)) else {}
+        if scale and program.knob and in_doubt():
             smaller = knob.turned(program, scale.lower)
             lower = bench.run_b(smaller, replace(job, source=smaller.source), bar)
-            cost, margins["its cost does not follow the size"] = _following(run, lower, scale, floor, bar.spare)
+            cost, margin = _following(run, lower, scale, floor, bar.spare)
+            inherits &= lower.reading.module == bar.lower_module
+            cause["its cost does not follow the size"] = math.inf if inherits else margin
         if problem := run.problem or lower and lower.problem or final and _outside_reads(run, final):
             return Outcome(Ruling.LATE if self.budget.spent else Ruling.BROKE, run, reason=problem)
-        reason = min(margins, key=margins.__getitem__)
-        ruling = Ruling.TOO_FAST if reason == TOO_FAST or reason.endswith(FAILS) else Ruling.OTHER_CAUSE
-        return Outcome(Ruling.ACCEPTED if margins[reason] >= 1 else ruling, run, lower, margins[reason], cost, reason)
+        reason, margin = min((speed | cause).items(), key=lambda item: item[1])
+        ruling = Ruling.ACCEPTED if margin >= 1 else Ruling.TOO_FAST if reason in speed else Ruling.OTHER_CAUSE
+        return Outcome(ruling, run, lower, margin, cost, reason, inherits=inherits)
 
     def _floor(self, run: Run, bar: Bar) -> float:
         """Intensity: the least cost that the culprit must have for its work."""
@@ -170,11 +172,15 @@ class Door:
                 verdict = part.judge(run.sides)
                 # A program that barely meets the oracle cannot be asked for more than it has.
                 asked = 1.0 if final else max(1.0, min(LEAST_MARGIN, math.sqrt(part.judge(gauge.original).margin)))
-                margins[f"`{part}` {FAILS}"] = (
+                margins[f"`{part}` does not hold"] = (
                     verdict.margin / asked if verdict.noisy else math.inf if verdict.holds else 0.0
                 )
-        slide = gauge.oracle.slide(gauge.original, run.sides)
-        return margins | ({slide: 0.0} if slide else {})
+        return margins
+
+    def runs(self, program: Program, bar: Bar) -> bool:
+        """Without an error, at the cheapest size. That accepts nothing: it only spares tests that would crash."""
+        program = knob.turned(program, bar.scale.lower) if bar.scale and program.knob else program
+        return not self.bench.run_b(program, self.job(program, bar)).problem
 
     def job(self, program: Program, bar: Bar, repeat: int = 0) -> Job:
         met = self.least_cost if bar.scale or not self.gauge.absolute else self.gauge.cost_for(1.0)

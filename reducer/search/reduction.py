@@ -17,7 +17,7 @@ from reducer.search.bar import Bar
 from reducer.search.calibration import with_room_to_grow
 from reducer.search.closing import Choices, Closer, Repro
 from reducer.search.delta import SUSPICIOUS_RUN, DeltaDebugger, cut, take_most
-from reducer.search.door import HARMLESS, ONE_RUN
+from reducer.search.door import HARMLESS, ONE_RUN, Outcome, log_outcome
 from reducer.search.lifting import lift
 from reducer.search.scaling import MAX_TURNS, Scaler
 from reducer.search.trail import EXTRA_SECONDS, SPARE, Step, Trail, last_holding
@@ -41,7 +41,7 @@ class Reduction:
         self.cut_short = False
         """The budget ended the search."""
         self._confirmed_step: Step | None = None
-        self._started, self._weight_when_closed = self.budget.now(), math.inf
+        self._started, self._time, self._weight_when_closed = self.budget.now(), self.budget.left, math.inf
 
     def search(self, program: Program, as_written: str = "") -> None:
         """Goes on from wherever the trail's state has got to. `as_written` is the source that was first measured."""
@@ -66,7 +66,7 @@ class Reduction:
                 if not self.budget.spent:
                     state.finished_stages.append(name)
                     trail.on_change(trail)
-        self.cut_short = stages.keys() > set(state.finished_stages) - {"observing"}
+        self.cut_short = not stages.keys() <= set(state.finished_stages)
 
     def finish(self) -> Repro | None:
         """Makes a repro of the last step. If that fails, goes back to one that holds, and on from there."""
@@ -86,7 +86,7 @@ class Reduction:
         door = self.trail.door
         is_short = self.run_seconds < 2 * LONG_ENOUGH and not door.gauge.endless
         place = Place.of(door.gauge.cause.culprit, door.gauge.original.b.computations)
-        bar = Bar(None, place, as_written, GROWTH * (self.run_seconds + EXTRA_SECONDS), finishes=is_short)
+        bar = Bar(None, place, as_written, seconds=GROWTH * (self.run_seconds + EXTRA_SECONDS), finishes=is_short)
         can_grow = door.gauge.absolute and door.noise.level and self.choices.may_grow
         outcome = self.trail.offer("as one file", program, bar, ONE_RUN if can_grow else HARMLESS)
         if can_grow and outcome.margin < SPARE:
@@ -97,7 +97,9 @@ class Reduction:
             raise NotReproduced(outcome.reason)
 
     def _keep_reserve(self) -> None:
-        self.budget.reserve = self.closer.seconds_needed(self.trail.outcome(), bool(self.trail.step.bar.scale))
+        """Polishing is dear only while trials are, and then the time is better spent on making them cheap."""
+        needed = self.closer.seconds_needed(self.trail.outcome(), bool(self.trail.program.knob))
+        self.budget.reserve = max(needed.confirming, min(needed.in_all, self._time / GROWTH))
 
     def _trim(self) -> None:
         trail = self.trail
@@ -122,7 +124,12 @@ class Reduction:
         if not trail.program.knob:
             self._find_knob()
         if trail.step.bar.scale and not trail.program.knob:
-            trail.offer("with no room to grow", trail.program, replace(trail.step.bar, scale=None, spare=1.0), HARMLESS)
+            trail.go_back_to(self._at_full_size, first=0)
+
+    def _at_full_size(self, step: Step) -> tuple[Outcome, Bar]:
+        outcome = self.trail.door.test(step.program, replace(step.bar, scale=None, spare=1.0), HARMLESS)
+        log_outcome("with no room to grow", outcome)
+        return outcome, Bar()
 
     def _reduce(self, scaler: Scaler, patient: bool = True) -> None:
         """Without patience, it gives way to lifting once editing the user's source seems not to remove a library."""
@@ -155,12 +162,16 @@ class Reduction:
 
     def _is_time_to_close(self) -> bool:
         """A first repro is made once that adds little to the time spent, or half of the time is gone."""
-        details, reserve = self.trail.outcome().run.trial.details, self.budget.reserve
-        if self.repro or details.get("reads") or self.trail.program.size.weight > MOST * self._weight_when_closed:
+        reserve = self.budget.reserve
+        if self.repro or self._reads_outside() or self.trail.program.size.weight > MOST * self._weight_when_closed:
             return False
         return (
             self.budget.now() - self._started > min(GROWTH * reserve, self.budget.left) and self.budget.left > reserve
         )
+
+    def _reads_outside(self) -> bool:
+        details = self.trail.outcome().run.trial.details
+        return bool(details.get("reads") and not self.choices.data or details.get("variables"))
 
     def _close(self) -> bool:
         length, self._weight_when_closed = len(self.trail.state.steps), self.trail.program.size.weight
@@ -178,9 +189,8 @@ class Reduction:
     def _search_back(self) -> bool:
         """Whether it found an earlier step to go on from. No step does without what the last one still reads."""
         trail, steps = self.trail, self.trail.state.steps
-        details = trail.outcome().run.trial.details
         with self.budget.closing():
-            if len(steps) == 1 or self.budget.spent or details.get("reads") or details.get("variables"):
+            if len(steps) == 1 or self.budget.spent or self._reads_outside():
                 return False
             trail.progress.stage("searching back")
             first = next((index for index, step in enumerate(steps[:-1]) if step is self._confirmed_step), 0)

@@ -41,6 +41,7 @@ class Bench:
             observe=not repeat and not gauge.minds_watching,
             hlo=gauge.oracle.needs.hlo,
             reuse_compiles=not (repeat and gauge.measures_compiling or gauge.oracle.needs.hlo),
+            reuse_eager=bool(bar.scale) and gauge.has_one_culprit and not gauge.cause.culprit.eager,
             stop=gauge.stop(met, bar.finishes, name if name in re.findall(r"\w+", program.source) else ""),
             repeat=repeat,
             time_limit=bar.seconds,
@@ -52,7 +53,7 @@ class Bench:
         sides = Sides(self.in_oracles_names(trial.measurement, program))
         if problem := _problem(trial):
             return Run(program, trial, sides, problem=problem)
-        at_place = bar.place.after_edit(bar.source, program.source) if bar and bar.place else anywhere
+        at_place = bar.place.after_edit(bar.source, job.source) if bar and bar.place else anywhere
         return Run(program, trial, sides, self.gauge.read(sides, at_place))
 
     def with_a(self, run: Run, job: Job) -> Run:

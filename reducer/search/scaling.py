@@ -12,7 +12,7 @@ from reducer.search.calibration import calibrated
 from reducer.search.door import HARMLESS, Outcome, Ruling, log_outcome
 from reducer.search.screening import Lead, Screener
 from reducer.search.sizing import Sizer
-from reducer.search.trail import SPARE, Step, Trail, last_holding
+from reducer.search.trail import SPARE, Step, Trail
 from reducer.trials.trial import Stopped
 
 MAX_TURNS = 4
@@ -55,14 +55,18 @@ class Scaler:
         scale, run = self.trail.step.bar.scale, self.trail.outcome().run
         if scale and not self.trail.program.knob:
             return True
-        can_turn = scale and scale.value > TWO_SIZES * scale.granule
+        can_turn = scale and (scale.value > TWO_SIZES * scale.granule or not self.may_grow)
         is_dear = run.trial.stopped is Stopped.ENOUGH or self.trail.outcome().cost > GROWTH * self.door.working_cost
         return is_dear and not can_turn
 
     def find_knob(self) -> None:
+        """One that is there already is fixed where it is, and stays if the second does not halve the cost."""
         trail = self.trail
         self._weight_when_screened = trail.program.size.weight
-        if not self.door.working_cost or not (trail.program.knob or self._find()) or not self.needs_a_knob():
+        if not self.door.working_cost:
+            return
+        if not trail.program.knob:
+            self._find()
             return
         branch = trail.branch(len(trail.state.steps))
         if branch.offer("fixing the knob", knob.fixed(trail.program), proof=HARMLESS).accepted:
@@ -93,7 +97,11 @@ class Scaler:
             return False
         value, lower = knob.value_of(small.program), knob.value_of(small.lower.program)
         scale = replace(sizer.scale, value=value, lower=lower, original=full)
-        scale = calibrated(scale, self.gauge, small, large, cost, trail.step.bar.scale, self.may_grow)
+        scale = calibrated(scale, self.gauge, small, large, cost, earlier := trail.step.bar.scale, self.may_grow)
+        if earlier and not any(step.program.knob and step.lifted_from for step in trail.state.steps):
+            # The first knob of a lifted program is the old one, written anew.
+            shrunk = earlier.original / earlier.value if trail.step.lifted_from else 1.0
+            scale = replace(scale, original=full * shrunk, limit=scale.limit * (1.0 if self.may_grow else shrunk))
         trail.accept(replace(small, margin=1.0), Bar(scale))  # its margin was over a bar that had no goal yet
         return True
 
@@ -131,21 +139,11 @@ class Scaler:
         if value == scale.value or (target := knob.turned(trail.program, value)) in self._turns:
             return
         self._turns |= {trail.program, target}  # noise must not send it back and forth
-        steps, turned = trail.state.steps, dict[int, Outcome]()
-
-        def holds(index: int) -> bool:
-            turned[index] = self._turn(steps[index], sizer, value, scale)
-            return turned[index].accepted
-
-        good = last = len(steps) - 1
-        if not holds(last) and value > scale.value and self.gauge.absolute:
-            # The small size flattered a step, or a step tied the knob down. The search goes on from before that.
-            first = next(index for index, step in enumerate(steps) if step.bar.scale == scale and step.program.knob)
-            good = last_holding(last - 1, holds, first - 1) if first < last else last
-        if not trail.budget.spent and good in turned and (found := turned[good]).accepted and found.lower:
-            if good < last:
-                trail.rewind(good + 1)
-            trail.accept(found, Bar(replace(scale, value=value, lower=knob.value_of(found.lower.program))))
+        steps, turned = trail.state.steps, replace(scale, value=value, lower=sizer.below(value))
+        # If it fails on the way up, the small size flattered a step, or a step tied the knob down.
+        at_this_size = (index for index, step in enumerate(steps) if step.bar.scale == scale and step.program.knob)
+        first = next(at_this_size) if value > scale.value and self.gauge.absolute else len(steps) - 1
+        if found := trail.go_back_to(lambda step: (self._turn(step, sizer, value, scale), Bar(turned)), first):
             # A cost may not follow the knob far, and is not chased for ever.
             self._cost_when_stuck = found.cost if _is_near(found.cost, outcome.cost, SPARE) else 0.0
 

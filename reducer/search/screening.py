@@ -12,6 +12,7 @@ from reducer.passes.knobs import Guess, guesses
 from reducer.program import knob
 from reducer.program.program import Program
 from reducer.search.runs import Run
+from reducer.search.sizing import DEEPEST_TURN
 from reducer.search.trail import SPARE, Trail
 from reducer.trials.trial import Stopped
 
@@ -19,8 +20,6 @@ log = logging.getLogger(__name__)
 
 # What one search for a knob may cost, in trials of the program as it is.
 RUNS_PER_SEARCH = 6
-# How far one look turns a number down: far enough to show, and not so far that only overhead is left.
-DEEPEST_TURN = 16
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,8 @@ class Screener:
         """For the current step, which has this cost and no knob. If no work follows any number, time may still."""
         trail = self.trail
         found, run = guesses(trail.program, trail.evidence()), trail.outcome().run
-        for counted in (True, False) if run.reading.work else (False,):
+        was_counted = bool(trail.step.bar.scale and trail.step.bar.scale.counted)
+        for counted in (False,) if not run.reading.work else (True,) if was_counted else (True, False):
             until = (
                 trail.budget.now() + RUNS_PER_SEARCH * run.trial.plain_seconds / (2 if run.reading.work else 1) + GRACE
             )

@@ -2,15 +2,16 @@
 
 import math
 
-from oracles.gauges.base import ROOM
+from oracles.gauges.base import GROWTH, ROOM
 from reducer.program import knob
 from reducer.search.bar import Scale
 from reducer.search.door import Outcome
 from reducer.search.fit import fit
 from reducer.search.runs import Run
 
-# A value below this may be a depth, where twice as much can cost a thousand times as much.
-SMALL_VALUE = 16
+# How many times over one turn may lower a value: far enough to show, and not so far that only overhead is left.
+# A value under this may be a depth, where twice as much can cost a thousand times as much.
+DEEPEST_TURN = 16
 
 
 class Sizer:
@@ -39,14 +40,18 @@ class Sizer:
         """From the nearest run. The scale's exponent serves until a second run, far enough from it, gives one."""
         nearest, *others = sorted(self.costs, key=lambda value: abs(math.log(self.costs[value] / cost)))
         exponent, ratio = self.scale.exponent, cost / self.costs[nearest]
-        apart = [value for value in others if abs(math.log(self.works[value] / self.works[nearest])) > math.log(ROOM)]
+        least_gap = math.log(ROOM) / exponent
+        apart = [value for value in others if abs(math.log(self.works[value] / self.works[nearest])) > least_gap]
         if across := [value for value in others if (self.costs[value] > cost) == (ratio > 1)] or apart:
             points = {self.works[value]: self.costs[value] for value in (nearest, across[0])}
             exponent = max(1.0, fit(points).exponent) if len(points) > 1 else exponent
         value = self.value_with(min(self.scale.limit, self.works[nearest] * ratio ** (1 / exponent)))
         largest = max(self.works)
-        safe = max(2 * largest, self.scale.original) if largest < SMALL_VALUE else math.inf
-        return min(value, safe, (largest + self.too_large) / 2)
+        safe = max(2 * largest, self.scale.original) if largest < DEEPEST_TURN else math.inf
+        # Below this, most of the work would be the part that the knob does not move.
+        line = fit(self.works)
+        least = max(min(self.works) / DEEPEST_TURN, line.cost / line.slope - line.size if line.slope > 0 else 0)
+        return max(min(least, largest), min(value, safe, (largest + self.too_large) / 2))
 
     def value_with(self, work: float) -> float:
         if not self.scale.counted:
@@ -67,7 +72,8 @@ class Sizer:
         return within // unit * unit or within
 
     def below(self, value: int) -> int:
-        """The second size for a value: one with about a third of its cost."""
+        """The second size for a value: one with about a quarter of its cost."""
         nearest = sorted(self.works, key=lambda known: abs(math.log(known / value)))[:2]
         work = max(1.0, fit({known: self.works[known] for known in nearest}).cost_at(value))
-        return min(value - self.scale.granule, self.on_grid(self.value_with(work / 3 ** (1 / self.scale.exponent))))
+        wanted = max(value / DEEPEST_TURN, self.value_with(work / GROWTH ** (1 / self.scale.exponent)))
+        return min(value - self.scale.granule, self.on_grid(wanted))

@@ -104,13 +104,16 @@ class Trail:
         """`bar` is the one that it met, if that is not the current step's."""
         assert outcome.accepted
         run, gauge = outcome.run, self.door.gauge
+        spare = max(1.0, min(SPARE, outcome.margin / SPARE)) if gauge.noise else 1.0
         bar = Bar(
             (bar or self.step.bar).scale,
             Place.of(run.reading.culprit, run.sides.b.computations),
             run.program.source,
+            run.reading.module,
+            outcome.lower.reading.module if outcome.lower else "",
             seconds=GROWTH * run.trial.plain_seconds + EXTRA_SECONDS,
             finishes=not run.trial.stopped,
-            spare=max(1.0, min(SPARE, outcome.margin / SPARE)) if gauge.noise else 1.0,
+            spare=self.step.bar.spare if outcome.inherits else spare,
         )
         self.state.steps.append(Step(run.program, bar, edits, self.step.lifted_from if self.state.steps else ""))
         self._moved(outcome)
@@ -126,6 +129,22 @@ class Trail:
         self.state.beliefs.ban([*edits, *(step.program.source for step in undone)])
         del self.state.steps[length:]
         self._moved(None)
+
+    def go_back_to(self, test: Callable[[Step], tuple[Outcome, Bar]], first: int) -> Outcome | None:
+        """Goes on from what a test makes of the latest step that passes it, from index `first` on, if any does."""
+        steps, found = self.state.steps, dict[int, tuple[Outcome, Bar]]()
+
+        def holds(index: int) -> bool:
+            found[index] = test(steps[index])
+            return found[index][0].accepted
+
+        good = last_holding(len(steps) - 1, holds, first - 1)
+        if good < first or self.budget.spent:
+            return None
+        if good < len(steps) - 1:
+            self.rewind(good + 1)
+        self.accept(*found[good])
+        return found[good][0]
 
     def _moved(self, outcome: Outcome | None) -> None:
         self._outcome, self._evidence = outcome, None

@@ -64,7 +64,7 @@ class LocalExecutor:
         self.setup, self.width = setup, width
         self.memory_limit = 0.9 * psutil.virtual_memory().available
         self._state = threading.Condition()
-        self._running: dict[int, bool] = {}  # by slot: whether another trial has run beside it
+        self._running: set[int] = set()
         self._exclusive_waiting = 0
         self._exclusive_running = self._closed = False
         self._workers: dict[tuple[int, str, tuple[str, ...]], Worker] = {}
@@ -80,7 +80,7 @@ class LocalExecutor:
                 shutil.rmtree(folder, ignore_errors=True)
             if self._closed:
                 raise InterruptedError("the executor was closed")
-            return result | {"shared": self._running[slot]}
+            return result
 
     def close(self) -> None:
         with self._state:
@@ -102,14 +102,14 @@ class LocalExecutor:
             self._exclusive_waiting -= exclusive
             if self._closed:
                 raise InterruptedError("the executor was closed")
-            slot = min(set(range(self.width)) - self._running.keys())
-            self._running = dict.fromkeys([*self._running, slot], bool(self._running))
+            slot = min(set(range(self.width)) - self._running)
+            self._running.add(slot)
             self._exclusive_running = exclusive
         try:
             yield slot
         finally:
             with self._state:
-                del self._running[slot]
+                self._running.remove(slot)
                 self._exclusive_running = False
                 self._state.notify_all()
 
@@ -173,6 +173,7 @@ class LocalExecutor:
             "preloaded": [module.partition(".")[0] for module in worker.preload],
             "cache": cache and str(cache),
             "reuse_compiles": job.reuse_compiles,
+            "reuse_eager": job.reuse_eager,
             "own_folders": [str(folder / "tmp"), *map(str, filter(None, [cache]))],
             "writable": list(map(str, filter(None, [folder, cache, *setup.allow_write]))),
             "network": setup.allow_network,

@@ -35,6 +35,8 @@ class Job:
     outputs: bool = False
     """Sample the last computation's results."""
     reuse_compiles: bool = False
+    reuse_eager: bool = False
+    """Only the compiles of jax's own operations."""
     test_script: bool = False
     stop: Stop = Stop()
     variables: tuple[tuple[str, str], ...] = ()
@@ -52,8 +54,6 @@ class Trial:
     seconds: float
     error: str | None = None
     stopped: Stopped | None = None
-    shared: bool = False
-    """Another trial ran beside it, so its times may be too long."""
     observations: Mapping[str, Any] = field(default_factory=dict)
     details: Mapping[str, Any] = field(default_factory=dict)
     """`modules`, `reads`, `variables`, `lifted`, `outputs`, `warnings`, `device`, and `stderr`, where there are any."""
@@ -75,8 +75,8 @@ class Trial:
         measurement = Measurement(details.pop("metrics", {}), computations, calls, python=python, **texts)
         own = {name: details.pop(name, None) for name in ("seconds", "error", "stopped")}
         own["stopped"] = own["stopped"] and Stopped(own["stopped"])
-        shared, observations = details.pop("shared", False), details.pop("observations", None) or {}
-        return cls(measurement, **own, shared=shared, observations=observations, details=details)
+        observations = details.pop("observations", None) or {}
+        return cls(measurement, **own, observations=observations, details=details)
 
 
 class Executor(Protocol):

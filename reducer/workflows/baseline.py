@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from oracles import Oracle, Sides, Verdict
 from oracles.builtin import SideRatio, Threshold, all_of, parts_of
 from oracles.choose import decided, round_down
-from oracles.gauges.base import LONG_ENOUGH, TIMING_NOISE, first_stop
+from oracles.gauges.base import TIMING_NOISE, first_stop
 from reducer.errors import ReduceError
 from reducer.search.door import STEP
 from reducer.search.noise import Decision, decide
@@ -19,8 +19,6 @@ from reducer.trials.trial import Job, Stopped, Trial
 from reducer.workflows.subject import Subject
 
 FIRST_RUN_LIMIT = 600.0
-# Of the budget: how long a program goes on once the oracle is met.
-GRACE_SHARE = 0.1
 TRACEBACK_LINES = 14
 
 
@@ -68,7 +66,7 @@ def _measure_once(subject: Subject, runner: Runner, repeat: int) -> Baseline:
         fresh=True,
         calls=needs.calls,
         hlo=needs.hlo,
-        stop=first_stop(subject.oracle, min(LONG_ENOUGH, GRACE_SHARE * (budget or math.inf))),
+        stop=first_stop(subject.oracle),
         repeat=repeat,
         time_limit=budget or FIRST_RUN_LIMIT,
     )

@@ -157,7 +157,7 @@ class _Run:
                 f"Confirming a repro alone does not fit in that budget, so this will take about {_duration(least)} "
                 "and reduce little. Give a larger --budget."
             )
-        return self.started + max(budget, least * (1 + EXPLAINING_SHARE) if least > budget else 0.0)
+        return self.started + (least * (1 + EXPLAINING_SHARE) if least > budget else budget)
 
     def _bundle(self, baseline: Baseline) -> Bundle:
         details, entry = baseline.trials[0].details, self.subject.entry
@@ -212,6 +212,8 @@ class _Run:
         elif needs_data and not self.options.keep_data:
             advice = "Only the real data will do. Give --keep-data to ship it with the repro."
         best = f"\nThe best candidate, not confirmed, is in {self.workspace.best}." * bool(self.workspace.state.steps)
+        if self.workspace.confirmed.exists():
+            best += f"\nAn earlier run confirmed a larger one, in {self.workspace.confirmed}."
         last_line = problem.strip().rpartition("\n")[2] or "no edit kept the slowdown"
         return Reduced(summary, f"No repro could be confirmed: {last_line}.\n{advice}{best}")
 

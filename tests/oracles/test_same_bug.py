@@ -110,6 +110,12 @@ def test_run_time_stays_in_the_same_kind_of_operation(oracle, operation):
     assert "copy for scatter" in refusal(oracle, original, original, cheap)
 
 
+def test_run_time_may_not_pick_up_a_compile_for_every_call():
+    original = measurement(compiled(run_time=2))
+    rewrapped = measurement(compiled(run_time=2, compiles=600, recompiled_for="a new function"))
+    assert "a single compile" in refusal("run_time>1", original, original, rewrapped)
+
+
 @pytest.mark.parametrize("name", ["", "numpy.array", "jax.tanh"])
 def test_time_in_python_stays_in_the_same_function(name):
     original, cheap = (
@@ -170,3 +176,8 @@ def test_memory_that_grows_over_steps_may_not_become_one_huge_array(cached):
 def test_what_jaxs_caches_keep_may_not_become_what_the_program_keeps():
     original, cheap = (measurement(peak_memory=1.2e9, cached_memory=cached) for cached in (1e9, 1e6))
     assert refusal("peak_memory>900MB", original, original, cheap)
+
+
+def test_a_threshold_under_jaxs_own_memory_still_asks_for_some_cost():
+    original = measurement(Computation("f", temp_bytes=10**9), peak_memory=1.2e9, idle_memory=2e8)
+    assert door_for("peak_memory>100MB", original, None).gauge.cost_for(1.5) > 0

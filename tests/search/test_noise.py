@@ -4,11 +4,12 @@ import math
 import pytest
 from helpers import compiled, door_for, measurement
 
+from oracles import Sides
 from reducer.program.program import Program
-from reducer.search.bar import Bar
+from reducer.search.bar import Bar, Scale
 from reducer.search.door import AUDIT, CONFIRMATION, STEP
 from reducer.search.noise import Noise
-from reducer.trials.trial import Trial
+from reducer.trials.trial import Job, Trial
 
 
 def judged(costs, proof=STEP):
@@ -35,7 +36,7 @@ def test_higher_costs_never_fail_where_lower_ones_pass(proof):
 
 
 def test_an_audit_gives_the_timing_that_won_the_vote():
-    outcome = judged([9, 14, 15], AUDIT)
+    outcome = judged([6, 14, 15], AUDIT)
     assert outcome.accepted and outcome.cost == 14
 
 
@@ -50,3 +51,25 @@ def test_noise_is_learned_from_repeats():
         erratic.learn([0.0, 0.8])
         erratic.learn([0.0, math.inf])
     assert steady.level < 0.07 and 0.5 < erratic.level < 0.6
+
+
+def test_an_edit_that_leaves_the_module_as_it_was_is_not_at_the_mercy_of_noise():
+    def outcome(fingerprint):
+        trial = Trial(measurement(compiled(xla=9, fingerprint=fingerprint)), 1)
+        door = door_for("xla_time>0.1", measurement(compiled(xla=50)), lambda job: trial)
+        return door.test(Program("x\n"), Bar(Scale(1, 1, 1, limit=4, goal=50), module="known"))
+
+    assert outcome("known").accepted and not outcome("other").accepted
+
+
+def test_every_run_of_a_confirmation_has_both_sides():
+    traced = iter([0.8, 0, 0, 0, 0, 0, 0])
+
+    def run(job):
+        share = next(traced) if job.side == "b" else 0
+        return Trial(measurement(compiled(xla=(1 - share) * 9, trace=share * 9) if job.side == "b" else compiled(1)), 1)
+
+    original = Sides(measurement(compiled(xla=4.5, trace=4.4)), measurement(compiled(1)))
+    door = door_for("b.compile_time/a.compile_time>3", original, run)
+    outcome = door.test(Program("x\n"), Bar(), CONFIRMATION, Job("x\n"))
+    assert outcome.accepted and len(outcome.runs) > 2 and all(run.sides.a for run in outcome.runs)

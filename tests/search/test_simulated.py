@@ -155,3 +155,18 @@ def test_the_work_grows_only_as_far_as_allowed(may_grow, limit):
 @pytest.mark.parametrize("last_good", range(12))
 def test_searching_back_finds_the_latest_step_that_holds(last_good):
     assert last_holding(11, lambda index: index <= last_good) == last_good
+
+
+def test_a_modest_budget_goes_to_reducing_and_not_to_a_reserve():
+    world = World.random(0)
+    assert calls_left(Simulation(world).reduce(budget=7 * world.full_cost)) <= 3
+
+
+def test_without_a_knob_no_step_counts_on_growth():
+    source = "import jax\njax.alpha(i)\njax.beta(i)\njax.gamma(i)\njax.e(i)\n"
+    world = World(source, {"jax.alpha": 0.01, "jax.beta": 0.7, "jax.gamma": 0.7}, size=1, full_cost=40)
+    reduction = Simulation(world).reduction()
+    reduction.search(Program(source))
+    assert (
+        world.true_cost(reduction.trail.program.source) > THRESHOLD and "jax.e(" not in reduction.trail.program.source
+    )
