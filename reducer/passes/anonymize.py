@@ -51,10 +51,18 @@ def renames(program: Program, evidence: Evidence, deny: Collection[str]) -> dict
         clashing = {name for name, other in regions if other.contains(region) or region.contains(other)}
         new = "_" if unused else next(name for name in _names_for(role) if name not in taken and name not in clashing)
         regions.append((new, region))
-        changes = [Change(n.start, n.end, f'"{new}"' if "String" in n.kind else new) for n in places[word]]
+        changes = [change for node in places[word] for change in _renamed(node, new)]
         found[word] = (new, Edit.of("rename", 0.95, *changes))
     # Strings are the likeliest to matter, and halving finds them sooner side by side.
     return dict(sorted(found.items(), key=lambda item: any("String" in node.kind for node in places[item[0]])))
+
+
+def _renamed(node: Node, new: str) -> list[Change]:
+    """An f-string keeps its fields, which may be what tells its values apart."""
+    texts = [part for part in node.children if part.kind == "FormattedStringText"]
+    if node.kind == "FormattedString" and texts and not node.find("SimpleString"):
+        return [Change(text.start, text.end, new if text is texts[0] else "") for text in texts]
+    return [Change(node.start, node.end, f'"{new}"' if "String" in node.kind else new)]
 
 
 def _region(nodes: list[Node]) -> Node:

@@ -84,3 +84,7 @@ def test_hlo_loses_its_paths(run_trial, project):
     cleaned = compiler.without_names(measured.optimized_hlo)
     assert "program.py" in measured.optimized_hlo
     assert "sine" in cleaned and "program.py" not in cleaned
+
+
+def test_an_f_string_loses_its_text_and_keeps_its_fields():
+    assert 'f"a{i:02d}"' in anonymous("for quay in range(3):\n    print(f'zanzibar-{quay:02d}-east')").replace("'", '"')
