@@ -49,8 +49,10 @@ class Computation:
     """Operations that were traced for it."""
     inlined: Mapping[str, int] = field(default_factory=dict)
     """`operations` with every call written out, summed over its compiles."""
+    doublings: int = 0
+    """How many levels of nested calls each call the next more than once."""
     derivatives: float = 0.0
-    """The share of those that differentiation made."""
+    """The share of the inlined operations that differentiation made."""
     control_flow: Mapping[str, int] | None = None
     """How many of its `case` and `while` operations XLA kept; None if it was not fully compiled."""
     pass_times: Mapping[str, float] = field(default_factory=dict)

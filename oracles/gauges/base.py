@@ -85,7 +85,7 @@ class Gauge:
         """For a trial that must show a figure of `met`. One that `finishes` is let run to its end if that is near."""
         if not isinstance(self.oracle, Threshold):
             return first_stop(self.oracle)
-        enough = max(met, ROOM * ROOM * self.oracle.threshold, self.cause.cost * MOST)
+        enough = max(ROOM * met, ROOM * ROOM * self.oracle.threshold, self.cause.cost * MOST)
         return Stop(met, None if finishes else GRACE, enough if self.endless else max(enough, LONG_ENOUGH))
 
     def at(self, measurement: Measurement, at_place: AtPlace) -> tuple[Computation, float]:

@@ -59,6 +59,8 @@ class Compiling(Gauge):
                 breakdowns |= facts({"folded": culprit.folds_constants})
         else:
             breakdowns["origin"] = {"operations made by differentiation": culprit.derivatives}
+            # Two levels may be a layer and its activation. More are a recursion, of which a small size shows two.
+            breakdowns["calls"] = shares({"nested calls that multiply": culprit.doublings}, 2 * (REPEATED - 1))
         for kind, name in CONTROL_FLOW.items():
             count = (culprit.inlined if culprit.control_flow is None else culprit.control_flow).get(kind, 0)
             breakdowns |= facts({name: count >= REPEATED and 2 * count * OPERATIONS_PER_REGION * GROWTH > operations})

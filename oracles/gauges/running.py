@@ -6,7 +6,7 @@ from collections import Counter
 from oracles.gauges.base import Gauge, anywhere
 from oracles.gauges.compiling import REPEATED, how_often
 from oracles.measurement import Computation, Sides
-from oracles.reading import AtPlace, Reading, facts, shares
+from oracles.reading import AtPlace, Reading, Stop, facts, shares
 
 
 class Running(Gauge):
@@ -32,7 +32,7 @@ class Running(Gauge):
 class InPython(Gauge):
     """The cost is the time inside one package, or else in the program's own code, wherever it is called from."""
 
-    clear = 0.3
+    clear = 1.0
 
     @property
     def repeats_matter(self) -> bool:
@@ -52,6 +52,10 @@ class InPython(Gauge):
         culprit = max(lines, key=lambda line: line.python_time, default=Computation(""))
         breakdowns = facts({f"Python, inside {self.package}" if self.package else "Python": True})
         return Reading(seconds.total(), culprit, breakdowns=breakdowns | {"function": shares(seconds)})
+
+    def stop(self, met: float, finishes: bool, culprit: str = "") -> Stop:
+        # A trial is stopped by its wall time, and compiling comes first.
+        return super().stop(met + self.original.b["compile_time"], finishes)
 
 
 def _package(line: Computation) -> str:

@@ -25,6 +25,7 @@ def facts(text: str, constants_digest: str = "") -> dict[str, Any]:
     return {
         "fingerprint": hashlib.sha256((nameless + constants_digest).encode()).hexdigest()[:24],
         "operations": dict(Counter(OPERATION.findall(text))),
+        "doublings": _doublings(text),
         "constant_bytes": constant_bytes,
         "dimensions": sorted(map(int, set(re.findall(r"(?<=[<x])\d+(?=[x>])", text))))[-200:],
     }
@@ -42,6 +43,18 @@ def inlined_operations(text: str) -> Counter[str]:
         return counts
 
     return of("main") + Counter(["return"]) if "main" in bodies else Counter()
+
+
+def _doublings(text: str) -> int:
+    """The longest chain of functions in which each calls the next more than once."""
+    bodies = _functions(text)
+
+    @functools.cache
+    def of(name: str) -> int:
+        callees = Counter(CALL.findall(bodies[name]))
+        return max((of(callee) + (calls > 1) for callee, calls in callees.items() if callee in bodies), default=0)
+
+    return of("main") if "main" in bodies else 0
 
 
 def share_of_derivatives(text_with_locations: str) -> float:

@@ -1,10 +1,11 @@
 """What a candidate must show. docs/oracles.md has the rule in words."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from oracles.reading import Reading
 from reducer.program.place import Place
+from reducer.search.fit import fit
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,18 @@ class Scale:
     """Work is the gauge's exact figure. Where there is none, it is the knob's value."""
     granule: int = 1
     """The knob's values must be multiples of this."""
+    ceiling: float = math.inf
+    """The program fails at a value above this, as a depth may run out of data to split."""
 
     def work(self, reading: Reading, value: float) -> float:
         return max(1.0, reading.work) if self.counted else value
+
+    def within_reach(self, lower_work: float, work: float) -> "Scale":
+        """For a program with this work at the two sizes: its limit is no more than the knob can give it."""
+        if math.isinf(self.ceiling) or lower_work >= work:
+            return self
+        reach = fit({self.lower: lower_work, self.value: work}).cost_at(self.ceiling)
+        return replace(self, limit=min(self.limit, reach))
 
     def projected(self, cost: float, work: float) -> float:
         bend = max(work, min(self.limit, self.measured))

@@ -12,7 +12,7 @@ from reducer.program import knob
 from reducer.program.evidence import Evidence
 from reducer.program.place import PROGRAM_FILE
 from reducer.program.program import Program
-from reducer.search.bar import Bar, Scale
+from reducer.search.bar import Bar
 from reducer.search.noise import Decision, Noise, decide
 from reducer.search.runs import Bench, Run
 from reducer.trials.trial import Job
@@ -136,7 +136,9 @@ class Door:
         if scale and program.knob and in_doubt():
             smaller = knob.turned(program, scale.lower)
             lower = bench.run_b(smaller, replace(job, source=smaller.source), bar)
-            cost, margin = _following(run, lower, scale, floor, bar.spare)
+            works = scale.work(lower.reading, scale.lower), scale.work(run.reading, scale.value)
+            floor = self._floor(run, replace(bar, scale=scale.within_reach(*works)))
+            cost, margin = _following(run, lower, works[0] / works[1], floor, bar.spare)
             inherits &= lower.reading.module == bar.lower_module
             cause["its cost does not follow the size"] = math.inf if inherits else margin
         if problem := run.problem or lower and lower.problem or final and _outside_reads(run, final):
@@ -184,6 +186,8 @@ class Door:
 
     def job(self, program: Program, bar: Bar, repeat: int = 0) -> Job:
         met = self.least_cost if bar.scale or not self.gauge.absolute else self.gauge.cost_for(1.0)
+        if bar.scale and not program.knob:
+            met = max(met, bar.scale.goal / GROWTH)  # all that growth may pay for
         return self.bench.job(program, bar, met, repeat)
 
     def evidence(self, outcome: Outcome, bar: Bar) -> Evidence:
@@ -207,13 +211,12 @@ class Door:
         )
 
 
-def _following(run: Run, lower: Run, scale: Scale, floor: float, spare: float) -> tuple[float, float]:
+def _following(run: Run, lower: Run, share_of_work: float, floor: float, spare: float) -> tuple[float, float]:
     """The cost without its overhead, from the slope between the two sizes, and its margin over the floor."""
-    work, less = scale.work(run.reading, scale.value), scale.work(lower.reading, scale.lower)
-    if less >= work:
+    if share_of_work >= 1:
         return 0.0, 0.0
     # Where the knob moves little of the work, the slope would be mostly noise.
-    moved, (high, low) = max(1 - less / work, 1 / GROWTH), (run.reading.cost, lower.reading.cost)
+    moved, (high, low) = max(1 - share_of_work, 1 / GROWTH), (run.reading.cost, lower.reading.cost)
     # A difference is far noisier than its terms, so the margin is that of all the cost, over the least that would do.
     return min(high, max(0.0, high - low) / moved), spare * high / (low + spare * floor * moved)
 

@@ -143,9 +143,40 @@ class Scaler:
         # If it fails on the way up, the small size flattered a step, or a step tied the knob down.
         at_this_size = (index for index, step in enumerate(steps) if step.bar.scale == scale and step.program.knob)
         first = next(at_this_size) if value > scale.value and self.gauge.absolute else len(steps) - 1
-        if found := trail.go_back_to(lambda step: (self._turn(step, sizer, value, scale), Bar(turned)), first):
+        rulings: list[Ruling] = []
+
+        def test(step: Step) -> tuple[Outcome, Bar]:
+            rulings.append((tested := self._turn(step, sizer, value, scale)).ruling)
+            return tested, Bar(turned)
+
+        if found := trail.go_back_to(test, first):
             # A cost may not follow the knob far, and is not chased for ever.
             self._cost_when_stuck = found.cost if _is_near(found.cost, outcome.cost, SPARE) else 0.0
+        elif set(rulings) == {Ruling.BROKE} and value > scale.value and scale.goal:
+            self._find_ceiling(steps[first], scale, value)
+
+    def _find_ceiling(self, step: Step, scale: Scale, too_large: int) -> None:
+        """No step runs at a value that high. Those that counted on growth beyond the highest that runs are undone."""
+        trail, door = self.trail, self.door
+
+        def runs(granules: int) -> bool:
+            return door.runs(step.program, replace(step.bar, scale=replace(scale, lower=granules * scale.granule)))
+
+        low, high = scale.value // scale.granule, too_large // scale.granule
+        for _ in range(MAX_TURNS):
+            if (middle := round(math.sqrt(low * high))) not in (low, high):
+                low, high = (middle, high) if runs(middle) else (low, middle)
+        ceiling = max(low * scale.granule, scale.original)
+
+        def test(step: Step) -> tuple[Outcome, Bar]:
+            capped = replace(step.bar.scale or scale, ceiling=ceiling)
+            tested = door.test(step.program, replace(step.bar, scale=capped, spare=1.0, module=""))
+            log_outcome(f"with the knob at most {ceiling}", tested)
+            return tested, Bar(capped)
+
+        steps = trail.state.steps
+        if trail.go_back_to(test, 1 + max(index for index, step in enumerate(steps) if not step.program.knob)):
+            self._cost_when_stuck = 0.0
 
     def _turn(self, step: Step, sizer: Sizer, value: int, scale: Scale) -> Outcome:
         scale = replace(scale, value=value, lower=sizer.below(value))

@@ -63,7 +63,7 @@ class Sizer:
         """The nearest that the program can take, within the limit on its work; `least` granules or more."""
         granule, limit = self.scale.granule, self.scale.limit
         most = math.floor(self.value_with(limit) / granule) if math.isfinite(limit) else math.inf
-        return granule * int(max(least, min(round(value / granule), most)))
+        return granule * int(max(least, min(round(min(value, self.scale.ceiling) / granule), most)))
 
     def rounded_up(self, value: float) -> int:
         """The next number with two digits that count, or the last one within the limit."""

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from oracles import Oracle, Sides, Verdict
 from oracles.builtin import SideRatio, Threshold, all_of, parts_of
 from oracles.choose import decided, round_down
-from oracles.gauges.base import TIMING_NOISE, first_stop
+from oracles.gauges.base import LONG_ENOUGH, TIMING_NOISE, first_stop
 from reducer.errors import ReduceError
 from reducer.search.door import STEP
 from reducer.search.noise import Decision, decide
@@ -68,7 +68,7 @@ def _measure_once(subject: Subject, runner: Runner, repeat: int) -> Baseline:
         hlo=needs.hlo,
         stop=first_stop(subject.oracle),
         repeat=repeat,
-        time_limit=budget or FIRST_RUN_LIMIT,
+        time_limit=max(budget or FIRST_RUN_LIMIT, LONG_ENOUGH),
     )
     trials = [checked(run_with_script(runner.run, job, subject.oracle, judged_later=True), subject, "b")]
     if needs.two_sides:

@@ -1,5 +1,6 @@
 """Each candidate here meets the oracle the cheap way, and is refused. The honest one beside it is not."""
 
+import math
 from dataclasses import replace
 
 import pytest
@@ -28,9 +29,8 @@ def refusal(oracle, original, honest, cheap):
     return outcome.reason
 
 
-UNROLLED = compiled(
-    xla=50, inlined={"add": 9000, "case": 500}, control_flow={"case": 500}, pass_times={"cse": 30}, derivatives=0.7
-)
+UNROLLED = compiled(xla=50, inlined={"add": 9000, "case": 500}, control_flow={"case": 500}, pass_times={"cse": 30})
+UNROLLED = replace(UNROLLED, derivatives=0.7, doublings=5)
 
 
 @pytest.mark.parametrize(
@@ -42,6 +42,7 @@ UNROLLED = compiled(
         ({"inlined": {"add": 9000}, "control_flow": {}}, "unrolled branches"),
         ({"control_flow": {"case": 0}}, "unrolled branches"),
         ({"derivatives": 0.0}, "differentiation"),
+        ({"doublings": 1}, "nested calls that multiply"),
         ({"pass_times": {"algsimp": 40}}, "`cse`"),
     ],
 )
@@ -181,3 +182,14 @@ def test_what_jaxs_caches_keep_may_not_become_what_the_program_keeps():
 def test_a_threshold_under_jaxs_own_memory_still_asks_for_some_cost():
     original = measurement(Computation("f", temp_bytes=10**9), peak_memory=1.2e9, idle_memory=2e8)
     assert door_for("peak_memory>100MB", original, None).gauge.cost_for(1.5) > 0
+
+
+@pytest.mark.parametrize("ceiling, accepted", [(math.inf, True), (12, False)])
+def test_no_step_counts_on_growth_that_the_knob_cannot_give(ceiling, accepted):
+    def run(job):
+        n = int(job.source.split()[2])
+        return Trial(measurement(compiled(xla=n / 20, inlined={"add": 100 * n})), 1)
+
+    door = door_for("compile_time>30", measurement(compiled(xla=50, inlined={"add": 100_000})), run)
+    scale = Scale(value=9, lower=3, original=10, limit=400_000, goal=50, counted=True, ceiling=ceiling)
+    assert door.test(Program("n = 9\nf(n)\n", knob="n"), Bar(scale)).accepted == accepted
