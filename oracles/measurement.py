@@ -27,6 +27,8 @@ class Computation:
     compiles: int = 0
     recompiled_for: str = ""
     """One of "new shapes", "new static values" or "a new function"; empty if it was compiled once."""
+    package: str = ""
+    """That its function was defined in."""
     eager: bool = False
     """One of JAX's own operations, called outside `jit`."""
     fingerprint: str = ""
@@ -49,10 +51,15 @@ class Computation:
     """Operations that were traced for it."""
     inlined: Mapping[str, int] = field(default_factory=dict)
     """`operations` with every call written out, summed over its compiles."""
+    reads_arguments: bool = False
+    nesting: int = 0
+    """How deep its calls are nested."""
     doublings: int = 0
-    """How many levels of nested calls each call the next more than once."""
+    """How many of those levels call the next more than once."""
     derivatives: float = 0.0
     """The share of the inlined operations that differentiation made."""
+    backward: float = 0.0
+    """And the share that are in a backward pass."""
     control_flow: Mapping[str, int] | None = None
     """How many of its `case` and `while` operations XLA kept; None if it was not fully compiled."""
     pass_times: Mapping[str, float] = field(default_factory=dict)

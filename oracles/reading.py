@@ -24,6 +24,7 @@ class Stop:
     culprit_only: bool = False
     """The figure is that of the costliest computation, or of the one named `culprit`."""
     culprit: str = ""
+    culprit_line: int = 0
     executions: int = 0
     before_xla: bool = False
     """It ends once `culprit` is lowered, when its work is known and not yet paid for."""

@@ -2,10 +2,11 @@
 
 import functools
 import math
+from enum import Enum
 
 from oracles.api import Oracle
 from oracles.builtin import SideRatio, Threshold, lead_of, parts_of
-from oracles.measurement import Computation, Measurement, Sides
+from oracles.measurement import COMPILE_METRICS, Computation, Measurement, Sides
 from oracles.reading import MOST, AtPlace, Reading, Stop
 from oracles.units import show
 
@@ -19,6 +20,14 @@ TIMING_NOISE = 0.15
 GRACE = 1.0
 # Seconds after which a program that would go on for hours has shown what it does.
 LONG_ENOUGH = 15.0
+
+
+class Lifts(Enum):
+    """When the culprit's trace is tried in place of the program's source."""
+
+    FIRST = "first"
+    LAST = "if a library is still there at the end"
+    NEVER = "never"
 
 
 def anywhere(computation: Computation) -> bool:
@@ -53,9 +62,27 @@ class Gauge:
         return False
 
     @property
+    def lifts(self) -> Lifts:
+        """First, if the cost is one that XLA sees."""
+        if self.lead is None:
+            return Lifts.LAST
+        return Lifts.FIRST if self.has_one_culprit else Lifts.NEVER
+
+    @property
+    def only_compiles(self) -> bool:
+        """The oracle would hold for a computation that is never run."""
+        return self.measures_compiling and all(
+            getattr(p, "metric", "") in COMPILE_METRICS for p in parts_of(self.oracle)
+        )
+
+    @property
     def minds_watching(self) -> bool:
         """Recording the program's values slows its Python, which only wall time notices."""
         return bool(self.lead and self.lead.metric == "wall_time")
+
+    def library(self, reading: Reading) -> str:
+        """The package whose own code has the cost, if one does: by making a new function to compile for each call."""
+        return reading.culprit.package if reading.culprit.recompiled_for == "a new function" else ""
 
     def idle(self, measurement: Measurement) -> float:
         """The part of the metric that any program has."""
@@ -87,6 +114,11 @@ class Gauge:
             return first_stop(self.oracle)
         enough = max(ROOM * met, ROOM * ROOM * self.oracle.threshold, self.cause.cost * MOST)
         return Stop(met, None if finishes else GRACE, enough if self.endless else max(enough, LONG_ENOUGH))
+
+    def stop_at(self, cost: float) -> Stop:
+        """Ends a trial at this cost and no sooner, where the oracle is a threshold on a time."""
+        is_time = isinstance(self.oracle, Threshold) and self.oracle.metric.endswith("_time")
+        return Stop(met=cost, enough=cost) if is_time else Stop()
 
     def at(self, measurement: Measurement, at_place: AtPlace) -> tuple[Computation, float]:
         """The culprit and its cost. If the original's was spread over many computations, all of it counts."""

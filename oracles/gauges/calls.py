@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from oracles.builtin import CallRatio
-from oracles.gauges.base import GROWTH, Gauge, anywhere
+from oracles.gauges.base import GROWTH, Gauge, Lifts, anywhere
 from oracles.gauges.compiling import Compiling
 from oracles.measurement import Call, Sides
 from oracles.reading import AtPlace, Reading, Stop, facts
@@ -25,6 +25,15 @@ class TimedCalls(Gauge):
     @property
     def clear(self) -> float:  # type: ignore[override]
         return Compiling.clear if self.measures_compiling else CLEAR_CALL
+
+    @property
+    def lifts(self) -> Lifts:
+        is_compiled_once = all(call.jitted and not call.recompiles for call in self._pair(self.original))
+        return Lifts.FIRST if is_compiled_once and len(self.oracle.needs.calls) == 2 else Lifts.NEVER
+
+    @property
+    def only_compiles(self) -> bool:
+        return False
 
     def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
         if not {self.lead.slow, self.lead.fast} <= sides.b.calls.keys():

@@ -3,9 +3,9 @@
 import functools
 from dataclasses import replace
 
-from oracles.gauges.base import GROWTH, Gauge, anywhere
+from oracles.gauges.base import GROWTH, Gauge, Lifts, anywhere
 from oracles.measurement import PHASES, Computation, Sides
-from oracles.reading import AtPlace, Reading, Shares, Stop, facts, shares
+from oracles.reading import MOST, AtPlace, Reading, Shares, Stop, facts, shares
 
 PHASE_NAMES = {"trace_time": "tracing", "lower_time": "lowering", "xla_time": "XLA"}
 # One is the first call, and a second is often a last, shorter batch.
@@ -35,6 +35,12 @@ class Compiling(Gauge):
         return self.cause.culprit.compiles >= REPEATED
 
     @property
+    def lifts(self) -> Lifts:
+        if self.repeats_matter:
+            return Lifts.NEVER
+        return Lifts.LAST if self.phase == "trace_time" else super().lifts
+
+    @property
     def counts_before_paying(self) -> bool:  # type: ignore[override]
         return self.has_one_culprit and not self.repeats_matter
 
@@ -59,8 +65,12 @@ class Compiling(Gauge):
                 breakdowns |= facts({"folded": culprit.folds_constants})
         else:
             breakdowns["origin"] = {"operations made by differentiation": culprit.derivatives}
-            # Two levels may be a layer and its activation. More are a recursion, of which a small size shows two.
-            breakdowns["calls"] = shares({"nested calls that multiply": culprit.doublings}, 2 * (REPEATED - 1))
+            # Under `grad`, even what is not differentiated counts above. A backward pass has its forward half.
+            breakdowns["direction"] = {"a forward and a backward pass": min(1.0, 2 * culprit.backward)}
+            breakdowns |= facts({"work on its arguments": culprit.reads_arguments})
+            # A level or two may be a layer and its activation, or what a small size shows of a recursion.
+            share = min(1.0 if culprit.doublings >= REPEATED else MOST, 2 * culprit.doublings / max(1, culprit.nesting))
+            breakdowns["calls"] = {"nested calls that multiply": share}
         for kind, name in CONTROL_FLOW.items():
             count = (culprit.inlined if culprit.control_flow is None else culprit.control_flow).get(kind, 0)
             breakdowns |= facts({name: count >= REPEATED and 2 * count * OPERATIONS_PER_REGION * GROWTH > operations})
@@ -78,6 +88,7 @@ class Compiling(Gauge):
 class Recompiling(Gauge):
     clear = 2.0 * REPEATED
     noise = 0.0
+    lifts = Lifts.NEVER
 
     @property
     def repeats_matter(self) -> bool:

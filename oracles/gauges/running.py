@@ -3,7 +3,7 @@
 import functools
 from collections import Counter
 
-from oracles.gauges.base import Gauge, anywhere
+from oracles.gauges.base import Gauge, Lifts, anywhere
 from oracles.gauges.compiling import REPEATED, how_often
 from oracles.measurement import Computation, Sides
 from oracles.reading import AtPlace, Reading, Stop, facts, shares
@@ -33,6 +33,7 @@ class InPython(Gauge):
     """The cost is the time inside one package, or else in the program's own code, wherever it is called from."""
 
     clear = 1.0
+    lifts = Lifts.NEVER
 
     @property
     def repeats_matter(self) -> bool:
@@ -52,6 +53,9 @@ class InPython(Gauge):
         culprit = max(lines, key=lambda line: line.python_time, default=Computation(""))
         breakdowns = facts({f"Python, inside {self.package}" if self.package else "Python": True})
         return Reading(seconds.total(), culprit, breakdowns=breakdowns | {"function": shares(seconds)})
+
+    def library(self, reading: Reading) -> str:
+        return self.package
 
     def stop(self, met: float, finishes: bool, culprit: str = "") -> Stop:
         # A trial is stopped by its wall time, and compiling comes first.

@@ -21,7 +21,26 @@ FUNCTION_ROLES = {
     "while_loop": "body",
 }
 PARAMETER_ROLES = {"scan": ("carry", "x"), "fori_loop": ("i", "carry"), "while_loop": ("carry",)}
-ALTERNATIVES = {"x": "xyzuvw", "f": "fgh", "i": "ijk", "n": "nm", "a": "abcd"}
+ALTERNATIVES = {
+    "x": "x y z u v w a b c d p q r s t",
+    "f": "f g h fn",
+    "i": "i j k",
+    "n": "n m k depth size",
+    "a": "a b c d e",
+    "xs": "xs ys zs ws us vs",
+    "step": "step body update",
+    "body": "body cond step",
+    "loss": "loss objective f g",
+    "branch": "branch other f g h",
+    "carry": "carry state c",
+    "model": "model net layer module",
+    "Model": "Model Layer Block Module",
+    "params": "params weights batch config",
+    "state": "state pair parts",
+    "index": "index idx i j k",
+    "key": "key rng subkey",
+    "mask": "mask flag done",
+}
 NAMESPACES = ("dict", "types.SimpleNamespace", "argparse.Namespace")
 # Names that Python or a library looks up.
 HOOKS = ("setup", "tree_flatten", "tree_unflatten", "self", "cls", "_")
@@ -129,7 +148,7 @@ def _names_for(role: str) -> Iterator[str]:
     numbered = (f"{role}{number}" for number in itertools.count(2))
     return (
         name
-        for name in itertools.chain(ALTERNATIVES.get(role, [role]), numbered)
+        for name in itertools.chain(ALTERNATIVES.get(role, role).split(), numbered)
         if name not in BUILTINS and not keyword.iskeyword(name)
     )
 

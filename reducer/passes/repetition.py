@@ -12,8 +12,6 @@ from reducer.program.syntax import Node
 
 NESTING_DEPTHS = (7, 10)
 MIN_REPEATS = 3
-# Unrolled, a loop is recognised by this many rounds: the first and the last often differ from the rest.
-VISIBLE_REPEATS = 2 * MIN_REPEATS
 MAX_PERIOD = 120
 
 

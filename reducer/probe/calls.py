@@ -43,7 +43,6 @@ class CallTimer(ast.NodeTransformer):
         self.names, self.recorder, self.repeat, self.on_measured = names, recorder, repeat, on_measured
         self.results: dict[str, dict[str, Any]] = {}
         self._stand_ins: dict[tuple[str, int], Timed] = {}
-        self._inside = False
         setattr(builtins, TIMED, self._stand_in)
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
@@ -66,7 +65,7 @@ class CallTimer(ast.NodeTransformer):
 
     def call(self, name: str, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         jax, recorder = sys.modules.get("jax"), self.recorder
-        if jax is None or self._inside:
+        if jax is None or recorder.timed:
             return function(*args, **kwargs)
         inputs = jax.tree_util.tree_leaves((args, kwargs))
         if any(isinstance(leaf, jax.core.Tracer) for leaf in inputs):
@@ -74,7 +73,7 @@ class CallTimer(ast.NodeTransformer):
         first = name not in self.results
         with recorder.clock.paused():
             given = samples([leaf for leaf in inputs if hasattr(leaf, "shape")]) if first else []
-        self._inside = True
+        recorder.timed = name
         try:
             start = recorder.clock.now()
             outputs = jax.block_until_ready(function(*args, **kwargs))
@@ -96,7 +95,7 @@ class CallTimer(ast.NodeTransformer):
                 self.results[name] = found
             self.results[name]["compile_time"] += compiling
         finally:
-            self._inside = False
+            recorder.timed = ""
         if len(self.results) == len(self.names):
             self.on_measured()
         return outputs

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from . import jax_hooks, memory
-from .recorder import PHASES, Record, when_quiet
-from .values import describe, samples
+from .recorder import PHASES, when_quiet
+from .values import samples
 
 if TYPE_CHECKING:
     from .trial import Trial
@@ -47,8 +47,8 @@ def collect(trial: Trial, is_users: Callable[[str], bool], failed: bool, ended: 
         result.update(stablehlo=culprit.text, optimized_hlo=jax_hooks.optimized_hlo(culprit.executable))
     if job["outputs"]:
         result["outputs"] = samples(list(recorder.last_outputs))
-    if culprit and job["lift"]:
-        result["lifted"] = _lifted(culprit)
+    if recorder.capture:
+        result["lifted"] = recorder.capture.report(job["calls"])
     for name, (function, source) in job["custom_metrics"].items():
         try:
             namespace: dict[str, Any] = {}
@@ -68,29 +68,3 @@ def _local_modules(is_users: Callable[[str], bool]) -> dict[str, str]:
         for name, path in files.items()
         if isinstance(path, str) and path.endswith(".py") and is_users(path) and not name.startswith("__m")
     }
-
-
-def _lifted(culprit: Record) -> dict[str, Any]:
-    """The culprit as plain JAX, with nested jits inlined and kept. `VALUE_n` stands for the array `values[n]`."""
-    from .lift import write_program
-
-    values: list[dict[str, Any]] = []
-
-    def placeholder(shape: tuple[int, ...], dtype: str, value: Any) -> str:
-        known = value if isinstance(value, dict) else {} if value is None else describe(value)
-        hints = {name: known[name] for name in ("low", "high", "structure") if name in known}
-        values.append({"kind": "array", "shape": list(shape), "dtype": dtype, "home": "jax", **hints})
-        return f"VALUE_{len(values) - 1}"
-
-    if culprit.jaxpr is None:
-        return {"problem": "the culprit was never lowered"}
-    count = len(getattr(culprit.jaxpr, "jaxpr", culprit.jaxpr).invars)
-    arguments = culprit.arguments if len(culprit.arguments or ()) == count else None
-    try:
-        sources = [
-            write_program(culprit.jaxpr, arguments or [None] * count, placeholder, culprit.donated, keep_jit=keep)
-            for keep in (False, True)
-        ]
-    except Exception as error:
-        return {"problem": f"{type(error).__name__}: {error}"}
-    return {"sources": list(dict.fromkeys(sources)), "values": values}

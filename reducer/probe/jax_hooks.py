@@ -65,15 +65,15 @@ def apply_variables(changed: dict[str, str]) -> None:
 class Hooks:
     def __init__(self, recorder: Recorder, job: dict[str, Any], check_stop: Callable[[bool], None]) -> None:
         from jax._src import compilation_cache, compiler, dispatch, pjit
-        from jax._src.interpreters import mlir, partial_eval, pxla
+        from jax._src.interpreters import partial_eval, pxla
 
         self.recorder, self.job, self.check_stop = recorder, job, check_stop
         self.cache, self.compiler, self.dispatch = compilation_cache, compiler, dispatch
-        self.mlir, self.pjit, self.pxla = mlir, pjit, pxla
+        self.pjit, self.pxla = pjit, pxla
         # All are looked up before any is replaced, so that a misfit leaves jax as it was.
         self.log_elapsed_time = dispatch.log_elapsed_time
         self.compile_or_get_cached = compiler.compile_or_get_cached
-        self.lower_jaxpr_to_module = mlir.lower_jaxpr_to_module
+        self.lower = pxla.lower_sharding_computation
         self.execute = pxla.ExecuteReplicated.__call__
         self.fastpath = pjit._get_fastpath_data
         self.tracing = partial_eval.DynamicJaxprTrace
@@ -92,7 +92,7 @@ class Hooks:
         self.compiler.compile_or_get_cached = self.on_compile
         self.pxla.ExecuteReplicated.__call__ = lambda executor, *args: self.on_execute(executor, args)
         if self.job["lift"]:
-            self.mlir.lower_jaxpr_to_module = self.on_lower
+            self._prepare_to_lift()
         if self.times_compiling:
             self._count_traced_operations()
         if self.awaits_all or not self.job["calls"]:
@@ -150,11 +150,31 @@ class Hooks:
         with outer, inner:
             yield
 
-    def on_lower(self, name: str, jaxpr: Any, *args: Any, **kwargs: Any) -> Any:
-        if record := self.recorder.current:
-            record.jaxpr = jaxpr
-            record.donated = tuple(i for i, donated in enumerate(kwargs.get("donated_args", ())) if donated)
-        return self.lower_jaxpr_to_module(name, jaxpr, *args, **kwargs)
+    def _prepare_to_lift(self) -> None:
+        from .lift import capture, transformations
+
+        recorder = self.recorder
+        recorder.capture = capture.Capture(recorder.is_users, self.job["side_variables"])
+        transformations.install(lambda: recorder.current is not None)
+
+        # Here the jaxpr is still whole: lowering begins by taking out what is not used, also from nested calls.
+        def lower(jaxpr: Any, api: str, name: str, shardings: Any, *args: Any, **kwargs: Any) -> Any:
+            record = recorder.record_for(name)
+            record.captured = capture.Captured(jaxpr, args[3], shardings)
+            self._offer_for_lifting(record, self.job["before_xla"])
+            return self.lower(jaxpr, api, name, shardings, *args, **kwargs)
+
+        self.pxla.lower_sharding_computation = lower
+
+    def _offer_for_lifting(self, record: Record, is_complete: bool) -> None:
+        recorder, job = self.recorder, self.job
+        if job["calls"]:
+            recorder.capture.keep(recorder.timed, record.captured)
+        elif (
+            is_complete and record.name == job["culprit"] and job["culprit_line"] == (record.stack or [("", 0)])[-1][1]
+        ):
+            recorder.capture.keep("", record.captured)
+            self.check_stop(False)
 
     def on_compile(self, backend: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
         clock = self.recorder.clock
@@ -204,6 +224,7 @@ class Hooks:
             located = module.operation.get_asm(large_elements_limit=0, enable_debug_info=True)
             record.facts["live_lines"] = stablehlo.live_lines(located, self.recorder.is_users)
             record.facts["derivatives"] = stablehlo.share_of_derivatives(located)
+            record.facts["backward"] = stablehlo.share_of_derivatives(located, by="transpose")
         # Last, since a trial that only counts ends once this is there.
         record.inlined.update(stablehlo.inlined_operations(record.text))
 
@@ -244,9 +265,9 @@ class Hooks:
 
         recorder = self.recorder
         record = self.owners.get(id(executor.xla_executable)) or recorder.record_for(executor.name)
-        if self.job["lift"] and record.arguments is None:
-            with recorder.clock.paused():
-                record.arguments = [describe(arg) for i, arg in enumerate(args) if i in executor.kept_var_idx]
+        if record.captured and not record.captured.arguments:
+            record.captured.arguments = list(map(describe, args))
+            self._offer_for_lifting(record, True)
 
         def read(events: Any) -> None:
             record.operation_times.update(profiles.by_operation(events, optimized_hlo(executor.xla_executable)))

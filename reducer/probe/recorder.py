@@ -79,9 +79,7 @@ class Record:
     # Kept for the culprit's HLO and for lifting.
     text: str = ""
     executable: Any = None
-    jaxpr: Any = None
-    donated: tuple[int, ...] = ()
-    arguments: list[Any] | None = None
+    captured: Any = None
 
     def figure(self, metric: str, now: float) -> float:
         if metric == "compiles":
@@ -123,6 +121,7 @@ class Record:
             "name": self.name,
             "defined_in": self.file if self.file and is_users(self.file) else called_in,
             "stack": self.stack,
+            "package": self.module.partition(".")[0],
             "eager": self.eager,
             "recompiled_for": self.recompiled_for(),
             "runs": self.runs,
@@ -175,6 +174,10 @@ class Recorder:
         self.last_outputs: Any = ()
         self.device: Any = None
         self.warnings: list[str] = []
+        self.capture: Any = None
+        """In a trial that lifts."""
+        self.timed = ""
+        """The name of the timed callable that is running."""
         self._thread = threading.local()
 
     def record_for(self, name: str) -> Record:

@@ -25,7 +25,9 @@ def facts(text: str, constants_digest: str = "") -> dict[str, Any]:
     return {
         "fingerprint": hashlib.sha256((nameless + constants_digest).encode()).hexdigest()[:24],
         "operations": dict(Counter(OPERATION.findall(text))),
-        "doublings": _doublings(text),
+        "reads_arguments": bool(signature(text)),
+        "nesting": _longest_chain(text, least_calls=1),
+        "doublings": _longest_chain(text, least_calls=2),
         "constant_bytes": constant_bytes,
         "dimensions": sorted(map(int, set(re.findall(r"(?<=[<x])\d+(?=[x>])", text))))[-200:],
     }
@@ -45,22 +47,24 @@ def inlined_operations(text: str) -> Counter[str]:
     return of("main") + Counter(["return"]) if "main" in bodies else Counter()
 
 
-def _doublings(text: str) -> int:
-    """The longest chain of functions in which each calls the next more than once."""
+def _longest_chain(text: str, least_calls: int) -> int:
+    """Of nested calls, counting the functions that call the next at least so often."""
     bodies = _functions(text)
 
     @functools.cache
     def of(name: str) -> int:
         callees = Counter(CALL.findall(bodies[name]))
-        return max((of(callee) + (calls > 1) for callee, calls in callees.items() if callee in bodies), default=0)
+        return max(
+            (of(callee) + (calls >= least_calls) for callee, calls in callees.items() if callee in bodies), default=0
+        )
 
     return of("main") if "main" in bodies else 0
 
 
-def share_of_derivatives(text_with_locations: str) -> float:
-    """Of the inlined operations, those that differentiation made."""
+def share_of_derivatives(text_with_locations: str, by: str = "jvp|transpose") -> float:
+    """Of the inlined operations, those that these steps of differentiation made."""
     bodies = _functions(text_with_locations)
-    made = set(re.findall(r'^(#loc\d*) = loc\("[^"]*\b(?:jvp|transpose)\(', text_with_locations, re.MULTILINE))
+    made = set(re.findall(rf'^(#loc\d*) = loc\("[^"]*\b(?:{by})\(', text_with_locations, re.MULTILINE))
 
     @functools.cache
     def of(name: str) -> tuple[int, int]:

@@ -40,7 +40,9 @@ class Trial:
         self.job = job
         self.recorder = Recorder(is_users)
         self.observer = Observer(self.recorder.clock) if job["observe"] else None
-        self.timer = CallTimer(job["calls"], self.recorder, job["repeat_calls"], self._on_calls_measured)
+        self.timer = CallTimer(
+            job["calls"], self.recorder, job["repeat_calls"] and not job["lift"], self._on_calls_measured
+        )
         self.module = types.ModuleType("__main__")
         self.sampler = Sampler(self.recorder) if job["focus"] == "wall_time" and not job["calls"] else None
         self.reads: set[str] = set()
@@ -132,6 +134,8 @@ class Trial:
             self.reads.add(os.path.abspath(path))
 
     def _on_calls_measured(self) -> None:
+        if self.job["lift"]:
+            self.finish(stopped="enough")
         if self._met_at is None:
             self._met_at = time.monotonic()
 
@@ -142,14 +146,19 @@ class Trial:
                 self.finish(stopped="time")
             if self.sampler:
                 self.sampler.look_if_silent()
-            self._check_stop()
+            # Lifting traces, which is for the program's own thread to do.
+            if not self.job["lift"]:
+                self._check_stop()
 
     def _check_stop(self, long_wait_ahead: bool = False) -> None:
         """Ends the trial once its verdict is certain."""
         job, recorder = self.job, self.recorder
         if 0 < job["stop_after_executions"] <= recorder.executions:
             self.finish(stopped="enough")
-        if job["before_xla"] and any(r.name == job["culprit"] and r.inlined for r in list(recorder.records.values())):
+        if recorder.capture:
+            if not job["calls"] and recorder.capture.functions:
+                self.finish(stopped="enough")
+        elif job["before_xla"] and any(r.name == job["culprit"] and r.inlined for r in list(recorder.records.values())):
             self.finish(stopped="enough")
         if job["enough"] is not None:
             figure = recorder.figure(job["focus"])

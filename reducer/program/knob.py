@@ -26,6 +26,11 @@ def turned(program: Program, value: int) -> Program:
     return program.with_source(splice(program.source, [Change(*found.span(1), str(value))]))
 
 
+def is_read(program: Program) -> bool:
+    """By the text alone, which is quick."""
+    return len(re.findall(rf"(?<![\w.]){program.knob}\b", program.source)) > 1
+
+
 def uses(program: Program) -> list[Node]:
     variable = program.tree.module.scope.variables.get(program.knob)
     return variable.uses if variable else []

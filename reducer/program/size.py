@@ -18,6 +18,8 @@ OUTSIDE_WORLD = re.compile(
     r"\b(?:open|load\w*|read_\w+|genfromtxt|fromfile|parse_args|getenv|environ\.get)\(|\bargv\b|__file__"
 )
 SYNTHETIC_WEIGHT, OUTSIDE_WEIGHT, CLASS_WEIGHT, LIBRARY_WEIGHT = 3, 25, 10, 15
+# The tokens that almost any repro needs.
+TINY = 120
 
 
 class Size(NamedTuple):

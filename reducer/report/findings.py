@@ -125,10 +125,16 @@ def caveats(summary: dict[str, Any]) -> list[str]:
             "code that was removed."
         )
     if "lifted" in notes:
+        lines.append("This is the original's traced computation, written out as plain JAX and reduced.")
+    if "own_loop" in notes:
         lines.append(
-            "The original computation was built by libraries; this is its jaxpr, written out as plain JAX and reduced."
+            "The original has many different operations rather than a loop. The repro repeats a few of them, which "
+            "cost as much each."
         )
-    if "kept_library" in notes:
+    if "library_is_the_cause" in notes:
+        library = notes["library_is_the_cause"]
+        lines.append(f"The cost is that of {library}'s own code, so this belongs in {library}'s tracker, not in JAX's.")
+    elif "kept_library" in notes:
         lines.append(
             f"The repro still imports a library, because no plain-JAX form was found: {notes['kept_library']}."
         )

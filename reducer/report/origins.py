@@ -2,25 +2,31 @@
 
 import os
 import re
+from collections.abc import Mapping
 
 from reducer.program.bundle import Bundle
-from reducer.program.program import Program
+from reducer.search.closing import Repro
 
 WORD = re.compile(r"[A-Za-z_]\w*|\d+")
 LEAST_LIKENESS = 0.2
 Origins = list[tuple[str, int] | None]
 
 
-def trace_back(bundle: Bundle, history: list[Program], repro: str, renames: dict[str, str]) -> list[str]:
-    """Follows lines through the accepted steps: one that changed descends from the likest of those that went."""
-    lines = bundle.source.split("\n")[:-1]
-    origins: Origins = [origin if origin[0] else None for origin in bundle.origins]
-    new_names = {new: old for old, new in renames.items()}
+def trace_back(bundle: Bundle, found: Repro, traced: Mapping[str, tuple[str, int]]) -> list[str]:
+    """Follows lines through the accepted steps: one that changed descends from the likest of those that went.
+
+    `traced` has the origins of the lines that were written from a trace.
+    """
+    history, repro, lines = found.history, found.confirmed.text, bundle.source.split("\n")[:-1]
+    origins: Origins = [origin if origin[0] and not found.step.lifted_from else None for origin in bundle.origins]
+    new_names = {new: old for old, new in found.renames.items()}
     for position, source in enumerate([*(program.source for program in history), repro]):
         later = source.split("\n")[:-1]
         is_renamed = position >= len(history) - 1
         named = [WORD.sub(lambda word: new_names.get(word[0], word[0]), line) if is_renamed else line for line in later]
-        origins, lines = _follow(lines, origins, named), named
+        known = [traced.get(line.strip()) for line in named]
+        followed = _follow(lines, origins, named) if any(origins) and 2 * sum(map(bool, known)) < len(known) else known
+        origins, lines = [ours or theirs for ours, theirs in zip(known, followed, strict=True)], named
     return [
         f"{number:>3}  {os.path.relpath(origin[0])}:{origin[1]}"
         for number, (line, origin) in enumerate(zip(repro.split("\n"), origins, strict=False), 1)

@@ -19,7 +19,7 @@ from reducer.trials.environment import Interpreter
 FORMAT = 1
 SHOWN_COMPUTATIONS = 8
 # A repro that has this share of the program's tokens, beyond those that any repro needs, still shows its design.
-MUCH, ANY_REPRO_TOKENS = 0.25, 120
+MUCH = 0.25
 
 
 def of_check(oracle: Oracle, sides: Sides, program: str, seconds: float, trials: int) -> dict[str, Any]:
@@ -48,12 +48,15 @@ def of_repro(
 ) -> dict[str, Any]:
     confirmed, scale = repro.confirmed, repro.step.bar.scale
     oracle, original, before, after = gauge.oracle, gauge.original, _size(source), _size(confirmed.text)
-    notes = {name: text for name, text in notes.items() if confirmed.program.libraries}
+    applies = {"kept_library": confirmed.program.libraries, "own_loop": repro.step.lifted_from and confirmed.value}
+    notes = {name: text for name, text in notes.items() if text and applies.get(name)}
+    if (library := gauge.library(confirmed.runs[0].reading)) in size.libraries(confirmed.text).values():
+        notes["library_is_the_cause"] = library
     packages = ["jax", "jaxlib", "numpy", *sorted(set(size.libraries(confirmed.text).values()))]
     summary = _header("confirmed", restated, 0.0, 0) | {
         "before": before | _figures(oracle, [original]) | _hot_spot(gauge.cause),
         "after": after | _figures(oracle, [run.sides for run in confirmed.runs]) | _hot_spot(confirmed.runs[0].reading),
-        "much_of_the_program": after["tokens"] > ANY_REPRO_TOKENS + MUCH * before["tokens"],
+        "much_of_the_program": after["tokens"] > size.TINY + MUCH * before["tokens"],
         "prints": confirmed.runs[0].sides.b.stdout[-2000:],
         "environment": {
             "system": f"{platform.system()} {platform.machine()}",

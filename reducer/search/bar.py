@@ -63,5 +63,9 @@ class Bar:
     """The program is known to end."""
     spare: float = 1.0
     """What is kept in hand, so that noise does not refuse the edits after this one."""
+    watched: bool = True
+    """Its first trial gathers the evidence for the next edits."""
     least: float = 0.0
     """A cost that must stay, beyond what the rule asks."""
+    most: float = math.inf
+    """Less code that costs more than this, at the same size, has found a slowdown of its own."""

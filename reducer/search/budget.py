@@ -20,12 +20,15 @@ class Budget:
     def spent(self) -> bool:
         return self.left <= 0
 
-    @contextlib.contextmanager
-    def share(self, share: float) -> Iterator[None]:
+    def share(self, share: float) -> contextlib.AbstractContextManager[None]:
         """Lets a stage have this much of what is left."""
+        return self.limit(share * max(0.0, self.left))
+
+    @contextlib.contextmanager
+    def limit(self, seconds: float) -> Iterator[None]:
         end = self.end
-        if math.isfinite(end):
-            self.end -= (1 - share) * max(0.0, self.left)
+        if seconds < self.left:
+            self.end = self.now() + seconds + (0.0 if self._closing else self.reserve)
         try:
             yield
         finally:

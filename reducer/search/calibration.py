@@ -11,9 +11,10 @@ from reducer.search.fit import fit
 from reducer.search.trail import SPARE
 
 
-def with_room_to_grow(gauge: Gauge) -> Scale:
+def with_room_to_grow(gauge: Gauge, counted: bool = False) -> Scale:
     """For a program whose knob is not known yet."""
-    return Scale(value=1, lower=1, original=1, limit=GROWTH, goal=max(gauge.cause.cost, gauge.cost_for(ROOM)))
+    work, goal = gauge.cause.work if counted else 1.0, max(gauge.cause.cost, gauge.cost_for(ROOM))
+    return Scale(value=1, lower=1, original=1, limit=GROWTH * work, goal=goal, counted=counted)
 
 
 def calibrated(
@@ -29,8 +30,9 @@ def calibrated(
     # Small sizes may cost more for their work than large ones do. The goal is in the small one's terms.
     flattery = max(1.0, small.cost * (work / small_work) ** scale.exponent / cost)
     if earlier:
-        # Another knob, or the same program written anew: it inherits the room that was left.
+        # It inherits the room that was left.
         room = earlier.limit / earlier.work(large.run.reading, earlier.value)
+        room = min(room, GROWTH) if earlier.counted and not scale.counted else room
     else:
         room = GROWTH * max(1.0, gauge.cause.work / work if scale.counted else 1.0)
     if not may_grow:

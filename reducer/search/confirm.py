@@ -99,6 +99,8 @@ class Confirmer:
 
     def _test(self, program: Program, proof: Proof, bar: Bar) -> Outcome:
         gauge = self.door.gauge
+        # A size that is tried may turn out far too large.
+        stop = gauge.stop_at(gauge.cost_for(ROOM / MOST)) if proof is ONE_RUN and program.knob else Stop()
         job = Job(
             self.present(program),
             fresh=True,
@@ -106,7 +108,7 @@ class Confirmer:
             data=self.data,
             calls=program.timed,
             hlo=gauge.oracle.needs.hlo,
-            stop=first_stop(gauge.oracle) if gauge.endless and not bar.finishes else Stop(),
+            stop=first_stop(gauge.oracle) if gauge.endless and not bar.finishes else stop,
             time_limit=self.seconds + GROWTH * gauge.seconds_for(gauge.cost_for(ROOM)),
         )
         outcome = self.door.test(program, Bar(place=bar.place, source=bar.source), proof, job)

@@ -84,14 +84,15 @@ class DeltaDebugger:
             beliefs.rejected(batch, revision, too_fast=False)
         return False
 
-    def _is_viable(self, candidate: Program) -> bool:
+    def _is_viable(self, candidate: Program, is_turned: bool = False) -> bool:
         # One that was undone is banned, since its stored measurement would be accepted again.
         banned = candidate.source in self.trail.state.beliefs
-        return candidate.size < self.trail.program.size and not banned and _keeps_its_handles(candidate, self.trail)
+        has_handles = is_turned or _keeps_its_handles(candidate, self.trail)
+        return candidate.size < self.trail.program.size and not banned and has_handles
 
     def _start(self, candidate: Program, attempt: _Attempt) -> bool:
         trail = self.trail
-        test = partial(trail.door.test, candidate, replace(trail.step.bar, least=self.least))
+        test = partial(trail.door.test_edit, candidate, replace(trail.step.bar, least=self.least))
         self._running[trail.pool.submit(test)] = attempt
         return True
 
@@ -100,7 +101,7 @@ class DeltaDebugger:
         log_outcome(",".join(offer.edit.kind for offer in attempt.batch) or "tidy", outcome)
         if outcome.accepted:
             beliefs.accepted(attempt.batch)
-            if self._is_viable(outcome.program):
+            if self._is_viable(outcome.program, outcome.scale is not None):
                 trail.accept(outcome, edits=tuple(offer.key for offer in attempt.batch))
                 self.failures = self._too_fast = 0
             if not attempt.batch:

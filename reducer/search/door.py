@@ -12,7 +12,7 @@ from reducer.program import knob
 from reducer.program.evidence import Evidence
 from reducer.program.place import PROGRAM_FILE
 from reducer.program.program import Program
-from reducer.search.bar import Bar
+from reducer.search.bar import Bar, Scale
 from reducer.search.noise import Decision, Noise, decide
 from reducer.search.runs import Bench, Run
 from reducer.trials.trial import Job
@@ -64,6 +64,8 @@ class Outcome:
     runs: tuple[Run, ...] = ()
     inherits: bool = False
     """Its cost is known to be that of the step before it."""
+    scale: Scale | None = None
+    """If it was judged at another than the one that was asked for."""
 
     @property
     def accepted(self) -> bool:
@@ -102,6 +104,18 @@ class Door:
         runs = tuple(outcome.run for outcome in outcomes)
         return replace(middle, ruling=ruling, run=shown.run, lower=shown.lower, runs=runs)
 
+    def test_edit(self, program: Program, bar: Bar) -> Outcome:
+        """A ratio asks for no cost as such, so a candidate that is merely too quick to time gets a larger size."""
+        outcome, scale = self.test(program, bar), bar.scale
+        if self.gauge.absolute or not (scale and program.knob) or bar.least or outcome.ruling is not Ruling.TOO_FAST:
+            return outcome
+        growth = self.working_cost / max(outcome.run.reading.cost, self.working_cost / GROWTH**2)
+        times = int(min(growth ** (1 / scale.exponent), scale.limit / scale.work(outcome.run.reading, scale.value)))
+        if times < 2 or outcome.run.reading.cost * growth < self.least_cost:
+            return outcome
+        larger = replace(scale, value=scale.value * times, lower=scale.lower * times)
+        return replace(self.test(knob.turned(program, larger.value), replace(bar, scale=larger)), scale=larger)
+
     def _holds(self, logs: list[float], proof: Proof) -> bool | None:
         """None asks for another run."""
         decision, may_go_on = decide(logs, self.noise.level, proof.risk), len(logs) < proof.most_runs
@@ -124,7 +138,7 @@ class Door:
         # Where the cost is that of a module, the same module has the same cost, whatever the noise says.
         inherits = not (repeat or bar.least) and bool(bar.module) and run.reading.module == bar.module
         speed = {"it is too fast": cost / floor if floor and not inherits else math.inf}
-        cause = self._of_cause(run)
+        cause = self._of_cause(run) | ({"it costs more than before": bar.most / cost} if cost > bar.most else {})
 
         def in_doubt() -> bool:
             margin = 0.0 if run.problem else min((*speed.values(), *cause.values())) / bar.spare

@@ -1,36 +1,121 @@
-"""Going on from the culprit's computation, written out as plain JAX."""
+"""The trace route's start: the culprit's computation, written out as plain JAX and reduced as a graph."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
-from oracles.gauges.base import GROWTH
 from oracles.reading import Stop
-from reducer.passes import lifting, repetition
-from reducer.program import knob
-from reducer.search.delta import cut
-from reducer.search.door import Ruling
+from reducer.graph.hoist import hoisted
+from reducer.graph.knobs import knobs
+from reducer.graph.model import Graph
+from reducer.graph.own_loop import hides_a_loop, repeated
+from reducer.graph.pairs import with_shared_stacks
+from reducer.graph.recursion import with_uniform_recursions
+from reducer.graph.remove import without
+from reducer.graph.roll import rolled
+from reducer.program.program import Program
+from reducer.search.bar import Bar
+from reducer.search.door import ONE_RUN, Outcome, Ruling, log_outcome
+from reducer.search.pruning import Graphs, Pruner
 from reducer.search.scaling import Scaler
+from reducer.search.trail import SPARE, Step, Trail
+from reducer.trials.trial import Job
+
+OWN_ROUNDS = 3
 
 
-def lift(scaler: Scaler) -> str:
-    """Moves the scaler's trail to the lifted program, with a knob if it had one. Returns why it cannot, or nothing."""
-    trail = scaler.trail
-    door, scale, before = trail.door, trail.step.bar.scale, trail.program
-    if scale and before.knob and scale.value < repetition.VISIBLE_REPEATS and scale.granule == 1:
-        bar = replace(trail.step.bar, scale=replace(scale, value=repetition.VISIBLE_REPEATS), spare=1.0)
-        trail.offer("showing the repeats", knob.turned(before, repetition.VISIBLE_REPEATS), bar)
-    bar, to_the_end = trail.step.bar, Stop(culprit=trail.outcome().run.reading.culprit.name)
-    job = replace(door.job(trail.program, bar), lift=True, observe=False, stop=to_the_end)
-    lifted = door.bench.run_b(trail.program, job).trial.details.get("lifted", {})
-    problem = lifted.get("problem", "") if lifted else "the program did not get as far as a compiled culprit"
-    for program in lifting.programs(lifted, before):
-        outcome = trail.offer("lifted", program, replace(bar, place=None, seconds=GROWTH * bar.seconds, spare=1.0))
-        if outcome.accepted:
-            libraries = ", ".join(sorted(set(before.libraries.values())))
-            trail.state.steps[-1] = replace(trail.step, lifted_from=libraries)
-            cut(trail, [repetition.roll_repeats])
-            if scale:
-                scaler.find_knob()
-            return "" if trail.program.knob or not scale else "no size drives its plain-JAX form"
-        fails = outcome.ruling is Ruling.BROKE
-        problem = f"its computation, written in plain JAX, {'fails' if fails else 'does not show the slowdown'}"
-    return problem or "the lines or calls that must stay use it"
+@dataclass(frozen=True)
+class _Guess:
+    value: int
+    name: str
+    graph: Graph
+    graphs: Graphs
+
+    def applied(self, program: Program) -> Program:
+        return self.graphs.program(self.graph)
+
+
+class Lifter:
+    def __init__(self, trail: Trail, may_grow: bool) -> None:
+        self.trail, self.gauge, self.may_grow = trail, trail.door.gauge, may_grow
+        self.graphs = Graphs(trail)
+        self._tried_a_loop = False
+        self.scaler = Scaler(trail, may_grow, self._guesses)
+
+    def lift(self, original: Job, bar: Bar, libraries: str) -> str:
+        """Takes an empty trail's first step. `original` ran the user's program. Returns why it cannot, or nothing."""
+        trail, gauge, culprit = self.trail, self.gauge, self.gauge.cause.culprit
+        line = culprit.stack[-1][1] if culprit.stack else 0
+        stop = Stop(culprit=culprit.name, culprit_line=line, before_xla=gauge.measures_compiling)
+        job = replace(original, lift=True, hlo=False, reuse_compiles=True, stop=stop, time_limit=bar.seconds)
+        lifted = trail.door.bench.attempt(job).details.get("lifted", {})
+        problem = lifted.get("problem", "it did not get as far as a compiled culprit")
+        for raw in lifted.get("graphs", ()):
+            for program in dict.fromkeys(map(self.graphs.program, self._forms(raw))):
+                outcome = trail.offer("lifted", program, replace(bar, watched=False), ONE_RUN)
+                if outcome.accepted:
+                    trail.state.steps[-1] = replace(trail.step, lifted_from=libraries or "jax")
+                    return ""
+            # The next has its transformations written out, which helps only if they were what failed.
+            if outcome.ruling is not Ruling.BROKE:
+                return "its computation, written in plain JAX, does not show the slowdown"
+            problem = "its computation, written in plain JAX, fails"
+        return problem
+
+    def _forms(self, raw: Mapping[str, Any]) -> Iterable[Graph]:
+        """Each is more faithful than the last, and longer."""
+        gauge = self.gauge
+        calls = 0 if gauge.only_compiles else gauge.cause.culprit.runs if gauge.repeats_matter else 1
+        graph = without(with_uniform_recursions(replace(Graph.from_json(raw), calls=calls)))
+        shorter = with_shared_stacks(rolled(graph))
+        return filter(None, (hoisted(shorter), shorter, graph))
+
+    def finds_its_size(self) -> bool:
+        """False if the program has a loop that the graph does not show, so that its source is the better start."""
+        self.scaler.find_knob()
+        graph, scale = self.graphs.current, self.trail.step.bar.scale
+        return not (graph and not graph.knob and scale and scale.counted and hides_a_loop(graph))
+
+    def reduce(self) -> None:
+        trail, scaler, pruner = self.trail, self.scaler, Pruner(self.trail, self.graphs)
+
+        def has_other_work() -> bool:
+            return scaler.has_work() or self._needs_a_loop()
+
+        while not trail.budget.spent and self.graphs.current:
+            if scaler.has_work():
+                scaler.work()
+            elif self._needs_a_loop():
+                self._add_a_loop()
+            elif pruner.run(has_other_work):
+                break
+        trail.state.origins |= self.graphs.origins
+
+    def _guesses(self, trail: Trail) -> list[_Guess]:
+        graph = self.graphs.current
+        if graph is None or graph.knob:
+            return []
+        return [_Guess(knob.value, repr(knob), replace(graph, knob=knob), self.graphs) for knob in knobs(graph)]
+
+    def _needs_a_loop(self) -> bool:
+        """The cost is spread over many operations that no loop made, and cuts have left too little of it."""
+        trail, graph, scale = self.trail, self.graphs.current, self.trail.step.bar.scale
+        if not graph or graph.knob or not (scale and scale.counted) or self._tried_a_loop:
+            return False
+        return trail.outcome().cost < trail.door.working_cost
+
+    def _add_a_loop(self) -> None:
+        """To the last step whose cost then follows the count, and so is more than what any compile takes."""
+        trail, door = self.trail, self.trail.door
+
+        def test(step: Step) -> tuple[Outcome, Bar]:
+            graph, scale = self.graphs.of(step.program), step.bar.scale
+            assert graph is not None and scale is not None
+            looped = self.graphs.program(repeated(graph, OWN_ROUNDS))
+            bar = Bar(replace(scale, value=OWN_ROUNDS), seconds=OWN_ROUNDS * step.bar.seconds, finishes=True)
+            log_outcome("repeated", outcome := door.test(looped, replace(bar, watched=False, spare=SPARE)))
+            return outcome, bar
+
+        self._tried_a_loop = True
+        if trail.go_back_to(test, first=0):
+            trail.state.notes["own_loop"] = "no loop of the program's drove the cost"

@@ -1,11 +1,13 @@
 """The stages of a reduction, in order. docs/architecture.md says why they are these."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
-from oracles.gauges.base import GROWTH, LONG_ENOUGH
+from oracles.gauges.base import GROWTH, LONG_ENOUGH, Lifts
 from oracles.reading import MOST
 from reducer.passes import FREEZES, PASSES, REVEALING, TRIMS
 from reducer.passes.offers import all_offers
@@ -13,14 +15,24 @@ from reducer.passes.sizes import shrink_numbers
 from reducer.program.apply import apply
 from reducer.program.place import Place
 from reducer.program.program import Program
+from reducer.program.size import TINY
 from reducer.search.bar import Bar
 from reducer.search.calibration import with_room_to_grow
 from reducer.search.closing import Choices, Closer, Repro
-from reducer.search.delta import SUSPICIOUS_RUN, DeltaDebugger, cut, take_most
+from reducer.search.delta import DeltaDebugger, cut, take_most
 from reducer.search.door import HARMLESS, ONE_RUN, Outcome, log_outcome
-from reducer.search.lifting import lift
+from reducer.search.lifting import Lifter
 from reducer.search.scaling import MAX_TURNS, Scaler
 from reducer.search.trail import EXTRA_SECONDS, SPARE, Step, Trail, last_holding
+from reducer.trials.trial import Job
+
+ON_THE_GRAPH, OTHER_ROUTE = "reducing the graph", "the other route"
+
+
+class _Given(NamedTuple):
+    program: Program
+    as_written: str
+    original: Job | None
 
 
 class NotReproduced(Exception):
@@ -32,6 +44,9 @@ class Reduction:
         self.trail, self.choices, self.run_seconds, self.budget = trail, choices, run_seconds, trail.budget
         self.closer = Closer(trail, choices, start_up)
         self.scaler = Scaler(trail, choices.may_grow)
+        self._lifter, self._given = Lifter(trail, choices.may_grow), _Given(Program(""), "", None)
+        self._gave_way = False
+        """The trace route would have worked, but with a loop of its own in place of the program's."""
         self.patience = math.inf
         """When refuted edits stop getting a second chance."""
         self.on_repro: Callable[[Repro], None] = lambda repro: None
@@ -43,26 +58,41 @@ class Reduction:
         self._confirmed_step: Step | None = None
         self._started, self._time, self._weight_when_closed = self.budget.now(), self.budget.left, math.inf
 
-    def search(self, program: Program, as_written: str = "") -> None:
-        """Goes on from wherever the trail's state has got to. `as_written` is the source that was first measured."""
+    def search(self, program: Program, as_written: str = "", original: Job | None = None) -> None:
+        """Goes on from wherever the trail's state has got to.
+
+        `as_written` is the source that was first measured, and `original` the job that did it, if it may be lifted.
+        """
+        self._given = _Given(program, as_written or program.source, original)
+        state, lifts = self.trail.state, self.trail.door.gauge.lifts
+        if state.steps and self.trail.step.lifted_from and ON_THE_GRAPH not in state.finished_stages:
+            self.trail.clear()  # a graph is not stored, but its trials are
+        if not state.steps and not (lifts is Lifts.FIRST and self._lift()):
+            self._observe()
+        if self._gave_way:
+            with self.budget.share(1 - 1 / GROWTH):
+                self._go_through(self._stages())
+        self._go_through(self._stages() | {OTHER_ROUTE: self._try_other_route})
+
+    def _stages(self) -> dict[str, Callable[[], None]]:
+        if self.trail.step.lifted_from:
+            first = {ON_THE_GRAPH: self._reduce_graph}
+        else:
+            first = {
+                "cutting on evidence": self._trim,
+                "finding the size that drives it": self._find_knob,
+                "freezing inputs": self._freeze,
+            }
+        return first | {"reducing": self._reduce, "shrinking sizes": self._shrink_sizes}
+
+    def _go_through(self, stages: dict[str, Callable[[], None]]) -> None:
         trail, state = self.trail, self.trail.state
-        stages: dict[str, Callable[[], None]] = {
-            "cutting on evidence": self._trim,
-            "finding the size that drives it": self._find_knob,
-            "freezing inputs": self._freeze,
-            "reducing": partial(self._reduce, self.scaler, patient=False),
-            "lifting out of libraries": self._lift,
-            "shrinking sizes": self._shrink_sizes,
-        }
-        if not state.steps:
-            trail.progress.stage("observing")
-            self._observe(program, as_written or program.source)
         for name, stage in stages.items():
-            self._keep_reserve()
             if name not in state.finished_stages and not self.budget.spent:
-                if stage != self._lift or trail.program.libraries:
+                self._keep_reserve()
+                if name != OTHER_ROUTE:
                     trail.progress.stage(name)
-                    stage()
+                stage()
                 if not self.budget.spent:
                     state.finished_stages.append(name)
                     trail.on_change(trail)
@@ -78,15 +108,41 @@ class Reduction:
                 trail.progress.stage("reducing")
                 # Half, so that there is time to go back once more.
                 with self.budget.share(MOST):
-                    self._reduce(self.scaler)
+                    self._reduce()
         return self.repro
 
-    def _observe(self, program: Program, as_written: str) -> None:
+    def _first_bar(self) -> Bar:
         # A trial that is stopped early cannot show that the rest still runs, so only long ones are.
-        door = self.trail.door
-        is_short = self.run_seconds < 2 * LONG_ENOUGH and not door.gauge.endless
+        is_short = self.run_seconds < 2 * LONG_ENOUGH and not self.trail.door.gauge.endless
+        return Bar(seconds=GROWTH * (self.run_seconds + EXTRA_SECONDS), finishes=is_short)
+
+    def _lift(self, may_give_way: bool = True) -> bool:
+        """The trace route's first step."""
+        trail, gauge, (program, _, original) = self.trail, self.trail.door.gauge, self._given
+        if original is None or program.kept_lines or program.kept_imports:
+            return False
+        trail.progress.stage("lifting")
+        can_grow = gauge.absolute and self.choices.may_grow
+        scale = with_room_to_grow(gauge, counted=bool(gauge.cause.work)) if can_grow else None
+        libraries = ", ".join(sorted(set(program.libraries.values())))
+        with self.budget.share(MOST):
+            problem = self._lifter.lift(original, replace(self._first_bar(), scale=scale), libraries)
+            self._gave_way = not problem and not self._lifter.finds_its_size() and may_give_way
+        trail.state.notes |= {"kept_library": problem} if problem else {}
+        if self._gave_way:
+            trail.clear()
+        return bool(trail.state.steps)
+
+    def _reduce_graph(self) -> None:
+        self._lifter.reduce()
+        self._insist_on_a_knob()
+
+    def _observe(self) -> None:
+        """The source route's first step."""
+        door, (program, as_written, _) = self.trail.door, self._given
+        self.trail.progress.stage("observing")
         place = Place.of(door.gauge.cause.culprit, door.gauge.original.b.computations)
-        bar = Bar(None, place, as_written, seconds=GROWTH * (self.run_seconds + EXTRA_SECONDS), finishes=is_short)
+        bar = replace(self._first_bar(), place=place, source=as_written)
         can_grow = door.gauge.absolute and door.noise.level and self.choices.may_grow
         outcome = self.trail.offer("as one file", program, bar, ONE_RUN if can_grow else HARMLESS)
         if can_grow and outcome.margin < SPARE:
@@ -117,10 +173,13 @@ class Reduction:
                 self.scaler.find_knob()
 
     def _freeze(self) -> None:
-        """That may bring a knob to light. If there is still none, the oracle must hold as it is."""
-        trail = self.trail
         for passes in FREEZES:
-            cut(trail, passes)
+            cut(self.trail, passes)
+        self._insist_on_a_knob()
+
+    def _insist_on_a_knob(self) -> None:
+        """The last edits may have brought one to light. If there is still none, the oracle must hold as it is."""
+        trail = self.trail
         if not trail.program.knob:
             self._find_knob()
         if trail.step.bar.scale and not trail.program.knob:
@@ -131,24 +190,19 @@ class Reduction:
         log_outcome("with no room to grow", outcome)
         return outcome, Bar()
 
-    def _reduce(self, scaler: Scaler, patient: bool = True) -> None:
-        """Without patience, it gives way to lifting once editing the user's source seems not to remove a library."""
-        trail = scaler.trail
+    def _reduce(self) -> None:
+        trail, scaler = self.trail, self.scaler
         debugger = DeltaDebugger(trail, PASSES, self.patience)
 
-        def stalled() -> bool:
-            return not patient and bool(trail.program.libraries) and debugger.failures > 2 * SUSPICIOUS_RUN
-
         def has_other_work() -> bool:
-            if trail is self.trail:
-                self._keep_reserve()
-            return stalled() or scaler.has_work() or trail is self.trail and self._is_time_to_close()
+            self._keep_reserve()
+            return scaler.has_work() or self._is_time_to_close()
 
-        while not (self.budget.spent or stalled()):
+        while not self.budget.spent:
             if scaler.has_work():
                 with self.budget.share(MOST):
                     scaler.work()
-            elif trail is self.trail and self._is_time_to_close():
+            elif self._is_time_to_close():
                 if not self._close():
                     self._search_back()
                 trail.progress.stage("reducing")
@@ -200,24 +254,45 @@ class Reduction:
         trail.rewind(good + 1)
         return True
 
-    def _lift(self) -> None:
-        """Writes the culprit's jaxpr out as plain JAX and reduces that. It stays only if it ends smaller."""
-        trail = self.trail
-        with self.budget.share(MOST):
-            branch = trail.branch(len(trail.state.steps))
-            scaler = Scaler(branch, self.choices.may_grow)
-            if not (problem := lift(scaler)):
-                self._reduce(scaler)
-        if not problem and branch.program.size < trail.program.size:
-            trail.adopt(branch)
+    def _try_other_route(self) -> None:
+        """It gets time in proportion to what is left to gain, and its result stays if it is smaller."""
+        trail, is_lifted, spent = self.trail, bool(self.trail.step.lifted_from), self.budget.now() - self._started
+        if is_lifted:
+            with self.budget.share(MOST):
+                is_confirmed = self.finish() is not None
+            seconds = spent * (trail.program.size.tokens / TINY - 1) if is_confirmed else math.inf
         else:
-            trail.state.notes["kept_library"] = problem or "its computation, written in plain JAX, stayed longer"
-        trail.progress.stage("reducing")
-        self._reduce(self.scaler)
+            is_confirmed = True
+            is_last_resort = trail.program.libraries and trail.door.gauge.lifts is Lifts.LAST
+            is_long = trail.program.libraries or trail.program.size.tokens > TINY / MOST
+            seconds = math.inf if is_last_resort or self._gave_way and is_long else 0.0
+        # Editing the source is never the quicker way.
+        if seconds < spent or self.budget.spent:
+            return
+        other = Reduction(trail.branch(0), self.choices, self.run_seconds, self.closer.start_up)
+        other._given, other.patience, other.repro = self._given, self.patience, self.repro
+        other._weight_when_closed = 0  # closing is for the winner
+        trail.progress.stage("editing the source" if is_lifted else "lifting out of libraries")
+        with self.budget.limit(seconds), contextlib.suppress(NotReproduced):
+            if is_lifted:
+                other._observe()
+            elif not other._lift(may_give_way=False):
+                trail.state.notes |= other.trail.state.notes
+            if other.trail.state.steps:
+                other._go_through(other._stages())
+        if other.trail.state.steps and (not is_confirmed or other.trail.program.size < trail.program.size):
+            trail.adopt(other.trail)
+            trail.state.finished_stages[:], trail.state.notes = (
+                other.trail.state.finished_stages,
+                other.trail.state.notes,
+            )
+            self._go_through(self._stages())
+        elif not is_lifted:
+            trail.state.notes.setdefault("kept_library", "its computation, written in plain JAX, stayed longer")
 
     def _shrink_sizes(self) -> None:
         """Only sizes that do not matter: the cost must stay."""
         trail, revision = self.trail, self.trail.state.revision
         DeltaDebugger(trail, [shrink_numbers], self.patience, least=trail.outcome().cost / SPARE**2, tidy=False).run()
         if trail.state.revision != revision:
-            self._reduce(self.scaler)
+            self._reduce()

@@ -38,7 +38,7 @@ class Bench:
         return Job(
             program.source,
             calls=program.timed,
-            observe=not repeat and not gauge.minds_watching,
+            observe=bar.watched and not repeat and not gauge.minds_watching,
             hlo=gauge.oracle.needs.hlo,
             reuse_compiles=not (repeat and gauge.measures_compiling or gauge.oracle.needs.hlo),
             reuse_eager=bool(bar.scale) and gauge.has_one_culprit and not gauge.cause.culprit.eager,
@@ -49,7 +49,7 @@ class Bench:
         )
 
     def run_b(self, program: Program, job: Job, bar: Bar | None = None) -> Run:
-        trial = run_with_script(self._in_time, job, self.gauge.oracle)
+        trial = run_with_script(self.attempt, job, self.gauge.oracle)
         sides = Sides(self.in_oracles_names(trial.measurement, program))
         if problem := _problem(trial):
             return Run(program, trial, sides, problem=problem)
@@ -59,7 +59,7 @@ class Bench:
     def with_a(self, run: Run, job: Job) -> Run:
         if run.problem or not self.gauge.oracle.needs.two_sides:
             return run
-        other = self._in_time(replace(job, side="a", observe=False, lift=False, stop=as_far_as(run.trial)))
+        other = self.attempt(replace(job, side="a", observe=False, lift=False, stop=as_far_as(run.trial)))
         if problem := _problem(other):
             return replace(run, problem=f"on side A: {problem}")
         return replace(run, sides=replace(run.sides, a=self.in_oracles_names(other.measurement, run.program)))
@@ -68,7 +68,8 @@ class Bench:
         names = dict(zip(program.timed, self.gauge.oracle.needs.calls, strict=True))
         return replace(measurement, calls={names[name]: call for name, call in measurement.calls.items()})
 
-    def _in_time(self, job: Job) -> Trial:
+    def attempt(self, job: Job) -> Trial:
+        """In the time that is left."""
         return self._run(replace(job, time_limit=max(0.0, min(job.time_limit, self.budget.left))))
 
 

@@ -9,9 +9,9 @@ from reducer.program import knob
 from reducer.program.program import Program
 from reducer.search.bar import Bar, Scale
 from reducer.search.calibration import calibrated
-from reducer.search.door import HARMLESS, Outcome, Ruling, log_outcome
-from reducer.search.screening import Lead, Screener
-from reducer.search.sizing import Sizer
+from reducer.search.door import HARMLESS, ONE_RUN, STEP, Outcome, Proof, Ruling, log_outcome
+from reducer.search.screening import Guesser, Lead, Screener, in_the_source
+from reducer.search.sizing import DEEPEST_TURN, Sizer
 from reducer.search.trail import SPARE, Step, Trail
 from reducer.trials.trial import Stopped
 
@@ -21,9 +21,9 @@ TWO_SIZES = 2
 
 
 class Scaler:
-    def __init__(self, trail: Trail, may_grow: bool) -> None:
+    def __init__(self, trail: Trail, may_grow: bool, guess: Guesser = in_the_source) -> None:
         self.trail, self.door, self.gauge, self.may_grow = trail, trail.door, trail.door.gauge, may_grow
-        self._screener = Screener(trail)
+        self._screener, self._in_source = Screener(trail, guess), guess is in_the_source
         self._weight_when_screened = math.inf
         self._cost_when_stuck = 0.0
         self._turns: set[Program] = set()
@@ -43,6 +43,8 @@ class Scaler:
 
     def _has_drifted(self) -> bool:
         cost = self.trail.outcome().cost
+        if not self._in_source and self._wanted(self.trail.outcome()) > self.door.working_cost:
+            return False  # a graph soon loses its overhead, which is cheaper than to outgrow it
         is_settled = _is_near(cost, self._wanted(self.trail.outcome())) or _is_near(cost, self._cost_when_stuck)
         return bool(self.trail.program.knob and cost) and not is_settled
 
@@ -56,7 +58,7 @@ class Scaler:
         if scale and not self.trail.program.knob:
             return True
         can_turn = scale and (scale.value > TWO_SIZES * scale.granule or not self.may_grow)
-        is_dear = run.trial.stopped is Stopped.ENOUGH or self.trail.outcome().cost > GROWTH * self.door.working_cost
+        is_dear = run.trial.stopped is Stopped.ENOUGH or MOST * self.trail.outcome().cost > self.door.working_cost
         return is_dear and not can_turn
 
     def find_knob(self) -> None:
@@ -68,6 +70,8 @@ class Scaler:
         if not trail.program.knob:
             self._find()
             return
+        if not self._in_source:
+            return  # fixing a knob is an edit of the source
         branch = trail.branch(len(trail.state.steps))
         if branch.offer("fixing the knob", knob.fixed(trail.program), proof=HARMLESS).accepted:
             second = Scaler(branch, self.may_grow)
@@ -78,8 +82,7 @@ class Scaler:
     def _find(self) -> bool:
         run = self.trail.outcome().run
         # A trial that was stopped gave only a lower bound.
-        is_bound = run.trial.stopped and not self.trail.step.lifted_from
-        cost = max(run.reading.cost, self.gauge.cause.cost if is_bound else 0.0)
+        cost = max(run.reading.cost, self.gauge.cause.cost if run.trial.stopped else 0.0)
         return any(self._settle(lead, cost) for lead in self._screener.leads(cost))
 
     def _settle(self, lead: Lead, cost: float) -> bool:
@@ -97,17 +100,16 @@ class Scaler:
             return False
         value, lower = knob.value_of(small.program), knob.value_of(small.lower.program)
         scale = replace(sizer.scale, value=value, lower=lower, original=full)
-        scale = calibrated(scale, self.gauge, small, large, cost, earlier := trail.step.bar.scale, self.may_grow)
-        if earlier and not any(step.program.knob and step.lifted_from for step in trail.state.steps):
-            # The first knob of a lifted program is the old one, written anew.
-            shrunk = earlier.original / earlier.value if trail.step.lifted_from else 1.0
-            scale = replace(scale, original=full * shrunk, limit=scale.limit * (1.0 if self.may_grow else shrunk))
+        scale = calibrated(scale, self.gauge, small, large, cost, trail.step.bar.scale, self.may_grow)
         trail.accept(replace(small, margin=1.0), Bar(scale))  # its margin was over a bar that had no goal yet
         return True
 
     def _lowest(self, lead: Lead, sizer: Sizer, full: int) -> Outcome | None:
         """At the working cost, or else as near above it as is accepted."""
         step, best, refused, tried = replace(self.trail.step, program=lead.program), None, 0, set[int]()
+        if not self._in_source and full > TWO_SIZES and self._has_much_overhead(step, sizer, full):
+            outcome = self._turn(step, sizer, full, sizer.scale, ONE_RUN, lower=sizer.scale.granule)
+            return outcome if outcome.accepted else None
         while len(tried) < MAX_TURNS and not self.trail.budget.spent:
             wanted = sizer.value_for(self._wanted(best))
             if wanted <= refused * SPARE:
@@ -139,21 +141,28 @@ class Scaler:
         if value == scale.value or (target := knob.turned(trail.program, value)) in self._turns:
             return
         self._turns |= {trail.program, target}  # noise must not send it back and forth
-        steps, turned = trail.state.steps, replace(scale, value=value, lower=sizer.below(value))
-        # If it fails on the way up, the small size flattered a step, or a step tied the knob down.
-        at_this_size = (index for index, step in enumerate(steps) if step.bar.scale == scale and step.program.knob)
-        first = next(at_this_size) if value > scale.value and self.gauge.absolute else len(steps) - 1
-        rulings: list[Ruling] = []
+        steps, rulings = trail.state.steps, list[Ruling]()
+        # If it fails on the way up, a small size flattered a step, or a step tied the knob down.
+        first = self._first_with_the_knob() if value > scale.value and self.gauge.absolute else len(steps) - 1
 
         def test(step: Step) -> tuple[Outcome, Bar]:
-            rulings.append((tested := self._turn(step, sizer, value, scale)).ruling)
-            return tested, Bar(turned)
+            own = step.bar.scale or scale
+            # An earlier step does more for each round, so it goes up by no more than this one does.
+            size = min(value, max(own.value + own.granule, sizer.on_grid(own.value * min(GROWTH, value / scale.value))))
+            size = value if own == scale else size
+            rulings.append((tested := self._turn(step, sizer, size, own)).ruling)
+            return tested, Bar(replace(own, value=size, lower=sizer.below(size)))
 
         if found := trail.go_back_to(test, first):
             # A cost may not follow the knob far, and is not chased for ever.
             self._cost_when_stuck = found.cost if _is_near(found.cost, outcome.cost, SPARE) else 0.0
-        elif set(rulings) == {Ruling.BROKE} and value > scale.value and scale.goal:
+        if rulings[0] is Ruling.BROKE and not found and value > scale.value and scale.goal:
             self._find_ceiling(steps[first], scale, value)
+
+    def _first_with_the_knob(self) -> int:
+        return 1 + max(
+            (index for index, step in enumerate(self.trail.state.steps) if not step.program.knob), default=-1
+        )
 
     def _find_ceiling(self, step: Step, scale: Scale, too_large: int) -> None:
         """No step runs at a value that high. Those that counted on growth beyond the highest that runs are undone."""
@@ -174,16 +183,22 @@ class Scaler:
             log_outcome(f"with the knob at most {ceiling}", tested)
             return tested, Bar(capped)
 
-        steps = trail.state.steps
-        if trail.go_back_to(test, 1 + max(index for index, step in enumerate(steps) if not step.program.knob)):
+        if trail.go_back_to(test, self._first_with_the_knob()):
             self._cost_when_stuck = 0.0
 
-    def _turn(self, step: Step, sizer: Sizer, value: int, scale: Scale) -> Outcome:
-        scale = replace(scale, value=value, lower=sizer.below(value))
+    def _has_much_overhead(self, step: Step, sizer: Sizer, full: int) -> bool:
+        """Then a lower value would hardly be quicker, and its slope would be noise."""
+        if not sizer.scale.counted or full >= DEEPEST_TURN * GROWTH:
+            return False
+        lowest = knob.turned(step.program, sizer.scale.granule)
+        run = self.door.bench.run_b(lowest, self.door.job(lowest, step.bar), step.bar)
+        return GROWTH * run.reading.cost > max(self.trail.outcome().cost, GROWTH * self.door.working_cost)
+
+    def _turn(self, step: Step, sizer: Sizer, value: int, scale: Scale, proof: Proof = STEP, lower: int = 0) -> Outcome:
+        scale = replace(scale, value=value, lower=lower or sizer.below(value))
         seconds = step.bar.seconds + GROWTH * self.gauge.seconds_for(self.door.working_cost)
-        outcome = self.door.test(
-            knob.turned(step.program, value), replace(step.bar, scale=scale, seconds=seconds, spare=1.0)
-        )
+        bar = replace(step.bar, scale=scale, seconds=seconds, spare=1.0, most=math.inf)
+        outcome = self.door.test(knob.turned(step.program, value), bar, proof)
         log_outcome(f"knob at {value} and {scale.lower}", outcome)
         return outcome
 

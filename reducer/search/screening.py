@@ -2,13 +2,14 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Protocol
 
 from oracles.gauges.base import GRACE, GROWTH
 from oracles.reading import MOST
-from reducer.passes.knobs import Guess, guesses
+from reducer.passes.knobs import guesses
 from reducer.program import knob
 from reducer.program.program import Program
 from reducer.search.runs import Run
@@ -20,6 +21,25 @@ log = logging.getLogger(__name__)
 
 # What one search for a knob may cost, in trials of the program as it is.
 RUNS_PER_SEARCH = 6
+
+
+class Guess(Protocol):
+    @property
+    def value(self) -> int: ...
+
+    @property
+    def name(self) -> str:
+        """Guesses of one name and value are ways to turn the same number."""
+
+    def applied(self, program: Program) -> Program:
+        """With that number as its knob."""
+
+
+Guesser = Callable[[Trail], Sequence[Guess]]
+
+
+def in_the_source(trail: Trail) -> Sequence[Guess]:
+    return guesses(trail.program, trail.evidence())
 
 
 @dataclass(frozen=True)
@@ -35,15 +55,15 @@ class Lead:
 
 
 class Screener:
-    def __init__(self, trail: Trail) -> None:
-        self.trail, self.door, self.gauge = trail, trail.door, trail.door.gauge
+    def __init__(self, trail: Trail, guess: Guesser) -> None:
+        self.trail, self.door, self.gauge, self.guess = trail, trail.door, trail.door.gauge, guess
         self.looked_at: set[tuple[int, str, bool]] = set()
 
     def leads(self, cost: float) -> Iterator[Lead]:
         """For the current step, which has this cost and no knob. If no work follows any number, time may still."""
         trail = self.trail
-        found, run = guesses(trail.program, trail.evidence()), trail.outcome().run
-        was_counted = bool(trail.step.bar.scale and trail.step.bar.scale.counted)
+        found, run = self.guess(trail), trail.outcome().run
+        was_counted = bool((scale := trail.step.bar.scale) and scale.counted and scale.value > 1)
         for counted in (False,) if not run.reading.work else (True,) if was_counted else (True, False):
             until = (
                 trail.budget.now() + RUNS_PER_SEARCH * run.trial.plain_seconds / (2 if run.reading.work else 1) + GRACE

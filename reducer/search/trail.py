@@ -1,10 +1,12 @@
 """The accepted steps so far, and all else that a search needs to go on."""
 
 import logging
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from oracles.gauges.base import GROWTH
+from oracles.reading import MOST
 from reducer.program.evidence import Evidence
 from reducer.program.place import Place
 from reducer.program.program import Program
@@ -20,7 +22,7 @@ log = logging.getLogger(__name__)
 # An edit that costs a step more than this factor must leave it this much over the bar.
 SPARE = 1.3
 # What a trial may take beyond a few times the last step's: a stall of the machine, or an import.
-EXTRA_SECONDS = 5.0
+EXTRA_SECONDS = 2.5
 LOGGED_TOKENS = 1500
 
 
@@ -46,6 +48,8 @@ class State:
     """Goes up whenever the current step changes."""
     notes: dict[str, str] = field(default_factory=dict)
     """What the report should say about how the search went."""
+    origins: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """The user's file and line, for lines that were written from a trace."""
 
 
 class Trail:
@@ -89,6 +93,7 @@ class Trail:
 
     def adopt(self, branch: "Trail") -> None:
         self.state.steps, self.state.beliefs = branch.state.steps, branch.state.beliefs
+        self.state.origins |= branch.state.origins
         self.state.revision = max(self.state.revision, branch.state.revision)
         self._moved(branch._outcome)
 
@@ -105,8 +110,11 @@ class Trail:
         assert outcome.accepted
         run, gauge = outcome.run, self.door.gauge
         spare = max(1.0, min(SPARE, outcome.margin / SPARE)) if gauge.noise else 1.0
+        met = bar or self.step.bar
+        is_bounded = gauge.absolute and gauge.measures_compiling and run.program.knob and not run.trial.stopped
+        most = min(math.inf if bar else met.most, run.reading.cost / MOST) if is_bounded else math.inf
         bar = Bar(
-            (bar or self.step.bar).scale,
+            outcome.scale or met.scale,
             Place.of(run.reading.culprit, run.sides.b.computations),
             run.program.source,
             run.reading.module,
@@ -114,6 +122,7 @@ class Trail:
             seconds=GROWTH * run.trial.plain_seconds + EXTRA_SECONDS,
             finishes=not run.trial.stopped,
             spare=self.step.bar.spare if outcome.inherits else spare,
+            most=most,
         )
         self.state.steps.append(Step(run.program, bar, edits, self.step.lifted_from if self.state.steps else ""))
         self._moved(outcome)
@@ -129,6 +138,11 @@ class Trail:
         self.state.beliefs.ban([*edits, *(step.program.source for step in undone)])
         del self.state.steps[length:]
         self._moved(None)
+
+    def clear(self) -> None:
+        """For a start by another route."""
+        self.state.steps.clear()
+        self._outcome = self._evidence = None
 
     def go_back_to(self, test: Callable[[Step], tuple[Outcome, Bar]], first: int) -> Outcome | None:
         """Goes on from what a test makes of the latest step that passes it, from index `first` on, if any does."""

@@ -160,7 +160,8 @@ class LocalExecutor:
                 )
             },
             **{name: getattr(job.stop, name) for name in ("met", "grace", "enough", "culprit_only", "culprit")},
-            "before_xla": job.stop.before_xla,
+            **{name: getattr(job.stop, name) for name in ("before_xla", "culprit_line")},
+            "side_variables": [name for other in setup.sides.values() for name in other.variables],
             **{name: getattr(setup, name) for name in ("focus", "await_every_run", "repeat_calls", "custom_metrics")},
             "stop_after_executions": job.stop.executions,
             "program": str(program),

@@ -29,6 +29,8 @@ class Baseline:
     sides: Sides
     trials: list[Trial]
     """Side B's first."""
+    job: Job
+    """Side B's."""
 
     @property
     def verdict(self) -> Verdict:
@@ -74,7 +76,7 @@ def _measure_once(subject: Subject, runner: Runner, repeat: int) -> Baseline:
     if needs.two_sides:
         trials.append(checked(_run_a(subject, runner, replace(job, side="a", stop=as_far_as(trials[0]))), subject, "a"))
     sides = Sides(*(trial.measurement for trial in trials))
-    return Baseline(decided(subject.oracle, sides), sides, trials)
+    return Baseline(decided(subject.oracle, sides), sides, trials, job)
 
 
 def _run_a(subject: Subject, runner: Runner, job: Job) -> Trial:

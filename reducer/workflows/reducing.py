@@ -119,7 +119,7 @@ class _Run:
         kept_back = WRITING_SECONDS + self.options.explain * EXPLAINING_SHARE / 2 * (end - self.started)
         reduction = self._reduction(baseline, program, gauge, Budget(time.monotonic, end - kept_back))
         try:
-            reduction.search(program, subject.entry.source)
+            reduction.search(program, subject.entry.source, baseline.job)
         except NotReproduced as problem:
             return self._unconfirmed(baseline, source, f"Joined into one file and run again, {problem}")
         if reduction.cut_short:
@@ -242,7 +242,7 @@ class _Run:
         )
         found = leaks.find(files | {"result.json": json.dumps(summary, indent=2).encode()}, private, confirmed.data)
         summary["leaks"] = [{"file": leak.file, "line": leak.line, "kind": leak.kind} for leak in found]
-        lines = origins.trace_back(source, repro.history, confirmed.text, repro.renames)
+        lines = origins.trace_back(source, repro, self.workspace.state.origins)
         write_atomically(self.workspace.folder / "origins.txt", "".join(f"{line}\n" for line in lines))
         write_atomically(self.workspace.folder / "renames.json", json.dumps(repro.renames, indent=2))
         listing = "".join(f"\n  {leak}" for leak in found)

@@ -30,7 +30,7 @@ def refusal(oracle, original, honest, cheap):
 
 
 UNROLLED = compiled(xla=50, inlined={"add": 9000, "case": 500}, control_flow={"case": 500}, pass_times={"cse": 30})
-UNROLLED = replace(UNROLLED, derivatives=0.7, doublings=5)
+UNROLLED = replace(UNROLLED, derivatives=0.7, backward=0.4, doublings=5, nesting=6, reads_arguments=True)
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,9 @@ UNROLLED = replace(UNROLLED, derivatives=0.7, doublings=5)
         ({"inlined": {"add": 9000}, "control_flow": {}}, "unrolled branches"),
         ({"control_flow": {"case": 0}}, "unrolled branches"),
         ({"derivatives": 0.0}, "differentiation"),
-        ({"doublings": 1}, "nested calls that multiply"),
+        ({"reads_arguments": False}, "its arguments"),
+        ({"backward": 0.0}, "backward pass"),
+        ({"doublings": 1, "nesting": 50}, "nested calls that multiply"),
         ({"pass_times": {"algsimp": 40}}, "`cse`"),
     ],
 )
@@ -177,6 +179,15 @@ def test_memory_that_grows_over_steps_may_not_become_one_huge_array(cached):
 def test_what_jaxs_caches_keep_may_not_become_what_the_program_keeps():
     original, cheap = (measurement(peak_memory=1.2e9, cached_memory=cached) for cached in (1e9, 1e6))
     assert refusal("peak_memory>900MB", original, original, cheap)
+
+
+@pytest.mark.parametrize("cost, accepted", [(1.2, True), (3.0, False)])
+def test_less_code_may_not_cost_more_at_the_same_size(cost, accepted):
+    door = door_for(
+        "compile_time>1", measurement(compiled(xla=9)), lambda job: Trial(measurement(compiled(xla=cost)), 1)
+    )
+    outcome = door.test(Program("x\n"), Bar(Scale(1, 1, 1), most=2.0))
+    assert outcome.accepted == accepted and (accepted or "more than before" in outcome.reason)
 
 
 def test_a_threshold_under_jaxs_own_memory_still_asks_for_some_cost():

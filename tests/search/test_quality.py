@@ -35,6 +35,34 @@ UNROLLED = """
 
     print(model(jnp.ones(config["width"])))
 """
+TRAINING = """
+    import json
+    import jax
+    import jax.numpy as jnp
+
+    class Block:
+        def __init__(self, name):
+            self.name = name
+
+        def __call__(self, params, x):
+            return x + jnp.tanh(x @ params[self.name]["w"] + params[self.name]["b"])
+
+    class Trainer:
+        def __init__(self, depth, width):
+            self.blocks = [Block(f"block{i}") for i in range(depth // 4)]
+            self.params = {b.name: {"w": jnp.eye(width), "b": jnp.zeros(width)} for b in self.blocks}
+
+        def loss(self, params, x):
+            for block in self.blocks:
+                x = block(params, x)
+            return (x**2).mean()
+
+        def step(self, params, x):
+            return jax.tree.map(lambda p, g: p - g, params, jax.grad(self.loss)(params, x))
+
+    trainer = Trainer(**json.load(open("config.json")))
+    jax.jit(trainer.step)(trainer.params, jnp.ones((8, 16)))
+"""
 COPYING = """
     import jax
     import jax.numpy as jnp
@@ -66,35 +94,48 @@ def exact(computation):
     return replace(computation, trace_time=0, lower_time=0, pass_times={}, operation_times={}, **times, **buffers)
 
 
-@pytest.mark.parametrize(
-    "source, oracle, kept, most_tokens, most_trials",
-    [
-        (UNROLLED, "compile_time>4", ("jit", "for "), 70, 65),
-        (COPYING, "run_time>2", ("jit", "for "), 90, 70),
-        (BROADCASTING, "peak_memory>900MB", ("jit", "sort"), 80, 75),
-    ],
-    ids=["operations", "calls", "buffers"],
-)
-def test_a_reduction_is_small_and_takes_few_trials(run_trial, project, source, oracle, kept, most_tokens, most_trials):
-    write(project, {"config.json": '{"depth": 60, "width": 16}'})
+def reduced(run_trial, source, oracle, lifting):
+    """The confirmed repro, and the number of trials."""
     focus, trials = parse(oracle).needs.focus, {}
 
     def run(job):
-        key = (job.source, job.observe, job.alone)
+        key = (job.source, job.observe, job.alone, job.lift)
         if key not in trials:
             setup = {"focus": focus, "await_every_run": focus == "run_time"}
-            trial = run_trial(job.source, setup, observe=job.observe, alone=job.alone)
+            lift = {"lift": True, "stop": job.stop} if job.lift else {}
+            trial = run_trial(job.source, setup, observe=job.observe, alone=job.alone, **lift)
             computations = list(map(exact, trial.measurement.computations))
             metrics = {metric: sum(c[metric] for c in computations) for metric in METRICS} | {"idle_memory": 0}
             measurement = replace(trial.measurement, metrics=metrics, computations=computations)
             trials[key] = replace(trial, measurement=measurement, seconds=metrics["wall_time"] + 30)
         return trials[key]
 
-    door = door_for(oracle, run(Job(textwrap.dedent(source))).measurement, run)
+    original = Job(textwrap.dedent(source))
+    door = door_for(oracle, run(original).measurement, run)
     reduction = Reduction(Trail(door, Threads(1), State(), lambda trail: None, Progress()), Choices(), 20)
-    reduction.search(program_of(source), textwrap.dedent(source))
-    confirmed = reduction.finish().confirmed
-    print(confirmed.text, count_tokens(confirmed.text), len(trials))
-    assert all(word in confirmed.text for word in kept) and "open(" not in confirmed.text
-    assert confirmed.value, "it found the size that drives the cost"
-    assert count_tokens(confirmed.text) <= most_tokens and len(trials) <= most_trials
+    reduction.search(program_of(source), original.source, original if lifting else None)
+    repro = reduction.finish()
+    print(repro.confirmed.text, count_tokens(repro.confirmed.text), len(trials))
+    assert bool(repro.step.lifted_from) == lifting
+    assert repro.confirmed.value, "it found the size that drives the cost"
+    return repro.confirmed.text, len(trials)
+
+
+@pytest.mark.parametrize(
+    "source, oracle, lifting, kept, most_tokens, most_trials",
+    [
+        (UNROLLED, "compile_time>4", False, ("jit", "for "), 70, 65),
+        (COPYING, "run_time>2", False, ("jit", "for "), 90, 70),
+        (BROADCASTING, "peak_memory>900MB", False, ("jit", "sort"), 80, 75),
+        (TRAINING, "compile_time>4", True, ("jit", "for ", "grad("), 120, 120),
+        (COPYING, "run_time>2", True, ("jit", "for "), 90, 70),
+    ],
+    ids=["operations", "calls", "buffers", "a training step, lifted", "calls, lifted"],
+)
+def test_a_reduction_is_small_and_takes_few_trials(
+    run_trial, project, source, oracle, lifting, kept, most_tokens, most_trials
+):
+    write(project, {"config.json": '{"depth": 60, "width": 16}'})
+    text, trials = reduced(run_trial, source, oracle, lifting)
+    assert all(word in text for word in kept) and "open(" not in text and "class " not in text
+    assert count_tokens(text) <= most_tokens and trials <= most_trials

@@ -1,10 +1,6 @@
-"""Writes a jaxpr out as plain `jnp` and `lax` source that runs on older and newer releases of jax.
+"""Describes a traced computation as a graph of public `jnp` and `lax` calls that run on older and newer releases.
 
-`read` turns the jaxpr into a graph, `simplify` and `prune` undo what tracing added, and `write`
-lays the graph out as statements, with one spelling for each primitive from `spellings/`.
+`transformations` keeps `grad` and its kin as calls while the program is traced, and `capture` takes the culprit's
+jaxpr. `read` turns that into a graph, `simplify` undoes what tracing added, and `export` spells each operation,
+with one spelling for each primitive from `spellings/`. The tool's `graph` package goes on from there.
 """
-
-from .graph import Unliftable
-from .program import write_program
-
-__all__ = ["Unliftable", "write_program"]

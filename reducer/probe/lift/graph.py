@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+import jax
+import numpy as np
+
+from .sites import Site
 
 
 class Unliftable(Exception):
@@ -54,6 +59,7 @@ class Op:
     outputs: list[Value]
     params: dict[str, Any] = field(default_factory=dict)
     blocks: list[Block] = field(default_factory=list)
+    site: Site = Site()
 
     def __post_init__(self) -> None:
         for output in self.outputs:
@@ -70,13 +76,16 @@ class Block:
     ops: list[Op]
     results: list[Value]
 
-    def uses(self) -> Iterator[tuple[Value, Block]]:
-        """Every use of a value here or in a nested block, with the block that it is in."""
-        for op in self.ops:
-            yield from ((value, self) for value in op.inputs)
-            for block in op.blocks:
-                yield from block.uses()
-        yield from ((value, self) for value in self.results)
+
+def value_like(aval: Any) -> Value:
+    dtype = getattr(aval, "dtype", jax.dtypes.float0)
+    # Tokens and the tangents of integers hold nothing, so any placeholder will do.
+    name = "bool" if dtype == jax.dtypes.float0 else str(dtype)
+    return Value(tuple(int(size) for size in getattr(aval, "shape", ())), name)
+
+
+def scalar(number: Any, dtype: str) -> Value:
+    return Value((), dtype, literal=np.asarray(number).astype(dtype).item())
 
 
 def without(items: Sequence[Any], positions: Sequence[int]) -> list[Any]:

@@ -1,17 +1,22 @@
-"""Reads a jaxpr into a graph: calls are inlined, and the constants of loops and branches become closures."""
+"""Reads a jaxpr into a graph: jax's own calls are inlined, and the constants of loops and branches become closures."""
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from .graph import Block, Op, Value
-from .spellings import has_spelling
+from . import structures
+from .graph import Block, Op, Value, scalar, value_like
+from .public import OF_PRIMITIVES, PublicCall, PublicCalls
+from .sites import Site, Sites, is_jaxs_own
+from .spellings import SPELLINGS
+from .spellings.devices import COLLECTIVES, Mesh
 
-_JITS = {"jit", "pjit", "xla_call"}
-_CALLS = _JITS | {
+_CALLS = structures.JITS | {
     "call",
     "closed_call",
     "core_call",
@@ -22,39 +27,15 @@ _CALLS = _JITS | {
     "custom_vmap_call",
     "custom_partitioning",
 }
-_IDENTITIES = {
-    "copy",
-    "device_put",
-    "layout_constraint",
-    "mesh_cast",
-    "name",
-    "pvary",
-    "random_clone",
-    "reshard",
-    "sharding_constraint",
-}
+_IDENTITIES = {"copy", "device_put", "layout_constraint", "mesh_cast", "name", "pbroadcast", "pvary", "random_clone"}
 _ZEROS = {"pure_callback", "io_callback", "debug_callback", "debug_print", "empty", "empty2"}
 # The implementation of one of jax's own primitives only binds it again, so expansion needs an end.
 _MAX_SELF_EXPANSIONS = 4
-
-
-def _value_like(aval: Any) -> Value:
-    dtype = getattr(aval, "dtype", jax.dtypes.float0)
-    # Tokens and the tangents of integers hold nothing, so any placeholder will do.
-    name = "bool" if dtype == jax.dtypes.float0 else str(dtype)
-    return Value(tuple(int(size) for size in getattr(aval, "shape", ())), name)
-
-
-def _scalar(number: Any, dtype: str) -> Value:
-    return Value((), dtype, literal=np.asarray(number).astype(dtype).item())
-
-
-def _scan_counts(params: dict[str, Any]) -> tuple[int, int]:
-    """How many of a scan's inputs are constants, and how many carries."""
-    if "num_consts" in params:
-        return params["num_consts"], params["num_carry"]
-    constants, carries, _ = params["ft_in"].unpack()
-    return len(constants), len(carries)
+# Calls that are written out can multiply without end.
+_MOST_EQUATIONS = 300_000
+# More than any of jax's functions makes outside a `jit` of its own.
+_LONGEST_CALL = 60
+_SAMPLE = 1024
 
 
 def _platform_index(platforms: Any) -> int:
@@ -64,109 +45,135 @@ def _platform_index(platforms: Any) -> int:
     return next(matches, len(platforms))
 
 
-class Reader:
-    def __init__(self, keep_jit: bool) -> None:
-        self.constants: dict[Value, Any] = {}
-        self._constant_by_id: dict[int, Value] = {}
-        self._keep_jit = keep_jit
-        self._expanding: list[str] = []
+def _callee(eqn: Any) -> Any:
+    return next(eqn.params[key] for key in ("jaxpr", "call_jaxpr", "fun_jaxpr", "call") if key in eqn.params)
 
-    def read_block(self, jaxpr: Any, captured: list[Value]) -> Block:
+
+class Reader:
+    def __init__(self, is_users: Callable[[str], bool], keeps_calls: bool) -> None:
+        """`keeps_calls` is for transformations and recursions."""
+        self.keeps_calls, self.kept_a_call = keeps_calls, False
+        self.constants: dict[Value, Any] = {}
+        self.mesh = Mesh()
+        self.recursing: list[Any] = []
+        """The `jit` equations whose recursion is being read."""
+        self._sites, self._public = Sites(is_users), PublicCalls()
+        self._site, self._inside_jax = Site(), False
+        self._constant_by_content: dict[Any, Value] = {}
+        self._expanding: list[str] = []
+        self._equations = itertools.count()
+
+    @staticmethod
+    def parameters(jaxpr: Any) -> list[Value]:
+        return [value_like(var.aval) for var in getattr(jaxpr, "jaxpr", jaxpr).invars]
+
+    def read_block(self, jaxpr: Any, captured: Sequence[Value], constants: Sequence[Value] | None = None) -> Block:
         """Read a jaxpr whose first inputs are values from around it."""
-        invars = getattr(jaxpr, "jaxpr", jaxpr).invars
-        block = Block([_value_like(var.aval) for var in invars[len(captured) :]], [], [])
-        block.results = self._inline(jaxpr, captured + block.parameters, block.ops)
+        block = Block(self.parameters(jaxpr)[len(captured) :], [], [])
+        block.results = self.inline(jaxpr, [*captured, *block.parameters], block.ops, constants)
         return block
 
-    def _inline(self, closed: Any, inputs: list[Value], ops: list[Op]) -> list[Value]:
-        jaxpr = getattr(closed, "jaxpr", closed)
-        values = dict(zip(jaxpr.invars, inputs, strict=True))
-        for var, data in zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True):
-            values[var] = self._constant(data, var.aval)
+    def inline(
+        self, closed: Any, inputs: Sequence[Value], ops: list[Op], constants: Sequence[Value] | None = None
+    ) -> list[Value]:
+        jaxpr, caller, start = getattr(closed, "jaxpr", closed), self._site, 0
+        if constants is None:
+            pairs = zip(getattr(closed, "consts", ()), jaxpr.constvars, strict=True)
+            constants = [self._constant(data, var.aval) for data, var in pairs]
+        values = dict(zip((*jaxpr.constvars, *jaxpr.invars), (*constants, *inputs), strict=True))
 
         def look_up(atom: Any) -> Value:
             return self._constant(atom.val, atom.aval) if hasattr(atom, "val") else values[atom]
 
-        for eqn in jaxpr.eqns:
-            outputs = self._read_equation(eqn, [look_up(atom) for atom in eqn.invars], ops)
-            values.update(zip(eqn.outvars, outputs, strict=True))
+        eqns = list(jaxpr.eqns)
+        sites = [caller if self._inside_jax else self._sites.of(eqn, caller) for eqn in eqns]
+        while start < len(eqns):
+            if next(self._equations) > _MOST_EQUATIONS:
+                raise OverflowError
+            eqn, self._site, first = eqns[start], sites[start], len(ops)
+            if found := self._public_call(eqns, sites, start):
+                results, outputs = found.outputs, [value_like(var.aval) for var in found.outputs]
+                params = {"function": found.function, "options": found.options}
+                ops.append(Op("public", list(map(look_up, found.operands)), list(outputs), params))
+            else:
+                results, outputs = eqn.outvars, self._read_equation(eqn, list(map(look_up, eqn.invars)), ops)
+            for op in ops[first:]:
+                op.site = op.site if op.site.path else sites[start]
+            values.update(zip(results, outputs, strict=True))
+            start += found.length if found else 1
+        self._site = caller
         return [look_up(atom) for atom in jaxpr.outvars]
 
+    def _public_call(self, eqns: list[Any], sites: list[Site], start: int) -> PublicCall | None:
+        eqn, site, name = eqns[start], sites[start], eqns[start].primitive.name
+        if not self._inside_jax:
+            ends = (i for i in range(start + 1, start + _LONGEST_CALL) if i == len(eqns) or sites[i] is not site)
+            together = eqns[start : next(ends, start + _LONGEST_CALL)]
+            # A function that is jitted, or has a derivative of its own, is not on the stack. Its name is in the call.
+            inner = eqn if name in structures.JITS or name not in _CALLS else next(iter(_callee(eqn).eqns), eqn)
+            is_jitted = inner.primitive.name in structures.JITS and is_jaxs_own(_callee(inner))
+            called = inner.params["name"] if is_jitted and site.called.startswith("reraise") else site.called
+            # An operation that is written by an operator, or read as part of an index, is better left as that.
+            if (len(together) > 1 or name in _CALLS) and called not in ("where", "stack", "concatenate"):
+                found = self._public.find(called, together)
+                if found and (found.length > 1 or name in _CALLS):
+                    return found
+        is_known = name in SPELLINGS or name in _CALLS or name in _IDENTITIES or name in structures.READERS
+        return None if is_known else self._public.find(name, [eqn], OF_PRIMITIVES)
+
     def _constant(self, data: Any, aval: Any) -> Value:
-        value = _value_like(aval)
+        value = value_like(aval)
         if getattr(aval, "dtype", None) == jax.dtypes.float0:
             data = np.zeros(value.shape, bool)
-        if isinstance(data, jax.core.Tracer):
+        if isinstance(data, jax.core.Tracer) or value.is_key:
             self.constants[value] = None
             return value
-        if not value.shape and not value.is_key:
-            return _scalar(data, value.dtype)
-        value = self._constant_by_id.setdefault(id(data), value)
+        if not value.shape:
+            return scalar(data, value.dtype)
+        # Each trace makes a copy of its own.
+        flat = np.asarray(data).flat
+        content = (value.shape, value.dtype, flat[:: len(flat) // _SAMPLE | 1].tobytes())
+        value = self._constant_by_content.setdefault(content, value)
         self.constants[value] = data
         return value
 
     def _read_equation(self, eqn: Any, inputs: list[Value], ops: list[Op]) -> list[Value]:
-        name, params = eqn.primitive.name, eqn.params
-        outputs = [_value_like(var.aval) for var in eqn.outvars]
+        name, params = eqn.primitive.name, dict(eqn.params)
+        outputs = [value_like(var.aval) for var in eqn.outvars]
+        if name in ("sharding_constraint", "reshard"):
+            name, params = "sharding_constraint", {"sharding": self.mesh.sharding(params.get("sharding"))}
+            if not params["sharding"]:
+                return inputs
         if name in _IDENTITIES or (name == "optimization_barrier" and not hasattr(jax.lax, name)):
             return inputs
         if name in _ZEROS:
-            ops.extend(Op("broadcast", [_scalar(0, output.dtype)], [output]) for output in outputs)
+            ops.extend(Op("broadcast", [scalar(0, output.dtype)], [output]) for output in outputs)
             return outputs
         if name == "platform_index":
-            return [_scalar(_platform_index(params["platforms"]), "int32")]
+            return [scalar(_platform_index(params["platforms"]), "int32")]
         if name == "custom_linear_solve":
             lengths = params["const_lengths"]
             start = lengths.matvec + lengths.vecmat
-            return self._inline(
-                params["jaxprs"].solve, inputs[start : start + lengths.solve] + inputs[sum(lengths) :], ops
-            )
-        if name in _CALLS and not (name in _JITS and self._keep_jit):
-            callee = next(params[key] for key in ("jaxpr", "call_jaxpr", "fun_jaxpr", "call") if key in params)
-            return self._inline(callee, inputs, ops)
-        op = self._with_blocks(name, params, inputs, outputs)
-        if op is None and not has_spelling(name, params) and (expansion := self._trace_implementation(eqn)):
+            operands = inputs[start : start + lengths.solve] + inputs[sum(lengths) :]
+            return self.inline(params["jaxprs"].solve, operands, ops)
+        if name in COLLECTIVES:
+            params["axis"] = self.mesh.axes(params.get("axis_name", params.get("axes")))
+        if name in structures.READERS and (op := structures.READERS[name](self, eqn, inputs, list(outputs))):
+            ops.append(op)
+            return outputs
+        if name in _CALLS:
+            is_jaxs = name in structures.JITS and not structures.recorded(eqn) and is_jaxs_own(_callee(eqn))
+            was_inside, self._inside_jax = self._inside_jax, self._inside_jax or is_jaxs
+            outputs = self.inline(_callee(eqn), inputs, ops)
+            self._inside_jax = was_inside
+            return outputs
+        if name not in SPELLINGS and (expansion := self._trace_implementation(eqn)):
             self._expanding.append(name)
-            results = self._inline(expansion, inputs, ops)
+            outputs = self.inline(expansion, inputs, ops)
             self._expanding.pop()
-            return results
-        # An op without a spelling is only an error if it turns out to be live.
-        ops.append(op or Op(name, inputs, list(outputs), dict(params)))
+            return outputs
+        ops.append(Op(name, inputs, list(outputs), params))
         return outputs
-
-    def _with_blocks(self, name: str, params: dict[str, Any], inputs: list[Value], outputs: list[Value]) -> Op | None:
-        if name == "scan":
-            constants, carries = _scan_counts(params)
-            body = self.read_block(params["jaxpr"], inputs[:constants])
-            return Op(name, inputs[constants:], outputs, {**params, "carries": carries}, [body])
-        if name == "while":
-            split, end = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
-            test = self.read_block(params["cond_jaxpr"], inputs[:split])
-            body = self.read_block(params["body_jaxpr"], inputs[split:end])
-            if test.results[0].shape:
-                self._mask_finished_lanes(test, body, params["cond_jaxpr"], inputs[:split])
-            return Op(name, inputs[end:], outputs, {"carries": len(outputs)}, [test, body])
-        if name == "cond":
-            return Op(name, inputs[:1], outputs, {}, [self.read_block(b, inputs[1:]) for b in params["branches"]])
-        if name in _JITS:
-            return Op("jit", inputs, outputs, {}, [self.read_block(params["jaxpr"], [])])
-        if name in ("remat", "remat2", "checkpoint"):
-            return Op("checkpoint", inputs, outputs, dict(params), [self.read_block(params["jaxpr"], [])])
-        if name in ("reduce", "reduce_window"):
-            return Op(name, inputs, outputs, dict(params), [self.read_block(params["jaxpr"], [])])
-        return None
-
-    def _mask_finished_lanes(self, test: Block, body: Block, test_jaxpr: Any, captured: list[Value]) -> None:
-        """`vmap` leaves a loop with one predicate per lane: it runs while any holds, and updates only those lanes."""
-        (running,) = self._inline(test_jaxpr, captured + body.parameters, body.ops)
-        lanes = tuple(range(running.ndim))
-        for i, (old, new) in enumerate(zip(body.parameters, body.results, strict=True)):
-            if new is not old:
-                mask, body.results[i] = Value(old.shape, "bool"), Value(old.shape, old.dtype)
-                body.ops.append(Op("broadcast_in_dim", [running], [mask], {"broadcast_dimensions": lanes}))
-                body.ops.append(Op("select_n", [mask, old, new], [body.results[i]]))
-        test.ops.append(Op("reduce_or", test.results, [Value((), "bool")], {"axes": lanes}))
-        test.results = [test.ops[-1].output]
 
     def _trace_implementation(self, eqn: Any) -> Any:
         """A library's own primitive is usually implemented with jax's, so tracing it yields those."""

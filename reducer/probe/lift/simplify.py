@@ -32,6 +32,8 @@ def simplify(block: Block, replaced: dict[Value, Value]) -> None:
         if isinstance(rewritten, Value):
             replaced[op.output] = rewritten
         else:
+            for new in rewritten:
+                new.site = op.site
             ops += rewritten
     block.ops = ops
     block.results = [replaced.get(value, value) for value in block.results]
@@ -136,6 +138,21 @@ def _cond(op: Op) -> list[Op]:
     return [op]
 
 
+def _concatenate(op: Op) -> list[Op]:
+    """`jnp.concatenate` joins long lists in chunks, and older releases stack by adding an axis to each part."""
+    axis, parts = op.params["dimension"], list[Value]()
+    for value in op.inputs:
+        chunk = value.made_by("concatenate", "stack")
+        is_chunk = chunk and chunk.site is op.site and chunk.params.get("dimension") == axis
+        parts += chunk.params["parts"] if chunk and is_chunk else [value]
+    op.inputs, op.params["parts"] = parts, parts
+    sources = [widened.inputs[0] for part in parts if (widened := part.made_by("broadcast", "expand"))]
+    shape = tuple(without(op.output.shape, [axis]))
+    if op.site.called == "stack" and [source.shape for source in sources] == [shape] * op.output.shape[axis]:
+        return [Op("stack", sources, op.outputs, {**op.params, "axis": axis})]
+    return [op]
+
+
 def _svd(op: Op) -> list[Op]:
     if op.params["compute_uv"]:
         values, left, right = op.outputs
@@ -147,6 +164,7 @@ _REWRITES: dict[str, Rewrite] = {
     "broadcast": _unless_whole,
     "clamp": _clamp,
     "broadcast_in_dim": _broadcast_in_dim,
+    "concatenate": _concatenate,
     "cond": _cond,
     "convert_element_type": _convert,
     "dynamic_slice": subscripts.dynamic_slice,

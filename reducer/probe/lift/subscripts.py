@@ -152,7 +152,8 @@ def _as_vmap(op: Op, rewrite: Callable[[Op], list[Op]]) -> list[Op]:
         for value, axis in zip([*op.inputs, op.output], [*in_axes, out_axis], strict=True)
     )
     body = Block(parameters, rewrite(Op(op.name, list(parameters), [result], params)), [result])
-    return [Op("vmap", op.inputs, op.outputs, {"in_axes": in_axes, "out_axes": out_axis}, [body])]
+    options = {"in_axes": [*map(str, in_axes)], "out_axes": [str(out_axis)], "length": op.inputs[0].shape[array_axis]}
+    return [Op("vmap", op.inputs, op.outputs, options, [body])]
 
 
 def gather(op: Op) -> list[Op]:
@@ -171,9 +172,6 @@ def scatter(op: Op) -> list[Op]:
     if op.name == "scatter-sub":  # Older releases only add.
         negate = Op("neg", [update], [Value(update.shape, update.dtype)])
         return [negate, *scatter(Op("scatter-add", [array, indices, negate.output], op.outputs, op.params))]
-    combine = op.params.get("update_jaxpr")
-    if op.name == "scatter" and combine is not None and combine.eqns:
-        return [Op("scatter_apply", op.inputs, op.outputs, op.params)]
     window_axes, dropped, indexed, *batching = op.params["dimension_numbers"]
     if any(batching):
         return _as_vmap(op, scatter)

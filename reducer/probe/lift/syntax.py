@@ -126,10 +126,5 @@ def one_or_tuple(items: Sequence[Any]) -> Any:
     return items[0] if len(items) == 1 else tuple(items)
 
 
-def group(items: Sequence[Any]) -> str:
-    """Values as loops pass them around: None, a plain value or a tuple."""
-    return source(one_or_tuple(items)) if items else "None"
-
-
 def quoted(text: str) -> str:
     return f'"{text}"'

@@ -7,16 +7,14 @@ An op with one output is spelled as a plain value, and one with several as a seq
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
-
-from jax import lax
 
 from ..graph import Op, Unliftable
 from ..syntax import Expression, Operand, call
-from . import control, elementwise, indexing, linalg, random, reductions, shapes
+from . import devices, elementwise, indexing, linalg, random, reductions, shapes
 
-_SPELLINGS: dict[str, Callable[..., Expression | str]] = {
-    **control.SPELLINGS,
+SPELLINGS: dict[str, Callable[..., Expression | str]] = {
+    "public": lambda op, *xs: call(op.params["function"], *xs, **op.params["options"]),
+    **devices.SPELLINGS,
     **elementwise.SPELLINGS,
     **indexing.SPELLINGS,
     **linalg.SPELLINGS,
@@ -26,16 +24,7 @@ _SPELLINGS: dict[str, Callable[..., Expression | str]] = {
 }
 
 
-def has_spelling(name: str, params: dict[str, Any]) -> bool:
-    # The special functions, and many that are yet to come, are in `lax` under the name of their primitive.
-    is_plain_function = hasattr(lax, name) and hasattr(lax, f"{name}_p")
-    return name in _SPELLINGS or (is_plain_function and all(param is None for param in params.values()))
-
-
-def spell_op(op: Op, operands: list[Operand], functions: list[str]) -> Expression:
-    if not has_spelling(op.name, op.params):
+def spell_op(op: Op, operands: list[Operand], functions: list[str]) -> str:
+    if op.name not in SPELLINGS:
         raise Unliftable(op.name)
-    if op.name not in _SPELLINGS:
-        return Expression(call(f"lax.{op.name}", *operands))
-    spelled = _SPELLINGS[op.name](op, *operands, *functions)
-    return Expression(spelled) if isinstance(spelled, str) else spelled
+    return str(SPELLINGS[op.name](op, *operands, *functions))

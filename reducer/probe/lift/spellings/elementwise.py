@@ -121,6 +121,7 @@ SPELLINGS: dict[str, Callable[..., Expression | str]] = {
     "convert_element_type": _cast,
     "integer_pow": lambda op, x: Expression(f"{x.array} ** {op.params['y']}", Precedence.POWER),
     "one_minus_square": lambda op, x: Expression(f"1 - {x.array} ** 2", Precedence.SUM),
+    "polynomial": lambda op, x, *coefficients: call("lax.polynomial", x, list(coefficients)),
     "regularized_incomplete_beta": lambda op, *xs: call("lax.betainc", *xs),
     "round": lambda op, x: call("jnp.round" if int(op.params["rounding_method"]) else "lax.round", x),
     "bitcast_convert_type": lambda op, x: call("lax.bitcast_convert_type", x, dtype_source(op.output.dtype)),

@@ -103,11 +103,17 @@ def _scatter(op: Op, x: Operand, indices: Operand, update: Operand) -> str:
     return call(function, x, indices, update, numbers, **_options(op, "fill", indices.value.ndim > 1))
 
 
+def _scatter_apply(op: Op, x: Operand, indices: Operand, update: Operand, function: str) -> str:
+    numbers, options = _dimension_numbers(op, "Scatter"), _options(op, "fill", indices.value.ndim > 1)
+    return call("lax.scatter_apply", x, indices, function, numbers, update_shape=update.value.shape, **options)
+
+
 SPELLINGS: dict[str, Callable[..., str]] = {
     "dynamic_slice": _dynamic_slice,
     "dynamic_update_slice": _dynamic_update_slice,
     "gather": _gather,
     "getitem": _getitem,
+    "scatter_apply": _scatter_apply,
     "setitem": _setitem,
     "slice": _slice,
     **dict.fromkeys(SCATTERS, _scatter),

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from string import ascii_lowercase
 from typing import Any
 
+from jax import lax
+
 from ..graph import Op, without
 from ..syntax import Expression, Operand, Precedence, call, dtype_source, one_or_tuple, quoted, unless, unless_all
 from .elementwise import infix
@@ -13,6 +15,7 @@ from .elementwise import infix
 # For each function of `lax.linalg`, the parameters that it shares with its primitive, and their defaults.
 _DECOMPOSITIONS: dict[str, dict[str, Any]] = {
     "cholesky": {},
+    "cholesky_update": {},
     "eig": {"compute_left_eigenvectors": True, "compute_right_eigenvectors": True},
     "eigh": {"lower": True, "sort_eigenvalues": True, "subset_by_index": None},
     "hessenberg": {},
@@ -23,6 +26,7 @@ _DECOMPOSITIONS: dict[str, dict[str, Any]] = {
     "schur": {"compute_schur_vectors": True, "sort_eig_vals": False},
     "svd": {"full_matrices": True, "compute_uv": True, "subset_by_index": None},
     "triangular_solve": dict.fromkeys(("left_side", "lower", "transpose_a", "conjugate_a", "unit_diagonal"), False),
+    "tridiagonal": {"lower": True},
     "tridiagonal_solve": {},
 }
 
@@ -65,6 +69,16 @@ def _dot(op: Op, x: Operand, y: Operand) -> Expression | str:
     return call("jnp.einsum", quoted(f"{left},{right}->{''.join(result)}"), x, y, **options)
 
 
+def _ragged_dot(op: Op, x: Operand, y: Operand, sizes: Operand) -> str:
+    numbers = op.params["ragged_dot_dimension_numbers"]
+    fields = (numbers.dot_dimension_numbers, numbers.lhs_ragged_dimensions, numbers.rhs_group_dimensions)
+    return call("lax.ragged_dot_general", x, y, sizes, call("lax.RaggedDotDimensionNumbers", *fields))
+
+
+def _householder(op: Op, x: Operand) -> str:
+    return f'(lambda p, q: (p.mT, q))(*jnp.linalg.qr({x}, mode="raw"))'
+
+
 def _layout(axes: Sequence[int], letters: str) -> str:
     return quoted("".join(letter for _, letter in sorted(zip(axes, letters, strict=True))))
 
@@ -83,12 +97,16 @@ def _convolution_layouts(numbers: Any) -> Any:
 def _convolution(op: Op, x: Operand, kernel: Operand) -> str:
     params = op.params
     padding, dilation = tuple(tuple(pair) for pair in params["padding"]), unless_all(1, params["lhs_dilation"])
+    image, window, _ = params["dimension_numbers"]
+    sizes = ([value.shape[axis] for axis in axes[2:]] for value, axes in ((x.value, image), (kernel.value, window)))
+    named = {tuple(lax.padtype_to_pads(*sizes, params["window_strides"], "SAME")): quoted("SAME")}
+    named = {} if unless_all(1, params["rhs_dilation"]) else named
     return call(
         "lax.conv_general_dilated",
         x,
         kernel,
         tuple(params["window_strides"]),
-        padding if dilation or unless_all((0, 0), padding) else quoted("VALID"),
+        padding if dilation else named.get(padding, unless_all((0, 0), padding) or quoted("VALID")),
         lhs_dilation=dilation,
         rhs_dilation=unless_all(1, params["rhs_dilation"]),
         dimension_numbers=_convolution_layouts(params["dimension_numbers"]),
@@ -112,4 +130,6 @@ SPELLINGS: dict[str, Callable[..., Expression | str]] = {
     "conv_general_dilated": _convolution,
     "dot_general": _dot,
     "fft": _fft,
+    "geqrf": _householder,
+    "ragged_dot_general": _ragged_dot,
 }

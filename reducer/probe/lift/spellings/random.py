@@ -4,15 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..graph import Op, Value
+from ..graph import Op
 from ..syntax import Operand, call, dtype_source, one_or_tuple, quoted, source
 
 _IMPLEMENTATIONS = {"key<fry>": None, "key<rbg>": quoted("rbg"), "key<urbg>": quoted("unsafe_rbg")}
-
-
-def synthetic_key(value: Value) -> str:
-    key = call("jax.random.key", 0, impl=_IMPLEMENTATIONS.get(value.dtype))
-    return call("jax.random.split", key, one_or_tuple(value.shape)) if value.shape else key
 
 
 def _mapped(function: str, xs: list[Operand], *options: object, impl: str | None = None) -> str:
@@ -53,13 +48,19 @@ def _gamma(op: Op, key: Operand, shape_parameter: Operand) -> str:
     return call(sample, key, shape_parameter)
 
 
+def _generator(op: Op, state: Operand) -> str:
+    return call("lax.rng_bit_generator", state, op.outputs[1].shape, dtype_source(op.outputs[1].dtype))
+
+
 SPELLINGS: dict[str, Callable[..., str]] = {
     "random_bits": _bits,
     "random_fold_in": lambda op, key, data: _mapped("jax.random.fold_in", [key, data]),
     "random_gamma": _gamma,
+    "random_poisson": lambda op, key, rate: call("jax.random.poisson", f"{key}.ravel()[0]", rate),
     "random_seed": lambda op, seed: _mapped("jax.random.key", [seed], impl=_IMPLEMENTATIONS.get(op.output.dtype)),
     "random_split": _split,
     "random_unwrap": lambda op, key: call("jax.random.key_data", key),
     "random_wrap": lambda op, data: call("jax.random.wrap_key_data", data, impl=_IMPLEMENTATIONS.get(op.output.dtype)),
+    "rng_bit_generator": _generator,
     "threefry2x32": _threefry,
 }

@@ -1,0 +1,104 @@
+"""Takes the culprit's jaxpr, or those of the timed callables, as the unmodified program comes to them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+
+from ..values import describe
+from .export import Exporter
+from .graph import Value
+from .read import Reader
+from .simplify import simplify
+
+VARIABLES = ("XLA_", "JAX_", "LIBTPU_")
+
+
+@dataclass
+class Captured:
+    jaxpr: Any
+    donated: Sequence[bool] = ()
+    shardings: Sequence[Any] = ()
+    arguments: list[dict[str, Any]] = field(default_factory=list)
+    """Described, if it was run."""
+
+
+class Capture:
+    def __init__(self, is_users: Callable[[str], bool], side_variables: Sequence[str]) -> None:
+        self._is_users, self._side_variables = is_users, side_variables
+        self._defaults = jax.config.values | {"jax_enable_x64": False}
+        self.functions: dict[str, Captured] = {}
+        """By the name of the timed callable, or under no name."""
+
+    def keep(self, name: str, captured: Captured) -> None:
+        """Of several that a callable runs, the largest."""
+        known = self.functions.get(name)
+        if known is None or len(known.jaxpr.eqns) < len(captured.jaxpr.eqns):
+            self.functions[name] = captured
+
+    def report(self, names: Sequence[str]) -> dict[str, Any]:
+        """The graph with transformations and recursions as calls, and then, if that differs, with them written out."""
+        if not all(name in self.functions for name in names or [""]):
+            return {"problem": "it did not get as far as a compiled culprit"}
+        functions, graphs = [self.functions[name] for name in names or [""]], []
+        try:
+            for keeps_calls in (True, False):
+                reader = Reader(self._is_users, keeps_calls)
+                graphs.append(export(functions, reader) | {"settings": self._settings()})
+                if not reader.kept_a_call:
+                    break
+        except Exception as error:
+            return {"graphs": graphs, "problem": f"its jaxpr could not be read ({type(error).__name__})"}
+        return {"graphs": graphs}
+
+    def _settings(self) -> list[str]:
+        variables = {k: v for k, v in os.environ.items() if k.startswith(VARIABLES) and k not in self._side_variables}
+        options = {
+            name: value
+            for name, value in jax.config.values.items()
+            if value != self._defaults.get(name, value) and type(value) in (bool, int, float, str)
+            if "_cache" not in name and name.upper() not in os.environ  # the probe's own, and those just above
+        }
+        return [
+            *(f"os.environ[{name!r}] = {value!r}" for name, value in variables.items()),
+            *(f"jax.config.update({name!r}, {value!r})" for name, value in options.items()),
+        ]
+
+
+def export(functions: Sequence[Captured], reader: Reader, data: Callable[[Any], Any] = describe) -> dict[str, Any]:
+    """No array's contents are in it: `data` says what a stand-in should keep."""
+    exporter, blocks = Exporter(), []
+    inputs: dict[Value, dict[str, Any]] = {}
+    for function in functions:
+        given = _arguments(function, reader, inputs)
+        blocks.append(reader.read_block(function.jaxpr, given))
+        simplify(blocks[-1], {})
+    inputs |= {value: {"data": data(array), "constant": True} for value, array in reader.constants.items()}
+    return {
+        "functions": list(map(exporter.block, blocks)),
+        "inputs": [(exporter.number(value), about) for value, about in inputs.items()],
+        "types": exporter.types,
+        "mesh": reader.mesh.source,
+        "x64": bool(jax.config.jax_enable_x64),
+        "unspelled": sorted(exporter.unspelled),
+    }
+
+
+def _arguments(function: Captured, reader: Reader, inputs: dict[Value, dict[str, Any]]) -> list[Value]:
+    """Adds them to `inputs`, but for those that an earlier function was given too."""
+    earlier, values = dict(inputs), []
+    for i, value in enumerate(reader.parameters(function.jaxpr)):
+        about = {
+            "data": function.arguments[i] if i < len(function.arguments) else {},
+            "donated": i < len(function.donated) and bool(function.donated[i]),
+            "sharding": reader.mesh.sharding(function.shardings[i]) if i < len(function.shardings) else "",
+        }
+        same = (v for v in earlier if (v.shape, v.dtype, earlier[v]) == (value.shape, value.dtype, about))
+        values.append(next(same, value))
+        earlier.pop(values[-1], None)
+        inputs[values[-1]] = about
+    return values
