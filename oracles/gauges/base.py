@@ -118,7 +118,8 @@ class Gauge:
     def stop_at(self, cost: float) -> Stop:
         """Ends a trial at this cost and no sooner, where the oracle is a threshold on a time."""
         is_time = isinstance(self.oracle, Threshold) and self.oracle.metric.endswith("_time")
-        return Stop(met=cost, enough=cost) if is_time else Stop()
+        is_culprits = self.has_one_culprit and self.oracle.needs.focus == self.focus
+        return Stop(met=cost, enough=cost, culprit_only=is_culprits) if is_time else Stop()
 
     def at(self, measurement: Measurement, at_place: AtPlace) -> tuple[Computation, float]:
         """The culprit and its cost. If the original's was spread over many computations, all of it counts."""

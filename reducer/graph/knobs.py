@@ -10,7 +10,7 @@ from reducer.passes.knobs import DISTINCTIVE
 from reducer.program.knob import spelled
 
 NAME = "n"
-WHOLE_NUMBER = re.compile(r"(?<![\w.$])\d+(?![\w.])")
+WHOLE_NUMBER = re.compile(r"(?<![\w.$])(?<![eE][-+])\d+(?![\w.])")
 COUNTED = (Kind.LOOP, Kind.RECURSION)
 
 

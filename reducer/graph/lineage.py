@@ -28,8 +28,13 @@ class Lineage:
         return value in self.producers and self.producers[value].kind is Kind.LINK
 
     def is_alias(self, value: Value) -> bool:
-        """It is lost, but came from one value of its own type."""
-        return self.is_lost(value) and [source.type for source in self.producers[value].inputs] == [value.type]
+        """It is lost, but came from one value of its own type that is not."""
+        source = value
+        while self.is_lost(source):
+            if [other.type for other in self.producers[source].inputs] != [value.type]:
+                return False
+            (source,) = self.producers[source].inputs
+        return source is not value
 
     def linked(self, block: Block, level: int = FIRST_LEVEL) -> Block:
         """The contents of a removed operation stay in its place, unless they are removed too."""

@@ -17,7 +17,7 @@ def _block(block: Block) -> Block:
 
 def _uniform(op: Op) -> list[Op]:
     (body,) = op.blocks
-    call = next(inner for inner in body.walk() if inner.kind is Kind.RECURSE)
+    call = next(inner for inner in (*body.ops, *body.walk()) if inner.kind is Kind.RECURSE)
     parameters, results = _like(body.parameters, call.inputs), _like(body.results, call.outputs)
     inputs, outputs = _like(op.inputs, call.inputs), _like(op.outputs, call.outputs)
     misfits, removed = set(body.parameters) - set(parameters), set[Op]()

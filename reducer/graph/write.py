@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from reducer.graph.knobs import NAME, WHOLE_NUMBER
-from reducer.graph.model import INDEX, ROUND, Block, Graph, Kind, Knob, Op, Value
+from reducer.graph.model import INDEX, ROUND, Block, Graph, Input, Kind, Knob, Op, Value
 from reducer.graph.wrappers import call_of, tupled
 from reducer.program import values
 from reducer.program.program import Program
@@ -232,7 +232,7 @@ class _Writer:
 
     def _base_case(self, result: Value, block: Block) -> str:
         alike = (self._bound[value] for value in block.parameters if value.type == result.type)
-        return next(alike, self._sized(f"jnp.ones({result.type.shape}, jnp.{result.type.dtype})"))
+        return next(alike, self._synthetic(Value(result.type, Input())))
 
 
 def _is_bare_derivative(op: Op, rest: Sequence[Op]) -> bool:

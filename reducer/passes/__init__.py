@@ -62,6 +62,7 @@ PASSES: tuple[Pass, ...] = (
     statements.drop_culprits_target,
     blocks.unwrap_blocks,
     blocks.simplify_loops,
+    blocks.loops_to_comprehensions,
     direct_call.call_directly,
     entry_points.bypass_launchers,
     synthetic.replace_by_constants,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from reducer.passes.statements import keep_only, only_branch_taken, otherwise, yields
-from reducer.program.edit import Change, Edit, block_with, replace, rewrite
+from reducer.program.edit import Change, Edit, block_with, delete, replace, rewrite
 from reducer.program.evidence import Evidence
 from reducer.program.program import Program
 from reducer.program.scopes import fresh_name, reached
@@ -29,6 +29,20 @@ def unwrap_blocks(program: Program, evidence: Evidence) -> Iterator[Edit]:
     for compound in program.tree.find("With", "Try", "While", "MatchCase"):
         if evidence.times_run(compound["body"]) != 0:
             yield Edit.of("unwrap", 0.6, *keep_only(compound.statement, compound.all("body")))
+
+
+def loops_to_comprehensions(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """A loop that only appends to a list made just before it."""
+    for loop in program.tree.find("For"):
+        body, before = loop.all("body"), [s for s in loop.parent.all(loop.role) if s.end <= loop.start][-1:]
+        call = body[0].get("value") if len(body) == 1 and body[0].kind == "Expr" else None
+        name = before[0].text.removesuffix(" = []") if before else ""
+        if call and call.kind == "Call" and call["func"].text == f"{name}.append" and len(call.positional) == 1:
+            parts = (call.positional[0], loop["target"], loop["iter"])
+            item, target, source = (program.source[slice(*part.outer)] for part in parts)
+            yield Edit.of(
+                "comprehension", 0.9, delete(before[0]), rewrite(loop, f"{name} = [{item} for {target} in {source}]")
+            )
 
 
 def simplify_loops(program: Program, evidence: Evidence) -> Iterator[Edit]:

@@ -29,12 +29,15 @@ def call_directly(program: Program, evidence: Evidence) -> Iterator[Edit]:
             continue
         count = evidence.times_evaluated(call["func"])
         for looped in (False, True)[evidence.repeats_matter : 1 + (count > 1)]:
-            arguments = [
-                (f"{arg['keyword'].value}=" if arg.get("keyword") else "")
-                + _argument(arg["value"], index if looped else "", program, evidence)
-                for arg in call.all("args")
-            ]
-            code = f"for {index} in range({count}):\n    " * looped + f"{function.name}({', '.join(arguments)})"
+            setup, arguments = "", []
+            for arg in call.all("args"):
+                text = _argument(arg["value"], index if looped else "", program, evidence)
+                # Made in each round, a large array would cost as much as the call.
+                if looped and (value := evidence.value(arg["value"])) and value.is_large:
+                    name = fresh_name(f"data{arg.start}", program.tree.names)
+                    setup, text = f"{setup}{name} = {text}\n", name
+                arguments.append((f"{arg['keyword'].value}=" if arg.get("keyword") else "") + text)
+            code = setup + f"for {index} in range({count}):\n    " * looped + f"{function.name}({', '.join(arguments)})"
             yield Edit.of("direct call", 0.5, rewrite(outermost, code))
 
 

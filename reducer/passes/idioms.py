@@ -95,6 +95,8 @@ def one_array_library(program: Program, evidence: Evidence) -> Iterator[Edit]:
         if (
             uses
             and new in program.tree.names
+            # jax would compile for each new shape.
+            and (new == "np" or all(len(evidence.signature(use.parent.parent)) < 2 for use in uses))
             and all(use.parent.get("attr") and use.parent["attr"].value in MAKERS for use in uses)
         ):
             yield Edit.of("array library", 0.7, *(replace(use, new) for use in uses))

@@ -1,5 +1,6 @@
 """Weighs the edits of the passes for the search, which knows no syntax."""
 
+import contextlib
 import logging
 import re
 from collections import Counter, defaultdict
@@ -44,15 +45,21 @@ class Offer:
     """The constructs that the program would lose altogether, each with the prior chance that it is essential."""
 
 
+@contextlib.contextmanager
+def surviving(name: str) -> Iterator[None]:
+    """Code that a pass did not foresee should cost the user some edits, not the whole run."""
+    try:
+        yield
+    except (LookupError, ValueError, AttributeError, TypeError, RecursionError, StopIteration):
+        log.exception("a pass failed")
+        failures[name] += 1
+
+
 def edits_of(program: Program, evidence: Evidence, passes: Iterable[Pass]) -> list[Edit]:
     edits: list[Edit] = []
     for find in passes:
-        try:
+        with surviving(getattr(find, "__name__", "")):
             edits.extend(find(program, evidence))
-        except (LookupError, ValueError, AttributeError, TypeError, RecursionError):
-            # Code that a pass did not foresee should cost the user some edits, not the whole run.
-            log.exception("a pass failed")
-            failures[getattr(find, "__name__", "")] += 1
     return [edit for edit in edits if not _touches_kept_line(edit, program)]
 
 

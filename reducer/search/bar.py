@@ -1,9 +1,10 @@
 """What a candidate must show. docs/oracles.md has the rule in words."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
-from oracles.reading import Reading
+from oracles.reading import Reading, Shares
 from reducer.program.place import Place
 from reducer.search.fit import fit
 
@@ -67,5 +68,7 @@ class Bar:
     """Its first trial gathers the evidence for the next edits."""
     least: float = 0.0
     """A cost that must stay, beyond what the rule asks."""
+    breakdowns: Mapping[str, Shares] = field(default_factory=dict)
+    """Of the part of the trace that was taken for the whole. Its hot spots stay, as the program's do."""
     most: float = math.inf
     """Less code that costs more than this, at the same size, has found a slowdown of its own."""

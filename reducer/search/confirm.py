@@ -83,9 +83,10 @@ class Confirmer:
         return self.door.gauge.shown(run.sides, run.reading.cost)
 
     def _next_value(self, sizer: Sizer, tried: dict[int, Outcome]) -> int:
-        value = sizer.rounded_up(
-            max(sizer.value_for(self._target), 1 if self.door.gauge.absolute else sizer.scale.value)
-        )
+        short = [sizer.works[v] for v, o in tried.items() if o.ruling is Ruling.TOO_FAST and v in sizer.works]
+        least = sizer.value_with(LEAST_MARGIN * max(short)) if short else 1
+        least = least if self.door.gauge.absolute else sizer.scale.value
+        value = sizer.rounded_up(max(sizer.value_for(self._target), least))
         falls_short = value in tried and self._shown(tried[value].run) < self._target
         return sizer.rounded_up(value + 1) if falls_short else value
 

@@ -8,6 +8,7 @@ from enum import Enum
 
 from oracles.builtin import parts_of
 from oracles.gauges.base import GROWTH
+from oracles.reading import Reading
 from reducer.program import knob
 from reducer.program.evidence import Evidence
 from reducer.program.place import PROGRAM_FILE
@@ -125,6 +126,10 @@ class Door:
             # What is presumed to hold is not refuted by one run, nor by two that disagree.
             is_unanimous = len(logs) > 1 and max(logs) < 0 or logs[-1] == -math.inf or not self.noise.level
             return None if proof.presumed and may_go_on and not is_unanimous else False
+        if len(logs) > proof.least_runs > 1 and min(logs) < 0:
+            # Then only the median can still prove it, and more runs like these would not.
+            at_best = decide([statistics.median_low(logs)] * proof.most_runs, self.noise.level, proof.risk)
+            may_go_on &= at_best is Decision.YES
         # So many runs that all hold are no luck either.
         decisive = min(logs) if proof.least_runs > 1 else statistics.median_low(logs)
         return None if may_go_on else proof.presumed or decisive >= 0
@@ -138,7 +143,7 @@ class Door:
         # Where the cost is that of a module, the same module has the same cost, whatever the noise says.
         inherits = not (repeat or bar.least) and bool(bar.module) and run.reading.module == bar.module
         speed = {"it is too fast": cost / floor if floor and not inherits else math.inf}
-        cause = self._of_cause(run) | ({"it costs more than before": bar.most / cost} if cost > bar.most else {})
+        cause = self._of_cause(run, bar) | ({"it costs more than before": bar.most / cost} if cost > bar.most else {})
 
         def in_doubt() -> bool:
             margin = 0.0 if run.problem else min((*speed.values(), *cause.values())) / bar.spare
@@ -170,11 +175,12 @@ class Door:
             return max(floor, min(gauge.cause.cost, gauge.cost_for(1.0)) / GROWTH)
         return floor
 
-    def _of_cause(self, run: Run) -> dict[str, float]:
+    def _of_cause(self, run: Run, bar: Bar) -> dict[str, float]:
         """Hot spots, and the device. A share that suffices is not asked to have any to spare."""
         margins = {
             f"it lost the hot spot: {name}": kept
-            for name, kept in run.reading.keeps(self.gauge.cause).items()
+            for cause in (Reading(breakdowns=bar.breakdowns), self.gauge.cause)
+            for name, kept in run.reading.keeps(cause).items()
             if kept < 1
         }
         was, now = self.gauge.original.b.platform, run.sides.b.platform

@@ -1,5 +1,6 @@
 """The trace route's start: the culprit's computation, written out as plain JAX and reduced as a graph."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from oracles.reading import Stop
 from reducer.graph.hoist import hoisted
 from reducer.graph.knobs import knobs
-from reducer.graph.model import Graph
+from reducer.graph.model import Graph, Kind
 from reducer.graph.own_loop import hides_a_loop, repeated
 from reducer.graph.pairs import with_shared_stacks
 from reducer.graph.recursion import with_uniform_recursions
@@ -21,6 +22,9 @@ from reducer.search.scaling import Scaler
 from reducer.search.trail import SPARE, Step, Trail
 from reducer.trials.trial import Job
 
+log = logging.getLogger(__name__)
+
+# The fewest at which a first round, a last and one between are seen.
 OWN_ROUNDS = 3
 
 
@@ -42,7 +46,7 @@ class Lifter:
         self._tried_a_loop = False
         self.scaler = Scaler(trail, may_grow, self._guesses)
 
-    def lift(self, original: Job, bar: Bar, libraries: str) -> str:
+    def lift(self, original: Job, bar: Bar) -> str:
         """Takes an empty trail's first step. `original` ran the user's program. Returns why it cannot, or nothing."""
         trail, gauge, culprit = self.trail, self.gauge, self.gauge.cause.culprit
         line = culprit.stack[-1][1] if culprit.stack else 0
@@ -51,15 +55,23 @@ class Lifter:
         lifted = trail.door.bench.attempt(job).details.get("lifted", {})
         problem = lifted.get("problem", "it did not get as far as a compiled culprit")
         for raw in lifted.get("graphs", ()):
+            log.debug("primitives that became inputs: %s", raw["unspelled"])
             for program in dict.fromkeys(map(self.graphs.program, self._forms(raw))):
                 outcome = trail.offer("lifted", program, replace(bar, watched=False), ONE_RUN)
                 if outcome.accepted:
-                    trail.state.steps[-1] = replace(trail.step, lifted_from=libraries or "jax")
+                    # Where work is counted, nearly any operations have the intensity. These say which were the cost.
+                    kept = replace(
+                        trail.step.bar, breakdowns=outcome.run.reading.breakdowns if gauge.cause.work else {}
+                    )
+                    trail.state.steps[-1] = replace(trail.step, bar=kept, lifted_from="trace")
                     return ""
-            # The next has its transformations written out, which helps only if they were what failed.
-            if outcome.ruling is not Ruling.BROKE:
-                return "its computation, written in plain JAX, does not show the slowdown"
-            problem = "its computation, written in plain JAX, fails"
+            if outcome.ruling is Ruling.LATE:
+                return "the budget ended"
+            fails = outcome.ruling is Ruling.BROKE
+            problem = f"its computation, written in plain JAX, {'fails' if fails else 'does not show the slowdown'}"
+            # The next has its calls written out. That helps if they failed, or if one level did not stand for all.
+            if not fails and not any(op.kind is Kind.RECURSION for op in Graph.from_json(raw).ops):
+                break
         return problem
 
     def _forms(self, raw: Mapping[str, Any]) -> Iterable[Graph]:
@@ -70,11 +82,11 @@ class Lifter:
         shorter = with_shared_stacks(rolled(graph))
         return filter(None, (hoisted(shorter), shorter, graph))
 
-    def finds_its_size(self) -> bool:
-        """False if the program has a loop that the graph does not show, so that its source is the better start."""
-        self.scaler.find_knob()
+    @property
+    def misses_a_loop(self) -> bool:
+        """The program has one that the graph does not show, so that its source is the better start."""
         graph, scale = self.graphs.current, self.trail.step.bar.scale
-        return not (graph and not graph.knob and scale and scale.counted and hides_a_loop(graph))
+        return bool(graph and not graph.knob and scale and scale.counted and hides_a_loop(graph))
 
     def reduce(self) -> None:
         trail, scaler, pruner = self.trail, self.scaler, Pruner(self.trail, self.graphs)

@@ -1,21 +1,19 @@
-"""The stages of a reduction, in order. docs/architecture.md says why they are these."""
+"""The stages of one route, in order. docs/architecture.md says why they are these."""
 
-import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from oracles.gauges.base import GROWTH, LONG_ENOUGH, Lifts
+from oracles.gauges.base import GROWTH, LONG_ENOUGH
 from oracles.reading import MOST
 from reducer.passes import FREEZES, PASSES, REVEALING, TRIMS
-from reducer.passes.offers import all_offers
+from reducer.passes.offers import all_offers, surviving
 from reducer.passes.sizes import shrink_numbers
 from reducer.program.apply import apply
 from reducer.program.place import Place
 from reducer.program.program import Program
-from reducer.program.size import TINY
 from reducer.search.bar import Bar
 from reducer.search.calibration import with_room_to_grow
 from reducer.search.closing import Choices, Closer, Repro
@@ -26,13 +24,16 @@ from reducer.search.scaling import MAX_TURNS, Scaler
 from reducer.search.trail import EXTRA_SECONDS, SPARE, Step, Trail, last_holding
 from reducer.trials.trial import Job
 
-ON_THE_GRAPH, OTHER_ROUTE = "reducing the graph", "the other route"
+ON_THE_GRAPH = "reducing the graph"
 
 
-class _Given(NamedTuple):
+class Given(NamedTuple):
     program: Program
+    """Joined into one file."""
     as_written: str
+    """The source that was first measured."""
     original: Job | None
+    """The job that did it, if it may be lifted."""
 
 
 class NotReproduced(Exception):
@@ -44,35 +45,40 @@ class Reduction:
         self.trail, self.choices, self.run_seconds, self.budget = trail, choices, run_seconds, trail.budget
         self.closer = Closer(trail, choices, start_up)
         self.scaler = Scaler(trail, choices.may_grow)
-        self._lifter, self._given = Lifter(trail, choices.may_grow), _Given(Program(""), "", None)
-        self._gave_way = False
-        """The trace route would have worked, but with a loop of its own in place of the program's."""
+        self.lifter = Lifter(trail, choices.may_grow)
         self.patience = math.inf
         """When refuted edits stop getting a second chance."""
         self.on_repro: Callable[[Repro], None] = lambda repro: None
         self.repro: Repro | None = None
         """The best that has been confirmed."""
         self.problem = ""
-        self.cut_short = False
-        """The budget ended the search."""
         self._confirmed_step: Step | None = None
         self._started, self._time, self._weight_when_closed = self.budget.now(), self.budget.left, math.inf
 
-    def search(self, program: Program, as_written: str = "", original: Job | None = None) -> None:
-        """Goes on from wherever the trail's state has got to.
+    def start(self, given: Given, lifting: bool) -> bool:
+        """Takes the first step of a route, unless the trail has some. Whether it has now."""
+        if not self.trail.state.steps:
+            (self._lift if lifting else self._observe)(given)
+        return bool(self.trail.state.steps)
 
-        `as_written` is the source that was first measured, and `original` the job that did it, if it may be lifted.
-        """
-        self._given = _Given(program, as_written or program.source, original)
-        state, lifts = self.trail.state, self.trail.door.gauge.lifts
-        if state.steps and self.trail.step.lifted_from and ON_THE_GRAPH not in state.finished_stages:
-            self.trail.clear()  # a graph is not stored, but its trials are
-        if not state.steps and not (lifts is Lifts.FIRST and self._lift()):
-            self._observe()
-        if self._gave_way:
-            with self.budget.share(1 - 1 / GROWTH):
-                self._go_through(self._stages())
-        self._go_through(self._stages() | {OTHER_ROUTE: self._try_other_route})
+    def take_over(self, other: "Reduction") -> None:
+        """Goes on from another route's confirmed repro."""
+        assert other.repro is not None
+        state = self.trail.state
+        state.finished_stages, state.notes = other.trail.state.finished_stages, other.trail.state.notes
+        self.trail.adopt(other.trail)
+        self.repro, self._confirmed_step = other.repro, other._confirmed_step
+        self.on_repro(other.repro)
+
+    def rival(self) -> "Reduction":
+        """For the other route. It saves nothing, and is closed only if it may win."""
+        other = Reduction(self.trail.branch(0), self.choices, self.run_seconds, self.closer.start_up)
+        other.patience, other._weight_when_closed = self.patience, 0
+        return other
+
+    @property
+    def is_done(self) -> bool:
+        return self._stages().keys() <= set(self.trail.state.finished_stages)
 
     def _stages(self) -> dict[str, Callable[[], None]]:
         if self.trail.step.lifted_from:
@@ -85,18 +91,16 @@ class Reduction:
             }
         return first | {"reducing": self._reduce, "shrinking sizes": self._shrink_sizes}
 
-    def _go_through(self, stages: dict[str, Callable[[], None]]) -> None:
-        trail, state = self.trail, self.trail.state
-        for name, stage in stages.items():
-            if name not in state.finished_stages and not self.budget.spent:
+    def go_on(self) -> None:
+        trail = self.trail
+        for name, stage in self._stages().items():
+            if name not in trail.state.finished_stages and not self.budget.spent:
                 self._keep_reserve()
-                if name != OTHER_ROUTE:
-                    trail.progress.stage(name)
+                trail.progress.stage(name)
                 stage()
                 if not self.budget.spent:
-                    state.finished_stages.append(name)
+                    trail.state.finished_stages.append(name)
                     trail.on_change(trail)
-        self.cut_short = not stages.keys() <= set(state.finished_stages)
 
     def finish(self) -> Repro | None:
         """Makes a repro of the last step. If that fails, goes back to one that holds, and on from there."""
@@ -116,30 +120,28 @@ class Reduction:
         is_short = self.run_seconds < 2 * LONG_ENOUGH and not self.trail.door.gauge.endless
         return Bar(seconds=GROWTH * (self.run_seconds + EXTRA_SECONDS), finishes=is_short)
 
-    def _lift(self, may_give_way: bool = True) -> bool:
+    def _lift(self, given: Given) -> None:
         """The trace route's first step."""
-        trail, gauge, (program, _, original) = self.trail, self.trail.door.gauge, self._given
-        if original is None or program.kept_lines or program.kept_imports:
-            return False
+        trail, gauge, problem = self.trail, self.trail.door.gauge, "its trace could not be written out"
+        if given.original is None or given.program.kept_lines or given.program.kept_imports:
+            return
         trail.progress.stage("lifting")
         can_grow = gauge.absolute and self.choices.may_grow
         scale = with_room_to_grow(gauge, counted=bool(gauge.cause.work)) if can_grow else None
-        libraries = ", ".join(sorted(set(program.libraries.values())))
-        with self.budget.share(MOST):
-            problem = self._lifter.lift(original, replace(self._first_bar(), scale=scale), libraries)
-            self._gave_way = not problem and not self._lifter.finds_its_size() and may_give_way
+        with self.budget.share(MOST), surviving("lifting"):
+            problem = self.lifter.lift(given.original, replace(self._first_bar(), scale=scale))
+            if not problem:
+                self.lifter.scaler.find_knob()
         trail.state.notes |= {"kept_library": problem} if problem else {}
-        if self._gave_way:
-            trail.clear()
-        return bool(trail.state.steps)
 
     def _reduce_graph(self) -> None:
-        self._lifter.reduce()
+        with surviving("graph"):
+            self.lifter.reduce()
         self._insist_on_a_knob()
 
-    def _observe(self) -> None:
+    def _observe(self, given: Given) -> None:
         """The source route's first step."""
-        door, (program, as_written, _) = self.trail.door, self._given
+        door, (program, as_written, _) = self.trail.door, given
         self.trail.progress.stage("observing")
         place = Place.of(door.gauge.cause.culprit, door.gauge.original.b.computations)
         bar = replace(self._first_bar(), place=place, source=as_written)
@@ -253,42 +255,6 @@ class Reduction:
                 return False
         trail.rewind(good + 1)
         return True
-
-    def _try_other_route(self) -> None:
-        """It gets time in proportion to what is left to gain, and its result stays if it is smaller."""
-        trail, is_lifted, spent = self.trail, bool(self.trail.step.lifted_from), self.budget.now() - self._started
-        if is_lifted:
-            with self.budget.share(MOST):
-                is_confirmed = self.finish() is not None
-            seconds = spent * (trail.program.size.tokens / TINY - 1) if is_confirmed else math.inf
-        else:
-            is_confirmed = True
-            is_last_resort = trail.program.libraries and trail.door.gauge.lifts is Lifts.LAST
-            is_long = trail.program.libraries or trail.program.size.tokens > TINY / MOST
-            seconds = math.inf if is_last_resort or self._gave_way and is_long else 0.0
-        # Editing the source is never the quicker way.
-        if seconds < spent or self.budget.spent:
-            return
-        other = Reduction(trail.branch(0), self.choices, self.run_seconds, self.closer.start_up)
-        other._given, other.patience, other.repro = self._given, self.patience, self.repro
-        other._weight_when_closed = 0  # closing is for the winner
-        trail.progress.stage("editing the source" if is_lifted else "lifting out of libraries")
-        with self.budget.limit(seconds), contextlib.suppress(NotReproduced):
-            if is_lifted:
-                other._observe()
-            elif not other._lift(may_give_way=False):
-                trail.state.notes |= other.trail.state.notes
-            if other.trail.state.steps:
-                other._go_through(other._stages())
-        if other.trail.state.steps and (not is_confirmed or other.trail.program.size < trail.program.size):
-            trail.adopt(other.trail)
-            trail.state.finished_stages[:], trail.state.notes = (
-                other.trail.state.finished_stages,
-                other.trail.state.notes,
-            )
-            self._go_through(self._stages())
-        elif not is_lifted:
-            trail.state.notes.setdefault("kept_library", "its computation, written in plain JAX, stayed longer")
 
     def _shrink_sizes(self) -> None:
         """Only sizes that do not matter: the cost must stay."""

@@ -64,7 +64,9 @@ class Screener:
         trail = self.trail
         found, run = self.guess(trail), trail.outcome().run
         was_counted = bool((scale := trail.step.bar.scale) and scale.counted and scale.value > 1)
-        for counted in (False,) if not run.reading.work else (True,) if was_counted else (True, False):
+        # A graph is cut down first, which makes timing each of its numbers far cheaper.
+        only_counts = was_counted or self.guess is not in_the_source
+        for counted in (False,) if not run.reading.work else (True,) if only_counts else (True, False):
             until = (
                 trail.budget.now() + RUNS_PER_SEARCH * run.trial.plain_seconds / (2 if run.reading.work else 1) + GRACE
             )

@@ -34,7 +34,7 @@ class Step:
     edits: tuple[str, ...] = ()
     """The keys of those that led to it."""
     lifted_from: str = ""
-    """The libraries that built its computation, if it was written out from that."""
+    """Not empty if it descends from a trace."""
 
 
 @dataclass
@@ -48,6 +48,8 @@ class State:
     """Goes up whenever the current step changes."""
     notes: dict[str, str] = field(default_factory=dict)
     """What the report should say about how the search went."""
+    gave_way: bool = False
+    """The trace route would have worked, but with a loop of its own in place of the program's."""
     origins: dict[str, tuple[str, int]] = field(default_factory=dict)
     """The user's file and line, for lines that were written from a trace."""
 
@@ -122,6 +124,7 @@ class Trail:
             seconds=GROWTH * run.trial.plain_seconds + EXTRA_SECONDS,
             finishes=not run.trial.stopped,
             spare=self.step.bar.spare if outcome.inherits else spare,
+            breakdowns=self.step.bar.breakdowns if self.state.steps else {},
             most=most,
         )
         self.state.steps.append(Step(run.program, bar, edits, self.step.lifted_from if self.state.steps else ""))
@@ -141,7 +144,7 @@ class Trail:
 
     def clear(self) -> None:
         """For a start by another route."""
-        self.state.steps.clear()
+        self.state.steps, self.state.finished_stages, self.state.notes = [], [], {}
         self._outcome = self._evidence = None
 
     def go_back_to(self, test: Callable[[Step], tuple[Outcome, Bar]], first: int) -> Outcome | None:

@@ -24,6 +24,7 @@ from reducer.search.closing import FRESH_RUNS, Choices, Repro
 from reducer.search.door import Door
 from reducer.search.pool import Threads
 from reducer.search.reduction import NotReproduced, Reduction
+from reducer.search.routes import search
 from reducer.search.runs import Bench
 from reducer.search.trail import Trail
 from reducer.trials import environment
@@ -119,13 +120,13 @@ class _Run:
         kept_back = WRITING_SECONDS + self.options.explain * EXPLAINING_SHARE / 2 * (end - self.started)
         reduction = self._reduction(baseline, program, gauge, Budget(time.monotonic, end - kept_back))
         try:
-            reduction.search(program, subject.entry.source, baseline.job)
+            cut_short = not search(reduction, program, subject.entry.source, baseline.job)
         except NotReproduced as problem:
             return self._unconfirmed(baseline, source, f"Joined into one file and run again, {problem}")
-        if reduction.cut_short:
+        if cut_short:
             self.progress.note("The budget ended the search. The same command with a larger one goes on from here.")
         repro, door = reduction.finish(), reduction.trail.door
-        unfinished = reduction.cut_short or door.budget.end < time.monotonic()
+        unfinished = cut_short or door.budget.end < time.monotonic()
         if repro is None:
             return replace(self._unconfirmed(baseline, source, reduction.problem), unfinished=unfinished)
         explanation, door.budget.reserve = Explanation(), 0.0

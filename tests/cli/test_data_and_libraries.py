@@ -40,5 +40,5 @@ def test_a_computation_that_a_library_builds_is_lifted_to_plain_jax(project, mon
     monkeypatch.setenv("PYTHONPATH", str(project.parent / "site-packages"))
     result = reducer.reduce("m.py", "o.py:Sorts", explain=False)
     repro = (project / "m-repro" / "repro.py").read_text()
-    assert result["notes"] == {"lifted": "fancylib"}
+    assert result["notes"] == {"lifted": "trace"}
     assert "sort" in repro and "fancylib" not in repro and "tanh" not in repro

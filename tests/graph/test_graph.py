@@ -138,6 +138,8 @@ def test_a_removed_operation_is_bypassed_or_else_becomes_an_argument_and_an_end_
     )
     assert "a0 = jnp.ones((3, 3))" in source_of(without(graph, [product]))
     assert run(without(graph, [keys["$0.sum()"]])).shape == (3, 3)
+    graph = graph_of(lambda x: jnp.exp(jnp.sin(x).sum()), jnp.ones(3))
+    assert "sin" in source_of(without(graph, [op.key for op in graph.ops[1:3]]))
 
 
 def test_a_closed_over_constant_stays_closed_over():
@@ -193,3 +195,25 @@ def test_a_loop_whose_shapes_grow_is_noticed_though_it_does_not_roll(rounds, is_
         return x
 
     assert hides_a_loop(rolled(graph_of(dense, jnp.ones(3)))) == is_hidden
+
+
+def test_nested_functions_of_one_name_are_no_recursion():
+    inner = jax.jit(lambda x: jnp.sin(x))
+    middle = jax.jit(lambda x: jnp.sort(inner(x)))
+    outer = jax.jit(lambda x: jnp.cos(middle(x)))
+    assert all(name in source_of(graph_of(outer, jnp.ones(3))) for name in ("sin", "sort", "cos"))
+
+
+def test_a_recursion_may_call_itself_inside_a_branch():
+    @partial(jax.jit, static_argnums=2)
+    def tree(x, w, level):
+        if not level:
+            return x
+        return lax.cond(x[0] > 0, lambda: tree(x * w, w, level - 1), lambda: x) + tree(-x, w, level - 1)
+
+    source = source_of(graph_of(lambda x, w: tree(x, w, 3), jnp.ones(3), 2.0))
+    assert source.count("depth - 1") == 2 and traced(source).out_avals[0].shape == (3,)
+
+
+def test_the_knob_leaves_the_exponent_of_a_float_alone():
+    assert "1e-12" in at(graph_of(lambda x: x + 1e-12, jnp.ones((12,) * 3)), 5)

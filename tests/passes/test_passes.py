@@ -198,3 +198,16 @@ def test_a_kept_import_cannot_be_edited_away():
     program = program_of("import flax\nprint(flax.x)\nprint(1)", kept_imports=frozenset({"flax"}))
     edits = passes.statements.drop_statements(program, Evidence(program))
     assert [getattr(apply(program, [edit]), "source", None) for edit in edits] == [None, "import flax\nprint(flax.x)\n"]
+
+
+def test_a_loop_that_only_appends_becomes_a_comprehension():
+    program = program_of("ys = []\nfor a, b in zip([1], [2]):\n    ys.append((a, b))\nprint(ys)\n")
+    (edit,) = passes.blocks.loops_to_comprehensions(program, Evidence(program))
+    assert apply(program, [edit]).source == "ys = [(a, b) for (a, b) in zip([1], [2])]\nprint(ys)\n"
+
+
+def test_a_direct_call_makes_a_large_array_once_outside_its_loop(observed):
+    source = HEADER + "f = jax.jit(lambda x: x + 1)\ndef main(x):\n    for _ in range(9):\n        f(x)\n"
+    program, evidence = observed(source + "main(jnp.ones(10**6))\n", "run_time>1")
+    looped = [apply(program, [edit]).source for edit in passes.direct_call.call_directly(program, evidence)][-1]
+    assert looped.index("jnp.ones") < looped.index("in range(9)")

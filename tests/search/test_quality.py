@@ -13,6 +13,7 @@ from reducer.progress import Progress
 from reducer.search.closing import Choices
 from reducer.search.pool import Threads
 from reducer.search.reduction import Reduction
+from reducer.search.routes import search
 from reducer.search.trail import State, Trail
 from reducer.trials.trial import Job
 
@@ -113,7 +114,7 @@ def reduced(run_trial, source, oracle, lifting):
     original = Job(textwrap.dedent(source))
     door = door_for(oracle, run(original).measurement, run)
     reduction = Reduction(Trail(door, Threads(1), State(), lambda trail: None, Progress()), Choices(), 20)
-    reduction.search(program_of(source), original.source, original if lifting else None)
+    search(reduction, program_of(source), original.source, original if lifting else None)
     repro = reduction.finish()
     print(repro.confirmed.text, count_tokens(repro.confirmed.text), len(trials))
     assert bool(repro.step.lifted_from) == lifting
@@ -127,7 +128,7 @@ def reduced(run_trial, source, oracle, lifting):
         (UNROLLED, "compile_time>4", False, ("jit", "for "), 70, 65),
         (COPYING, "run_time>2", False, ("jit", "for "), 90, 70),
         (BROADCASTING, "peak_memory>900MB", False, ("jit", "sort"), 80, 75),
-        (TRAINING, "compile_time>4", True, ("jit", "for ", "grad("), 120, 120),
+        (TRAINING, "compile_time>4", True, ("jit", "for ", "grad("), 100, 190),
         (COPYING, "run_time>2", True, ("jit", "for "), 90, 70),
     ],
     ids=["operations", "calls", "buffers", "a training step, lifted", "calls, lifted"],

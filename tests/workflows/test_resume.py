@@ -18,6 +18,7 @@ from reducer.program import knob
 from reducer.program.program import Program
 from reducer.progress import Progress
 from reducer.report import folder
+from reducer.search.routes import search
 from reducer.trials.runner import Runner
 from reducer.trials.trial import Job
 from reducer.workflows.checkpoint import state_from
@@ -137,7 +138,7 @@ def test_a_search_goes_on_from_a_checkpoint_of_format_1():
     source = stored["state"]["steps"][0]["program"][0]
     world = World(source, {"jax.alpha": 0.01, "jax.beta": 0.2}, 688, 70.0)
     reduction = Simulation(world).reduction(state=state_from(stored["state"], 1))
-    reduction.search(Program(source))
+    search(reduction, Program(source))
     text = reduction.finish().confirmed.text
     assert world.true_cost(text) > THRESHOLD and "gamma" not in text
 

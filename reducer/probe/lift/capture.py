@@ -15,7 +15,7 @@ from .graph import Value
 from .read import Reader
 from .simplify import simplify
 
-VARIABLES = ("XLA_", "JAX_", "LIBTPU_")
+VARIABLES = ("XLA_", "JAX_", "LIBTPU_INIT_ARGS")
 
 
 @dataclass
@@ -56,7 +56,12 @@ class Capture:
         return {"graphs": graphs}
 
     def _settings(self) -> list[str]:
-        variables = {k: v for k, v in os.environ.items() if k.startswith(VARIABLES) and k not in self._side_variables}
+        """Without paths, which are private and no cause of slowness."""
+        variables = {
+            name: " ".join(word for word in value.split() if os.sep not in word)
+            for name, value in os.environ.items()
+            if name.startswith(VARIABLES) and name not in self._side_variables and "_CACHE" not in name
+        }
         options = {
             name: value
             for name, value in jax.config.values.items()
@@ -64,8 +69,8 @@ class Capture:
             if "_cache" not in name and name.upper() not in os.environ  # the probe's own, and those just above
         }
         return [
-            *(f"os.environ[{name!r}] = {value!r}" for name, value in variables.items()),
-            *(f"jax.config.update({name!r}, {value!r})" for name, value in options.items()),
+            *(f"os.environ[{name!r}] = {value!r}" for name, value in variables.items() if value),
+            *(f"jax.config.update({name!r}, {value!r})" for name, value in options.items() if os.sep not in str(value)),
         ]
 
 

@@ -31,8 +31,13 @@ def _is_outside_jax(file: str) -> bool:
     return not file.startswith((JAX_FOLDER, PROBE_FOLDER))
 
 
+def defined_at(jaxpr: Any) -> str:
+    """The name, file and line of its function."""
+    return getattr(getattr(jaxpr, "jaxpr", jaxpr).debug_info, "func_src_info", None) or ""
+
+
 def is_jaxs_own(jaxpr: Any) -> bool:
-    info = getattr(getattr(jaxpr, "jaxpr", jaxpr).debug_info, "func_src_info", None)
+    info = defined_at(jaxpr)
     return not info or JAX_FOLDER in info or PROBE_FOLDER in info
 
 

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from .export import shard_map_spelling
 from .graph import Block, Op, Value, value_like
-from .sites import is_jaxs_own
+from .sites import defined_at, is_jaxs_own
 from .transformations import RECORDED, Transformed
 
 if TYPE_CHECKING:
     from .read import Reader
 
 JITS = {"jit", "pjit", "xla_call"}
-# A function of one name inside another of that name may be a library's wrapper. Three are a recursion.
+# A function inside itself may be a library's wrapper. Three are a recursion.
 _LEAST_LEVELS = 3
 # Written out plainly, these would be differentiated in another way, or not at all.
 _OWN_DERIVATIVES = {"while", "custom_vjp_call", "custom_vjp_call_jaxpr"}
@@ -139,7 +139,7 @@ def _is_in_jax(eqn: Any) -> bool:
 
 
 def _is_call_of(eqn: Any, caller: Any) -> bool:
-    if eqn.primitive.name not in JITS or eqn.params["name"] != caller.params["name"]:
+    if eqn.primitive.name not in JITS or defined_at(eqn.params["jaxpr"]) != defined_at(caller.params["jaxpr"]):
         return False
     return (len(eqn.invars), len(eqn.outvars)) == (len(caller.invars), len(caller.outvars))
 
@@ -159,7 +159,9 @@ def _recursion(reader: Reader, eqn: Any, inputs: list[Value], outputs: list[Valu
     reader.recursing.append(eqn)
     block.results = reader.inline(jaxpr, given, block.ops)
     reader.recursing.pop()
-    for op in block.ops:
+    ops = list(block.ops)
+    for op in ops:
+        ops += [inner for nested in op.blocks for inner in nested.ops if op.name != "recursion"]
         if op.name == "recurse":
             op.inputs = [op.inputs[i] for i in changing]
     return Op("recursion", [inputs[i] for i in changing], outputs, {"length": levels - 1}, [block])

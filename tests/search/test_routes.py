@@ -1,0 +1,43 @@
+"""The choice between the routes, with a simulated program whose trace is a given text."""
+
+from dataclasses import replace
+
+import pytest
+
+from corpus.simulation import Simulation, World
+from reducer.program.program import Program
+from reducer.search.lifting import Lifter
+from reducer.search.routes import search
+from reducer.trials.trial import Job
+
+
+def reduced(monkeypatch, world, padding, misses_a_loop=False, budget=1e6):
+    """The trace is the program itself, with so many tokens that no edit may remove."""
+    lifts = []
+
+    def lift(lifter, original, bar):
+        lifts.append(lifter.trail.budget.now())
+        kept = f"print({', '.join(['1'] * padding)})  # reduce: keep\n" * bool(padding)
+        if not lifter.trail.offer("lifted", Program(world.source + kept), bar).accepted:
+            return "it is too fast"
+        lifter.trail.state.steps[-1] = replace(lifter.trail.step, lifted_from="trace")
+        return ""
+
+    monkeypatch.setattr(Lifter, "lift", lift)
+    monkeypatch.setattr(Lifter, "misses_a_loop", misses_a_loop)
+    reduction = Simulation(world).reduction(budget)
+    is_done = search(reduction, Program(world.source), original=Job(world.source))
+    return reduction.finish(), is_done, lifts
+
+
+@pytest.mark.parametrize("padding, is_lifted", [(0, True), (400, False)])
+def test_the_source_route_competes_with_a_long_trace_and_the_search_then_counts_as_done(
+    monkeypatch, padding, is_lifted
+):
+    repro, is_done, _ = reduced(monkeypatch, World.random(0, filler=10), padding)
+    assert is_done and bool(repro.step.lifted_from) == is_lifted and repro.step.program.size.tokens < 100
+
+
+def test_a_trace_that_misses_the_programs_loop_gives_way(monkeypatch):
+    repro, is_done, lifts = reduced(monkeypatch, World.random(0, filler=10), 0, misses_a_loop=True)
+    assert is_done and not repro.step.lifted_from and len(lifts) == 1
