@@ -76,6 +76,7 @@ class Hooks:
         self.lower = pxla.lower_sharding_computation
         self.execute = pxla.ExecuteReplicated.__call__
         self.fastpath = pjit._get_fastpath_data
+        self.dce_rules = partial_eval.dce_rules
         self.tracing = partial_eval.DynamicJaxprTrace
         self.process_primitive = self.tracing.process_primitive
         self.can_cache = hasattr(compilation_cache, "is_cache_used") and hasattr(compiler, "_cache_write")
@@ -157,7 +158,17 @@ class Hooks:
         recorder.capture = capture.Capture(recorder.is_users, self.job["side_variables"])
         transformations.install(lambda: recorder.current is not None)
 
-        # Here the jaxpr is still whole: lowering begins by taking out what is not used, also from nested calls.
+        # Newer releases take out what is not used before they lower. A recorded call must keep all that it had.
+        jit = getattr(self.pjit, "jit_p", None) or self.pjit.pjit_p
+        prune = self.dce_rules[jit]
+
+        def prune_unless_recorded(used: list[bool], *args: Any) -> Any:
+            if any(used) and (eqn := args[-1]).params["name"] in transformations.RECORDED:
+                return [True] * len(eqn.invars), eqn
+            return prune(used, *args)
+
+        self.dce_rules[jit] = prune_unless_recorded
+
         def lower(jaxpr: Any, api: str, name: str, shardings: Any, *args: Any, **kwargs: Any) -> Any:
             record = recorder.record_for(name)
             record.captured = capture.Captured(jaxpr, args[3], shardings)
@@ -266,7 +277,10 @@ class Hooks:
         recorder = self.recorder
         record = self.owners.get(id(executor.xla_executable)) or recorder.record_for(executor.name)
         if record.captured and not record.captured.arguments:
-            record.captured.arguments = list(map(describe, args))
+            # Newer releases put the constants first, and their jaxpr has only the arguments that are used.
+            count = len(record.captured.jaxpr.in_avals)
+            kept = args if len(args) == count else [a for i, a in enumerate(args) if i in executor.kept_var_idx]
+            record.captured.arguments = list(map(describe, kept[len(kept) - count :]))
             self._offer_for_lifting(record, True)
 
         def read(events: Any) -> None:

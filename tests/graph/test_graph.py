@@ -58,7 +58,7 @@ def rates(c):
 @partial(jax.jit, static_argnums=2)
 def pyramid(x, scale, level):
     if not level:
-        return x
+        return x + 1
     pairs = x.reshape(-1, 2)
     return jnp.concatenate([pyramid(pairs[:, 0] * scale, scale, level - 1), pyramid(-pairs[:, 1], scale, level - 1)])
 

@@ -1,5 +1,6 @@
 import json
 
+import jax
 import pytest
 from helpers import write
 
@@ -8,6 +9,8 @@ from reducer.probe import load
 from reducer.probe.recorder import Span, covered, when_quiet
 from reducer.program.place import PROGRAM_FILE
 
+embeds_constants = pytest.mark.skipif(jax.__version_info__ >= (0, 12), reason="this jax passes constants as arguments")
+has_profiles = pytest.mark.skipif(not hasattr(jax.profiler, "ProfileData"), reason="this jax cannot read a profile")
 SIN = "import jax\nf = jax.jit(lambda x: jax.numpy.sin(x))\n"
 
 
@@ -65,6 +68,7 @@ def test_a_known_module_is_credited_with_its_cost_whatever_its_name(run_trial, t
     assert run_trial(other_options, setup, reuse_compiles=True).measurement["xla_time"] < 900
 
 
+@embeds_constants
 def test_large_constants_are_weighed_and_their_values_tell_modules_apart(run_trial):
     source = "import jax, numpy as np\nc = np.arange(9999, dtype='f') * {}\njax.jit(lambda x: x + c)(1.0)"
     culprits = [run_trial(source.format(n)).measurement.culprit("xla_time") for n in (1, 1, 2)]
@@ -73,6 +77,7 @@ def test_large_constants_are_weighed_and_their_values_tell_modules_apart(run_tri
 
 
 @pytest.mark.parametrize("body, folded, reader", [("x * c", False, "multiply"), ("x * c.sum(axis=1)", True, "reduce")])
+@embeds_constants
 def test_a_constant_that_xla_folds_is_told_from_one_that_it_embeds(run_trial, body, folded, reader):
     source = f"import jax, numpy as np\nc = jax.numpy.array(np.random.rand(20_000, 8))\njax.jit(lambda x: {body})(2.0)"
     (found,) = [c for c in run_trial(source).measurement.computations if c.constant_bytes]
@@ -95,7 +100,7 @@ jax.jit(f)(1.0, 1)
 
 
 def test_the_operations_that_differentiation_made_are_told_apart(run_trial):
-    source = "import jax\ng = jax.jit(lambda x: jax.numpy.tanh(x * x) * x)\njax.jit(lambda x: {}(x) + 1)(1.0)"
+    source = "import jax\ng = jax.jit(lambda x: jax.numpy.tanh(x * x) * x * x)\njax.jit(lambda x: {}(x) + 1)(1.0)"
     found = [run_trial(source.format(f), {"focus": "xla_time"}) for f in ("g", "jax.grad(g)")]
     plain, derived = (trial.measurement.computations[0].derivatives for trial in found)
     assert plain == 0 and derived > 0.6
@@ -122,6 +127,7 @@ def test_a_librarys_own_settings_are_not_the_users_data(run_trial, project):
 @pytest.mark.parametrize(
     "body, hot", [("x.at[i].set(1.0)", "copy for dynamic-update-slice"), ("x", "copy for a result")]
 )
+@has_profiles
 def test_a_copy_is_known_by_what_needs_it(run_trial, body, hot):
     source = f"import jax, numpy as np\njax.jit(lambda x, i: {body})(np.ones((999, 999), 'f'), 1)"
     assert hot in run_trial(source, {"focus": "run_time"}).measurement.culprit("run_time").operation_times
@@ -134,6 +140,7 @@ def test_time_in_python_goes_to_the_line_and_the_function_of_jax_that_take_it(ru
 
 
 @pytest.mark.parametrize("keep, cached", [("f(Holder())", True), ("kept.append(Holder())", False)])
+@pytest.mark.skipif(jax.__version_info__ < (0, 5), reason="this jax does not let go when its caches are cleared")
 def test_memory_that_jaxs_caches_keep_alive_is_told_from_the_programs_own(run_trial, keep, cached):
     source = f"""
 import jax, numpy as np

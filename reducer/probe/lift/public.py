@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -51,7 +52,9 @@ class PublicCalls:
         key = (function, *(atom.aval for atom in operands), *options.items())
         if key not in self._traced:
             try:
-                closed = jax.make_jaxpr(lambda *xs: function(*xs, **options))(*(atom.aval for atom in operands))
+                with warnings.catch_warnings():
+                    warnings.simplefilter("error")
+                    closed = jax.make_jaxpr(lambda *xs: function(*xs, **options))(*(atom.aval for atom in operands))
                 self._traced[key] = None if closed.consts else closed.jaxpr
             except Exception:  # not a way to call it
                 self._traced[key] = None

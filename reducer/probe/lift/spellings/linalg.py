@@ -36,6 +36,8 @@ def _decomposition(op: Op, *xs: Operand) -> str:
     if op.name in ("cholesky", "eigh"):
         options["symmetrize_input"] = False
     spelled = call(f"lax.linalg.{op.name}", *xs, **options)
+    if op.name == "tridiagonal" and len(op.outputs) > 4:
+        return f"(*{spelled}, jnp.zeros({op.outputs[4].shape}, int))"  # older releases have LAPACK's status as well
     return f"{spelled}[0]" if op.name in ("eig", "schur") and len(op.outputs) == 1 else spelled
 
 

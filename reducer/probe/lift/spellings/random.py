@@ -56,7 +56,9 @@ SPELLINGS: dict[str, Callable[..., str]] = {
     "random_bits": _bits,
     "random_fold_in": lambda op, key, data: _mapped("jax.random.fold_in", [key, data]),
     "random_gamma": _gamma,
-    "random_poisson": lambda op, key, rate: call("jax.random.poisson", f"{key}.ravel()[0]", rate),
+    "random_poisson": lambda op, key, rate: call(
+        "jax.random.poisson", f"{key}.ravel()[0]", rate, dtype=dtype_source(op.output.dtype)
+    ),
     "random_seed": lambda op, seed: _mapped("jax.random.key", [seed], impl=_IMPLEMENTATIONS.get(op.output.dtype)),
     "random_split": _split,
     "random_unwrap": lambda op, key: call("jax.random.key_data", key),
