@@ -19,6 +19,8 @@ ATTEMPTS_PER_CONSTRUCT = 3
 FAST = 0.4
 RESPELLINGS = ("plainer", "operator", "method call", "import", "array library", "builtin function")
 # They only make the inputs.
+# Without these nothing is compiled at all.
+STAGES = ("lower", "compile")
 INPUTS = (
     "ones",
     "zeros",
@@ -43,7 +45,7 @@ def ingredients(lab: Lab, base: Run, evidence: Evidence) -> list[dict[str, Any]]
         key=lambda offer: (len(offer.stakes), abs(offer.gain)),
     )
     offers = [offer for offer in offers if _takes_away(offer.edit, program)]
-    constructs = dict.fromkeys(word for offer in offers for word in offer.stakes if word not in INPUTS)
+    constructs = dict.fromkeys(word for offer in offers for word in offer.stakes if word not in (*INPUTS, *STAGES))
     for construct in sorted(constructs, key=lambda word: not STRUCTURAL.fullmatch(word)):
         variants = (apply(program, [offer.edit], evidence.pins) for offer in offers if construct in offer.stakes)
         for _, variant in zip(range(ATTEMPTS_PER_CONSTRUCT), filter(None, variants), strict=False):
@@ -69,7 +71,9 @@ def _takes_away(edit: Edit, program: Program) -> bool:
 
 def rewrites(lab: Lab, base: Run, evidence: Evidence) -> list[dict[str, Any]]:
     """Those that help and give the same result."""
-    found = []
+    found: list[dict[str, Any]] = []
+    if base.program.source.endswith(".compile()\n"):
+        return found  # it has no result
     for remedy in remedies.REMEDIES:
         for edit in edits_of(base.program, evidence, [remedy]):
             variant = apply(base.program, [edit], evidence.pins)

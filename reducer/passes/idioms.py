@@ -102,6 +102,22 @@ def one_array_library(program: Program, evidence: Evidence) -> Iterator[Edit]:
             yield Edit.of("array library", 0.7, *(replace(use, new) for use in uses))
 
 
+def plain_call(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """`f(x)` for `f.lower(x).compile()`. It is shorter, and has a result that a way out can be compared with."""
+    for call in program.tree.find("Call"):
+        lowered = call["func"].get("value") if call["func"].text.endswith(".compile") and not call.all("args") else None
+        if (
+            lowered
+            and lowered.kind == "Call"
+            and lowered["func"].text.endswith(".lower")
+            and call.parent.kind == "Expr"
+        ):
+            function = lowered["func"].text
+            yield Edit.of(
+                "plainer", 0.9, replace(call, function.removesuffix(".lower") + lowered.text[len(function) :])
+            )
+
+
 def shorter_imports(program: Program, evidence: Evidence) -> Iterator[Edit]:
     """`jax.lax.scan` once is shorter than `from jax import lax`."""
     for statement in program.tree.find("ImportFrom"):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from oracles.gauges.base import GROWTH, ROOM
 from oracles.reading import MOST
-from reducer.passes import anonymize, polish, timing
+from reducer.passes import anonymize, idioms, polish, timing
 from reducer.passes.offers import cuts
 from reducer.program.edit import Edit, compatible, splice
 from reducer.program.program import Program
@@ -93,7 +93,8 @@ class Closer:
         return trail.state.steps[0].bar.seconds + GROWTH * (self.start_up + EXTRA_SECONDS)
 
     def _touch_up(self, trail: Trail) -> None:
-        for touch in (polish.share_repeats, anonymize.round_constants)[: 1 if self.choices.keep_names else None]:
+        touches = (idioms.plain_call, polish.share_repeats, anonymize.round_constants)
+        for touch in touches[: -1 if self.choices.keep_names else None]:
             edits = cuts(trail.program, trail.evidence(), [touch])
             take_most(trail, edits, partial(_spliced, trail.program), proof=HARMLESS)
 

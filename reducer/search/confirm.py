@@ -58,6 +58,10 @@ class Confirmer:
             is_hopeless = broke and len(tried) == 1 and self._test(program, ONE_RUN, bar).ruling is Ruling.BROKE
             if is_hopeless or outcome.ruling is Ruling.LATE:
                 return found
+            # Another cost has taken over before the target is reached, so no size between will do.
+            slid = [o for o in tried.values() if o.ruling is Ruling.OTHER_CAUSE and self._shown(o.run) < self._target]
+            if len(slid) > 1 and self.door.gauge.absolute:
+                break
             if broke or outcome.ruling is Ruling.OTHER_CAUSE and self._shown(outcome.run) > MOST * self._target:
                 sizer.too_large = min(sizer.too_large, value if value > max(sizer.works) else math.inf)
                 continue

@@ -108,6 +108,8 @@ class Reduction:
         while self._confirmed_step is not trail.step and not self._close():
             if not self._search_back():
                 break
+            if self.repro is None and not self._close():
+                continue
             if not self.budget.spent:
                 trail.progress.stage("reducing")
                 # Half, so that there is time to go back once more.
@@ -205,8 +207,8 @@ class Reduction:
                 with self.budget.share(MOST):
                     scaler.work()
             elif self._is_time_to_close():
-                if not self._close():
-                    self._search_back()
+                if not self._close() and self._search_back():
+                    self._close()
                 trail.progress.stage("reducing")
             elif debugger.run(interrupt=has_other_work):
                 if trail.program.knob:

@@ -43,7 +43,8 @@ class Scaler:
 
     def _has_drifted(self) -> bool:
         cost = self.trail.outcome().cost
-        if not self._in_source and self._wanted(self.trail.outcome()) > self.door.working_cost:
+        is_clear = cost > MOST * self.door.working_cost
+        if not self._in_source and is_clear and self._wanted(self.trail.outcome()) > self.door.working_cost:
             return False  # a graph soon loses its overhead, which is cheaper than to outgrow it
         is_settled = _is_near(cost, self._wanted(self.trail.outcome())) or _is_near(cost, self._cost_when_stuck)
         return bool(self.trail.program.knob and cost) and not is_settled
@@ -154,8 +155,9 @@ class Scaler:
             return tested, Bar(replace(own, value=size, lower=sizer.below(size)))
 
         if found := trail.go_back_to(test, first):
-            # A cost may not follow the knob far, and is not chased for ever.
-            self._cost_when_stuck = found.cost if _is_near(found.cost, outcome.cost, SPARE) else 0.0
+            # A cost may not follow the knob far, and is not chased for ever. At a low value, that may be noise.
+            is_stuck = _is_near(found.cost, outcome.cost, SPARE) and not scale.value < value <= DEEPEST_TURN
+            self._cost_when_stuck = found.cost if is_stuck else 0.0
         if rulings[0] is Ruling.BROKE and not found and value > scale.value and scale.goal:
             self._find_ceiling(steps[first], scale, value)
 

@@ -211,3 +211,9 @@ def test_a_direct_call_makes_a_large_array_once_outside_its_loop(observed):
     program, evidence = observed(source + "main(jnp.ones(10**6))\n", "run_time>1")
     looped = [apply(program, [edit]).source for edit in passes.direct_call.call_directly(program, evidence)][-1]
     assert looped.index("jnp.ones") < looped.index("in range(9)")
+
+
+def test_a_function_that_is_only_compiled_may_be_called_instead():
+    program = program_of("import jax\njax.jit(lambda x: x).lower(1.0).compile()\n")
+    (edit,) = passes.idioms.plain_call(program, Evidence(program))
+    assert splice(program.source, edit.changes) == "import jax\njax.jit(lambda x: x)(1.0)\n"
