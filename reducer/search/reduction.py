@@ -94,8 +94,7 @@ class Reduction:
     def go_on(self) -> None:
         trail = self.trail
         for name, stage in self._stages().items():
-            if name not in trail.state.finished_stages and not self.budget.spent:
-                self._keep_reserve()
+            if name not in trail.state.finished_stages and self._has_time():
                 trail.progress.stage(name)
                 stage()
                 if not self.budget.spent:
@@ -156,6 +155,11 @@ class Reduction:
         if not self.trail.state.steps:
             raise NotReproduced(outcome.reason)
 
+    def _has_time(self) -> bool:
+        """The last steps may have made trials cheaper, and with them what must be kept back."""
+        self._keep_reserve()
+        return not self.budget.spent
+
     def _keep_reserve(self) -> None:
         """Polishing is dear only while trials are, and then the time is better spent on making them cheap."""
         needed = self.closer.seconds_needed(self.trail.outcome(), bool(self.trail.program.knob))
@@ -202,7 +206,7 @@ class Reduction:
             self._keep_reserve()
             return scaler.has_work() or self._is_time_to_close()
 
-        while not self.budget.spent:
+        while self._has_time():
             if scaler.has_work():
                 with self.budget.share(MOST):
                     scaler.work()
