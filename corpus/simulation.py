@@ -24,7 +24,7 @@ from reducer.progress import Progress
 from reducer.search.budget import Budget
 from reducer.search.closing import Choices, Repro
 from reducer.search.door import Door
-from reducer.search.reduction import NotReproduced, Reduction
+from reducer.search.reduction import Given, NotReproduced, Reduction
 from reducer.search.routes import search
 from reducer.search.runs import Bench
 from reducer.search.trail import State, Trail
@@ -151,7 +151,7 @@ class Simulation:
     def reduce(self, budget: float = math.inf, may_grow: bool = True) -> Repro | None:
         reduction = self.reduction(budget, may_grow)
         try:
-            search(reduction, Program(self.world.source))
+            search(reduction, Given.of(Program(self.world.source)))
         except NotReproduced:
             return None
         return reduction.finish()
@@ -165,7 +165,7 @@ def main() -> None:
         for seed in range(7):
             run = Simulation(World.random(seed, filler=60, kind="cliff"), seed, 0.1, width)
             reduction, started = run.reduction(), run.now()
-            search(reduction, Program(run.world.source))
+            search(reduction, Given.of(Program(run.world.source)))
             searching = run.now() - started
             reduction.finish()
             rows.append((run.now() / 60, searching / 60, len(run.trials)))

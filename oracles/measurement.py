@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 PHASES = ("trace_time", "lower_time", "xla_time")
 COMPILE_METRICS = ("compile_time", *PHASES)
 METRICS = (*COMPILE_METRICS, "run_time", "wall_time", "compiles", "peak_memory")
+# Measured only when an oracle names it, since that slows the program's loops.
+ON_REQUEST = ("memory_growth",)
+IN_BYTES = ("peak_memory", "memory_growth")
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,10 @@ class Computation:
     operation_times: Mapping[str, float] = field(default_factory=dict)
     """By HLO opcode, over the few runs that were profiled."""
     python_time: float = 0.0
+    memory_growth: float = 0.0
+    """Under that oracle, the program's loop is listed too, with the bytes that each of its rounds leaves alive."""
+    reshaped: Sequence[Sequence[int]] = ()
+    """Of the first argument whose shape changed between compiles: its first two shapes."""
 
     def __getitem__(self, metric: str) -> float:
         """Its share of a metric."""

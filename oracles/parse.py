@@ -7,9 +7,10 @@ from oracles import plugins
 from oracles.api import Oracle, OracleError
 from oracles.builtin import CallRatio, SideRatio, Threshold, all_of
 from oracles.choose import Undecided
-from oracles.measurement import METRICS
+from oracles.measurement import METRICS, ON_REQUEST
 from oracles.units import parse_quantity
 
+NAMES = (*METRICS, *ON_REQUEST)
 SIDES = re.compile(r"b\.(\w+)/a\.(\w+)")
 CALLS = re.compile(r"(\w+)\(([\w.]+)\)/(\w+)\(([\w.]+)\)")
 FORMS = "'compile_time>30', 'b.run_time/a.run_time>3', 'time(f)/time(g)>5', or file.py:name for a plugin"
@@ -30,7 +31,7 @@ def _parse_part(text: str) -> Oracle:
     if not left and not compared:
         return Undecided()
     threshold = (
-        parse_quantity(right, _known(left, METRICS) if left.isidentifier() and left != "ratio" else "ratio")
+        parse_quantity(right, _known(left, NAMES) if left.isidentifier() and left != "ratio" else "ratio")
         if compared
         else None
     )
@@ -45,7 +46,7 @@ def _parse_part(text: str) -> Oracle:
             raise OracleError(f"The oracle {text!r} needs two callables with different names.")
         oracle = CallRatio(_same(found[1], found[3], ("time", "compile_time")), threshold or 1.0, slow, fast)
     elif re.fullmatch(r"[\w-]+", left):
-        oracle = Threshold(_known(left, METRICS), threshold or 1.0)
+        oracle = Threshold(_known(left, NAMES), threshold or 1.0)
     else:
         raise OracleError(f"Cannot read the oracle {text!r}. Write {FORMS}.")
     return oracle if threshold else Undecided(template=oracle)

@@ -3,6 +3,7 @@
 import re
 
 from oracles.api import OracleError
+from oracles.measurement import IN_BYTES
 
 SECONDS = {"": 1.0, "us": 1e-6, "ms": 1e-3, "s": 1.0, "sec": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0}
 BYTES = {"": 1.0, "b": 1.0, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "kib": 2**10, "mib": 2**20, "gib": 2**30}
@@ -11,23 +12,25 @@ RATIO = {"": 1.0, "x": 1.0}
 
 
 def parse_quantity(text: str, metric: str) -> float:
-    units = {"peak_memory": BYTES, "compiles": COUNT, "ratio": RATIO}.get(metric, SECONDS)
-    found = re.fullmatch(r"(\d[\d_]*\.?\d*(?:e[-+]?\d+)?|\.\d+)\s*([a-z]*)", text.strip().lower())
+    units = BYTES if metric in IN_BYTES else {"compiles": COUNT, "ratio": RATIO}.get(metric, SECONDS)
+    found = re.fullmatch(r"(\d+(?:_\d+)*\.?\d*(?:e[-+]?\d+)?|\.\d+)\s*([a-z]*)", text.strip().lower())
     if not found or found[2] not in units or float(found[1]) <= 0:
-        examples = {"peak_memory": "900MB or 2GB", "compiles": "100", "ratio": "3"}.get(metric, "30, 500ms or 2min")
+        examples = {"compiles": "100", "ratio": "3"}.get(
+            metric, "900MB or 2GB" if units is BYTES else "30, 500ms or 2min"
+        )
         raise OracleError(f"{text.strip()!r} is no value for {metric}. Write a positive number such as {examples}.")
     return float(found[1]) * units[found[2]]
 
 
 def write_quantity(value: float, metric: str) -> str:
     """As `parse_quantity` reads it."""
-    if metric == "peak_memory":
+    if metric in IN_BYTES:
         return f"{value / 1e9:g}GB" if value >= 1e9 else f"{value / 1e6:g}MB"
     return f"{value:g}"
 
 
 def show(value: float, metric: str) -> str:
-    if metric == "peak_memory":
+    if metric in IN_BYTES:
         return f"{value / 1e9:.2f} GB" if value >= 1e9 else f"{value / 1e6:.3g} MB"
     if metric == "compiles":
         return f"{value:.0f} compile{'s' * (value != 1)}"

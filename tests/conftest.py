@@ -3,8 +3,12 @@ import sys
 from dataclasses import replace
 
 import pytest
+from helpers import door_for
 
 from reducer.passes import offers
+from reducer.program import knob
+from reducer.search.bar import Bar
+from reducer.search.door import Outcome, Ruling
 from reducer.trials import scratch
 from reducer.trials.environment import Side
 from reducer.trials.local import LocalExecutor, Setup
@@ -55,3 +59,18 @@ def run_trial(warm_executor, project):
 
     yield run
     warm_executor.setup, warm_executor.memory_limit = base, memory_limit
+
+
+@pytest.fixture
+def evidence_of(run_trial):
+    def observe(program, lower=None, oracle="compiles>1", **job):
+        def run(asked):
+            return run_trial(asked.source, {"focus": oracle.partition(">")[0]}, observe=True, **job)
+
+        door = door_for(oracle, run(Job(program.source)).measurement, run)
+        programs = [program, *([knob.turned(program, lower)] if lower else [])]
+        runs = [door.bench.run_b(each, Job(each.source)) for each in programs]
+        assert [run.problem for run in runs] == [None] * len(runs)
+        return door.evidence(Outcome(Ruling.ACCEPTED, *runs), Bar())
+
+    return observe

@@ -5,7 +5,7 @@ from oracles.builtin import CallRatio, lead_of
 from oracles.gauges.base import Gauge
 from oracles.gauges.calls import TimedCalls
 from oracles.gauges.compiling import Compiling, Recompiling
-from oracles.gauges.memory import Memory
+from oracles.gauges.memory import Leaking, Memory
 from oracles.gauges.running import InPython, Running
 from oracles.measurement import COMPILE_METRICS, Sides
 
@@ -25,4 +25,5 @@ def gauge_for(oracle: Oracle, original: Sides, endless: bool = False) -> Gauge:
         parts = {"compile_time": b["compile_time"], "run_time": b["run_time"], "wall_time": in_python}
         metric = max(parts, key=parts.__getitem__)
     kinds = {"run_time": Running, "wall_time": InPython, "compiles": Recompiling, "peak_memory": Memory}
+    kinds["memory_growth"] = Leaking
     return (Compiling if metric in COMPILE_METRICS else kinds[metric])(oracle, original, endless, metric)

@@ -6,7 +6,7 @@ from enum import Enum
 
 from oracles.api import Oracle
 from oracles.builtin import SideRatio, Threshold, lead_of, parts_of
-from oracles.measurement import COMPILE_METRICS, Computation, Measurement, Sides
+from oracles.measurement import COMPILE_METRICS, IN_BYTES, Computation, Measurement, Sides
 from oracles.reading import MOST, AtPlace, Reading, Stop
 from oracles.units import show
 
@@ -143,7 +143,8 @@ def first_stop(oracle: Oracle) -> Stop:
     if isinstance(oracle, Threshold):
         # Seconds and compiles alike: beyond this, more of the same tells nothing new.
         enough = max(ROOM * ROOM * oracle.threshold, oracle.threshold + GROWTH * LONG_ENOUGH)
-        return Stop(oracle.threshold, LONG_ENOUGH, math.inf if oracle.metric == "peak_memory" else enough)
+        grace = GRACE if oracle.metric == "memory_growth" else LONG_ENOUGH  # a leak may soon fill the machine
+        return Stop(oracle.threshold, grace, math.inf if oracle.metric in IN_BYTES else enough)
     if isinstance(oracle, SideRatio) and oracle.metric == "run_time":
         return Stop(met=2 * LONG_ENOUGH, enough=2 * LONG_ENOUGH)
     return Stop(grace=GRACE) if oracle.needs.calls and len(parts_of(oracle)) == 1 else Stop()

@@ -1,10 +1,10 @@
-"""The gauge for peak memory: one computation's buffers, what jax's caches keep alive, or else the whole process."""
+"""Gauges for memory: one computation's buffers, what jax's caches keep alive, the whole process, or its growth."""
 
 import functools
 import math
 
 from oracles.builtin import Threshold
-from oracles.gauges.base import GRACE, GROWTH, Gauge, anywhere
+from oracles.gauges.base import GRACE, GROWTH, Gauge, Lifts, anywhere
 from oracles.measurement import Measurement, Sides
 from oracles.reading import MOST, AtPlace, Reading, Stop, facts, shares
 
@@ -61,3 +61,34 @@ class Memory(Gauge):
         if not (self.endless and isinstance(self.oracle, Threshold)):
             return Stop()
         return Stop(met + self.idle(self.original.b), None if finishes else GRACE, math.inf)
+
+
+class Leaking(Gauge):
+    """The culprit is the program's loop, and the cost what each of its rounds leaves alive."""
+
+    clear = CLEAR_BUFFERS / GROWTH
+    noise = Memory.noise
+    lifts = Lifts.NEVER
+
+    @property
+    def repeats_matter(self) -> bool:
+        return True
+
+    def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
+        b = sides.b
+        grown, cached = b["memory_grown"], b.metrics.get("cached_memory")
+        # Over a few rounds, the allocator's own steps would pass for a small leak.
+        is_clear = grown >= min(CLEAR_BUFFERS, self.original.b["memory_grown"]) / GROWTH
+        breakdowns = facts({"growing round after round": is_clear})
+        if cached is not None:
+            parts = {"kept alive by jax's caches": cached, "kept alive by the program": max(0.0, grown - cached)}
+            breakdowns["holder"] = shares(parts)
+        arrays = min(grown, b["arrays_grown"])
+        breakdowns["kind"] = shares({"JAX arrays": arrays, "memory other than JAX arrays": grown - arrays})
+        return Reading(b[self.focus], b.culprit(self.focus), breakdowns=breakdowns)
+
+    def seconds_for(self, cost: float) -> float:
+        return self.original.b["wall_time"] * MOST
+
+    def stop(self, met: float, finishes: bool, culprit: str = "") -> Stop:
+        return Stop(met, GRACE, math.inf) if self.endless and not finishes else Stop()

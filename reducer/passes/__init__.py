@@ -10,11 +10,10 @@ from reducer.passes import (
     blocks,
     classes,
     control_flow,
-    direct_call,
-    entry_points,
     expressions,
     folding,
     functions,
+    hoisting,
     idioms,
     parameters,
     pytrees,
@@ -37,7 +36,11 @@ TRIMS: Cuts = (
     (blocks.run_once, blocks.end_loops),
     (idioms.stop_after_tracing,),
 )
-FREEZES: Cuts = ((synthetic.freeze_settings,), (entry_points.bypass_launchers,), (synthetic.freeze_inputs,))
+FREEZES: Cuts = (
+    (synthetic.freeze_settings, synthetic.replace_lookups),
+    (hoisting.call_directly,),
+    (synthetic.freeze_inputs,),
+)
 
 # Guesses at a size that the program does not spell out. One at most is taken, and it may make the program longer.
 REVEALING: tuple[Pass, ...] = (repetition.nest_transformations,)
@@ -63,9 +66,10 @@ PASSES: tuple[Pass, ...] = (
     blocks.unwrap_blocks,
     blocks.simplify_loops,
     blocks.loops_to_comprehensions,
-    direct_call.call_directly,
-    entry_points.bypass_launchers,
+    hoisting.hoist_frames,
+    hoisting.call_directly,
     synthetic.replace_by_constants,
+    synthetic.replace_lookups,
     expressions.replace_by_parts,
     expressions.replace_by_variables,
     arguments.drop_items,

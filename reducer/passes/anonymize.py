@@ -1,17 +1,17 @@
 """Neutral names, strings and constants in place of the user's."""
 
+import ast
 import itertools
 import keyword
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from reducer.program import knob
+from reducer.program import knob, modules
 from reducer.program.edit import Change, Edit, replace
 from reducer.program.evidence import Evidence
 from reducer.program.program import Program
 from reducer.program.scopes import BUILTINS
-from reducer.program.syntax import Node
+from reducer.program.syntax import NUMBERS, Node
 from reducer.program.vocabulary import ORDINARY_NAMES, is_jax_string
 
 FUNCTION_ROLES = {
@@ -128,7 +128,9 @@ def _own_words(program: Program, evidence: Evidence) -> dict[str, list[Node]]:
         text = node.text[1:-1] if node.kind == "SimpleString" else node.text
         if text in words or not is_jax_string(text):
             words[text].append(node)
-    return dict(sorted(words.items(), key=lambda item: min(node.start for node in item[1])))
+    fixed = list(modules.scaffolding(program.source))
+    free = {word: [n for n in nodes if not any(a <= n.start < b for a, b in fixed)] for word, nodes in words.items()}
+    return dict(sorted((item for item in free.items() if item[1]), key=lambda item: min(n.start for n in item[1])))
 
 
 def _is_a_librarys(label: Node, own_classes: Collection[str], evidence: Evidence) -> bool:
@@ -192,14 +194,14 @@ def round_constants(program: Program, evidence: Evidence) -> Iterator[Edit]:
     """A number with several digits may be somebody's secret. Equal numbers stay equal."""
     setting = knob.setting(program)
     groups: dict[str, list[Node]] = defaultdict(list)
-    for node in program.tree.find("Float", "Integer"):
-        if not (setting and node.start == setting.start(1)) and not re.match(r"0[xob]", node.text):
+    for node in program.tree.find(*NUMBERS):
+        if not (setting and node.start == setting.start(1)):
             groups[node.text].append(node)
     for text, nodes in groups.items():
-        value = float(text)
-        if nodes[0].kind == "Float":
-            rounded = repr(float(f"{value:.0e}"))
+        value = ast.literal_eval(text)
+        if isinstance(value, int):
+            rounded: complex = value if value < 100 or value.bit_count() == 1 else round(value, 1 - len(str(value)))
         else:
-            rounded = text if value < 100 or int(text).bit_count() == 1 else str(int(float(f"{value:.0e}")))
-        if float(rounded) != value:
-            yield Edit.of("round", 0.8, *(replace(node, rounded) for node in nodes))
+            rounded = float(f"{value:.0e}") if isinstance(value, float) else complex(f"{value.imag:.0e}j")
+        if rounded != value:
+            yield Edit.of("round", 0.8, *(replace(node, repr(rounded)) for node in nodes))

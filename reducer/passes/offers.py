@@ -8,6 +8,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from reducer.passes import TIDYING, Pass
+from reducer.program import modules
 from reducer.program.apply import apply
 from reducer.program.edit import Change, Edit, compatible
 from reducer.program.evidence import Evidence
@@ -60,7 +61,12 @@ def edits_of(program: Program, evidence: Evidence, passes: Iterable[Pass]) -> li
     for find in passes:
         with surviving(getattr(find, "__name__", "")):
             edits.extend(find(program, evidence))
-    return [edit for edit in edits if not _touches_kept_line(edit, program)]
+    fixed = [Change(*span, "") for span in modules.scaffolding(program.source)]
+    return [
+        edit
+        for edit in edits
+        if not _touches_kept_line(edit, program) and not any(c.overlaps(span) for c in edit.changes for span in fixed)
+    ]
 
 
 def offers(program: Program, evidence: Evidence, passes: Iterable[Pass]) -> list[Offer]:

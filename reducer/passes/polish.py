@@ -3,13 +3,27 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from reducer.passes.slices import SETTINGS
 from reducer.passes.synthetic import is_self_contained
-from reducer.program.edit import Edit, insert_before, replace
+from reducer.program.edit import Edit, block_with, delete, insert_before, replace
 from reducer.program.evidence import Evidence
 from reducer.program.program import Program
 from reducer.program.scopes import fresh_name
 from reducer.program.size import count_tokens
 from reducer.program.syntax import Node
+
+IMPORTS = ("Import", "ImportFrom")
+
+
+def imports_first(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """Joined modules leave theirs among the code. Settings stay above the imports that follow them."""
+    body = program.tree.module.all("body")
+    code = [s for s in body if s.kind not in IMPORTS and not s.text.startswith((*SETTINGS, f"{program.knob} = "))]
+    late = [s for s in body if code and s.start > code[0].start and (s.kind in IMPORTS or s.text.startswith(SETTINGS))]
+    if any(statement.kind in IMPORTS for statement in late):
+        yield Edit.of(
+            "imports", 0.9, insert_before(code[0], "".join(block_with([s]) for s in late)), *map(delete, late)
+        )
 
 
 def share_repeats(program: Program, evidence: Evidence) -> Iterator[Edit]:

@@ -16,10 +16,18 @@ LOG_METHODS = ("debug", "info", "warning", "error", "exception")
 
 
 def drop_dead(program: Program, evidence: Evidence) -> Iterator[Edit]:
-    """Remove what nothing reads."""
+    """Remove what nothing reads. A function that ran all the same is looked up by a registry or a library."""
     for statement in Liveness(program.tree, evidence.pins).dead:
-        if statement.kind != "Pass":
+        if statement.kind != "Pass" and not _is_looked_up(statement, evidence):
             yield Edit.of("dead", 0.95, delete(statement))
+
+
+def _is_looked_up(statement: Node, evidence: Evidence) -> bool:
+    if statement.kind not in ("FunctionDef", "ClassDef"):
+        return False
+    variable = statement["name"].variable
+    is_named = variable and variable.uses or any(n.value == statement.name for n in evidence.program.tree.find("Label"))
+    return not is_named and any(evidence.times_run(function["body"]) for function in statement.find("FunctionDef"))
 
 
 def drop_statements(program: Program, evidence: Evidence) -> Iterator[Edit]:

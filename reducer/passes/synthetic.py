@@ -90,6 +90,18 @@ def replace_by_constants(program: Program, evidence: Evidence) -> Iterator[Edit]
             yield Edit.of("scalar", 0.4, replace(node, "1" if value.family in "ib" else "1.0"))
 
 
+def replace_lookups(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """`registry[name]` and `getattr(models, name)` become the function or class that they gave."""
+    top_levels = program.tree.top_levels
+    defined = {s.name: s for owner in top_levels for s in owner.all("body") if s.kind in ("FunctionDef", "ClassDef")}
+    for node in program.tree.find("Call", "Subscript"):
+        value = evidence.value(node) if node.is_expression and not evidence.holds_culprit(node) else None
+        if value and (definition := defined.get(value.defined_as)) and node.statement is not definition:
+            home = definition.parent
+            imported = "" if home.contains(node) else f"from {top_levels[home]} import {definition.name}"
+            yield Edit.of("lookup", 0.9, insert_before(node.statement, imported), replace(node, definition.name))
+
+
 def _stand_ins(node: Node, value: Value, program: Program, evidence: Evidence) -> Iterator[Edit]:
     traced = "traced" in value.homes
     if ones := value.spelled(program.x64, "ones"):

@@ -16,7 +16,7 @@ from reducer.program.evidence import Evidence
 from reducer.program.precedence import TUPLE, fitted, required
 from reducer.program.program import KEEP, Program
 from reducer.program.scopes import fresh_name
-from reducer.program.syntax import Node
+from reducer.program.syntax import LOOPS, Node
 
 # Calls that are quicker than this are timed a thousand at once.
 QUICK_CALL = 1e-3
@@ -33,8 +33,12 @@ def present(program: Program, *, oracle: Oracle, evidence: Evidence, sides: Side
     elif lead and lead.metric == "peak_memory":
         changes = [
             *_awaited(_slow_statements(program, evidence)[-1]),
-            _print_memory(program, sides.b.platform not in ("", "cpu")),
+            _at_end(program, _memory_line(sides.b.platform not in ("", "cpu"))),
         ]
+    elif lead and lead.metric == "memory_growth":
+        loops = [s for s in program.tree.find(*LOOPS) if evidence.is_anchor(s)]
+        line = _memory_line(sides.b.platform not in ("", "cpu"))
+        changes = [insert_before(loop["body"], line) for loop in loops[-1:]]
     elif lead:
         changes = _stopwatch(program, evidence, lead.metric)
     return laid_out(with_imports(_with_knob_in_place(program.with_source(splice(program.source, changes)))).source)
@@ -42,7 +46,7 @@ def present(program: Program, *, oracle: Oracle, evidence: Evidence, sides: Side
 
 def _code(program: Program) -> list[Node]:
     """The top-level statements after the imports and settings."""
-    body = program.tree.module.all("body")
+    body = next(reversed(program.tree.top_levels)).all("body")
     preamble = [
         i
         for i, s in enumerate(body[:-1])
@@ -72,7 +76,7 @@ def _awaited(statement: Node) -> list[Change]:
 
 
 def _at_end(program: Program, line: str) -> Change:
-    return Change(len(program.source), len(program.source), line + "\n")
+    return Change(len(program.source), len(program.source), f"{_code(program)[-1].indent}{line}\n")
 
 
 def _stopwatch(program: Program, evidence: Evidence, metric: str) -> list[Change]:
@@ -89,13 +93,16 @@ def _count_compiles(program: Program) -> list[Change]:
         f"{events}.append(name))"
     )
     printed = f'print(sum("backend_compile" in name for name in {events}), "compiles")'
-    return [insert_before(_code(program)[0], listen), _at_end(program, printed)]
+    first = _code(program)[0]
+    imports = [s for s in first.parent.all("body") if s.start < first.start and s.text == "import jax"]
+    listen = listen if imports or "jax" not in program.tree.module.scope.variables else f"import jax\n{listen}"
+    return [insert_before(first, listen), _at_end(program, printed)]
 
 
-def _print_memory(program: Program, on_device: bool) -> Change:
+def _memory_line(on_device: bool) -> str:
     peak = f"resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // {'10**6' if sys.platform == 'darwin' else '1024'}"
     peak = 'jax.devices()[0].memory_stats()["peak_bytes_in_use"] // 10**6' if on_device else peak
-    return _at_end(program, f'print({peak}, "MB")')
+    return f'print({peak}, "MB")'
 
 
 def _time_call(program: Program, name: str, metric: str, quick: bool) -> list[Change]:
@@ -115,7 +122,7 @@ def _time_call(program: Program, name: str, metric: str, quick: bool) -> list[Ch
 def _with_knob_in_place(program: Program) -> Program:
     """A reader who wants to try another size should have one number to change, below the imports."""
     setting, uses = knob.setting(program), knob.uses(program)
-    if setting is None or len(uses) < 2:
+    if setting is None or len(uses) < 2 or program.modules:
         fixed = knob.fixed(program)
         folds = [edit for edit in fold(fixed, Evidence(fixed)) if edit.changes[0].text.isdecimal()] if setting else []
         return fixed.with_source(splice(fixed.source, [edit.changes[0] for edit in folds]))

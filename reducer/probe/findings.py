@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import sys
 import traceback
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from . import jax_hooks, memory
+from .ownership import is_users
 from .recorder import PHASES, when_quiet
 from .values import samples
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 METRICS = (*PHASES, "compile_time", "run_time", "wall_time", "compiles", "peak_memory")
 
 
-def collect(trial: Trial, is_users: Callable[[str], bool], failed: bool, ended: bool) -> dict[str, Any]:
+def collect(trial: Trial, failed: bool, ended: bool) -> dict[str, Any]:
     job, recorder = trial.job, trial.recorder
     share_kept, credited = 1 - recorder.load.share_lost(), sum(r.credited for r in list(recorder.records.values()))
     metrics = when_quiet({metric: recorder.figure(metric) for metric in METRICS}, share_kept, credited)
@@ -26,6 +26,9 @@ def collect(trial: Trial, is_users: Callable[[str], bool], failed: bool, ended: 
     metrics.update(idle_memory=trial.idle_memory if on_cpu else 0, executions=recorder.executions)
     metrics["share_waiting"] = 1 - share_kept
     reads = [path for path in list(trial.reads) if is_users(path) and os.path.isfile(path)]
+    modules = _local_modules(trial)
+    # Code that is loaded by its path cannot be written into a candidate, so it counts as data.
+    reads += {path for paths in list(trial.loaded.values()) for path in paths} - set(modules.values())
     result: dict[str, Any] = {
         "metrics": metrics,
         "computations": recorder.costliest(share_kept),
@@ -36,9 +39,16 @@ def collect(trial: Trial, is_users: Callable[[str], bool], failed: bool, ended: 
         "warnings": recorder.warnings,
         "reads": sorted(path for path in reads if not path.startswith(tuple(job["own_folders"]))),
         "variables": sorted(trial.variables),
-        "modules": _local_modules(is_users),
+        "modules": modules,
+        "packages": sorted({name.partition(".")[0] for name in list(sys.modules)} - sys.stdlib_module_names),
         "observations": trial.observer.report() if trial.observer else None,
     }
+    if trial.growth:
+        metrics.update(trial.growth.metrics())
+        result["computations"] += trial.growth.as_computations()
+    for file, line in list(trial.called):
+        if is_users(file):
+            result.setdefault("called", {}).setdefault(file, []).append(line)
     ranked = recorder.ranked(job["focus"])
     culprit = next((record for record in ranked if record.name == job["culprit"]), ranked[0] if ranked else None)
     if failed:
@@ -56,15 +66,19 @@ def collect(trial: Trial, is_users: Callable[[str], bool], failed: bool, ended: 
             metrics[name] = float(namespace[function](list(recorder.last_outputs), vars(trial.module)))
         except Exception:
             result["metric_error"] = f"its metric {name!r} raised:\n{traceback.format_exc()}"
-    if job["focus"] == "peak_memory" and ended and recorder.device is not None:
+    if (job["focus"] == "peak_memory" and ended or trial.growth) and recorder.device is not None:
         metrics["cached_memory"] = memory.held_by_caches(recorder.device)
     return result
 
 
-def _local_modules(is_users: Callable[[str], bool]) -> dict[str, str]:
-    files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
+def _local_modules(trial: Trial) -> dict[str, str]:
+    """Those that were loaded from their files, and that their names still lead to."""
     return {
-        name: path
-        for name, path in files.items()
-        if isinstance(path, str) and path.endswith(".py") and is_users(path) and not name.startswith("__m")
+        name: min(paths)
+        for name, paths in list(trial.loaded.items())
+        if len(paths) == 1 and name in sys.modules and _is_named_after(name, min(paths))
     }
+
+
+def _is_named_after(name: str, path: str) -> bool:
+    return path.removesuffix(".py").removesuffix(f"{os.sep}__init__").endswith(os.sep + name.rpartition(".")[2])

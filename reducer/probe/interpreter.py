@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.metadata
 import importlib.util
 import json
 import os
 import platform
+import re
 import sys
+from typing import Any
+from urllib.parse import unquote, urlparse
 
 
 def find_module(name: str) -> str | None:
@@ -24,11 +28,38 @@ def find_module(name: str) -> str | None:
     return next(filter(os.path.isfile, paths), None)
 
 
+def _direct_url(distribution: Any) -> dict[str, Any]:
+    """Empty for one that came from an index."""
+    return json.loads(distribution.read_text("direct_url.json") or "{}")
+
+
+def _checkouts(distributions: dict[str, Any]) -> dict[str, str]:
+    roots = dict.fromkeys(("jax", "jaxlib"), "")
+    for name, found in distributions.items():
+        if (origin := _direct_url(found)).get("dir_info", {}).get("editable"):
+            modules = (found.read_text("top_level.txt") or name.replace("-", "_")).split()
+            roots = dict.fromkeys(modules, unquote(urlparse(origin["url"]).path)) | roots
+    places = {}
+    for module, root in roots.items():
+        with contextlib.suppress(ImportError, ValueError):
+            spec = importlib.util.find_spec(module)
+            for place in (spec.submodule_search_locations or [spec.origin or ""]) if spec else ():
+                if "-packages" not in place and os.path.exists(place):
+                    places[os.path.realpath(place)] = root and os.path.realpath(root)
+    return places
+
+
 def main(module: str = "") -> None:
-    distributions = [found for found in importlib.metadata.distributions() if found.metadata["Name"]]
+    # Of two copies, Python imports the first.
+    distributions = {
+        re.sub(r"[-_.]+", "-", found.metadata["Name"]).lower(): found
+        for found in reversed(list(importlib.metadata.distributions()))
+        if found.metadata["Name"]
+    }
     facts = {
         "python": platform.python_version(),
-        "versions": {found.metadata["Name"].lower().replace("_", "-"): found.version for found in distributions},
+        "versions": {name: found.version for name, found in distributions.items()},
+        "checkouts": _checkouts(distributions),
         "providers": importlib.metadata.packages_distributions(),
         "editable_paths": [
             path

@@ -230,7 +230,7 @@ class Hooks:
         constants, readers = stablehlo.large_constants(module) if "__elided__" in record.text else ("", [])
         record.facts["constant_readers"] = readers
         record.facts.update(stablehlo.facts(record.text, constants))
-        record.signatures.add(stablehlo.signature(record.text))
+        record.signatures[stablehlo.signature(record.text)] = None
         if record.compiles == 1 and (self.job["observe"] or self.times_compiling):
             located = module.operation.get_asm(large_elements_limit=0, enable_debug_info=True)
             record.facts["live_lines"] = stablehlo.live_lines(located, self.recorder.is_users)

@@ -24,19 +24,24 @@ def held_by_caches(device: Any) -> int:
     """The bytes that come free when jax forgets what it has compiled."""
     import jax
 
-    before = _in_use(device)
+    before = in_use(device)
     jax.clear_caches()
-    return max(0, before - _in_use(device))
+    return max(0, before - in_use(device))
 
 
-def _in_use(device: Any) -> int:
-    import jax
+def in_arrays() -> int:
+    """Once those that are still being computed are there."""
+    arrays = sys.modules["jax"].live_arrays() if "jax" in sys.modules else []
+    return sum(array.block_until_ready().nbytes for array in arrays)
 
+
+def in_use(device: Any) -> int:
     gc.collect()
+    arrays = in_arrays()
     if statistics := device_statistics(device):
         return statistics["bytes_in_use"]
     with contextlib.suppress(OSError, AttributeError):
         ctypes.CDLL(None).malloc_trim(0)
         with open("/proc/self/statm") as file:
             return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    return sum(array.nbytes for array in jax.live_arrays())
+    return arrays

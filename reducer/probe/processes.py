@@ -49,6 +49,13 @@ def descendants() -> dict[int, int]:
     return found
 
 
+def has_jax(pid: int) -> bool:
+    """Where the system does not tell, any process may."""
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/maps", "rb") as file:
+        return b"jaxlib" in file.read()
+    return sys.platform != "linux"
+
+
 def kill_descendants() -> None:
     while True:
         try:

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from . import stablehlo
 from .load import Load
 from .memory import device_statistics, peak_resident_bytes
 
@@ -74,7 +75,7 @@ class Record:
     module: str = "jax"
     file: str = ""
     last_function: Callable[[], Any] = lambda: None
-    signatures: set[str] = field(default_factory=set)
+    signatures: dict[str, None] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)
     # Kept for the culprit's HLO and for lifting.
     text: str = ""
@@ -124,6 +125,7 @@ class Record:
             "package": self.module.partition(".")[0],
             "eager": self.eager,
             "recompiled_for": self.recompiled_for(),
+            "reshaped": stablehlo.reshaped(*itertools.islice(self.signatures, 2)),
             "runs": self.runs,
             "traced": self.traced,
             "inlined": dict(self.inlined),
@@ -180,13 +182,18 @@ class Recorder:
         """The name of the timed callable that is running."""
         self._thread = threading.local()
 
-    def record_for(self, name: str) -> Record:
+    def users_frames(self) -> list[Any]:
+        """Innermost first."""
         frames = []
         frame: Any = sys._getframe()
         while frame:
             if self.is_users(frame.f_code.co_filename):
                 frames.append(frame)
             frame = frame.f_back
+        return frames
+
+    def record_for(self, name: str) -> Record:
+        frames = self.users_frames()
         # The phases spell one function as `f`, `jit(f)` and `jit_f`.
         name = re.sub(r"^(p?jit|pmap)[(_]|\)$| for pjit$", "", name)
         stack = [(frame.f_code.co_filename, frame.f_lineno) for frame in frames]

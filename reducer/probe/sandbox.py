@@ -13,6 +13,8 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from . import overlay
+
 DEVICES = ("null", "zero", "full", "shm", "nvidia*", "dri", "kfd", "dxg", "accel*", "vfio")
 CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446
 PR_SET_NO_NEW_PRIVS = 38
@@ -74,12 +76,19 @@ def landlock(writable: Sequence[str], network: bool) -> None:
     os.close(ruleset)
 
 
-def audit(writable: Sequence[str], network: bool, on_read: Callable[[str], None]) -> None:
-    """Binds Python code in this process and its forks."""
+def _resolved(path: str, follow: bool) -> str:
+    """With a separator at its end."""
+    folder, name = os.path.split(path)
+    plain_name = not follow and name not in ("", ".", "..")
+    return (os.path.join(os.path.realpath(folder), name) if plain_name else os.path.realpath(path)) + os.sep
+
+
+def audit(writable: Sequence[str], network: bool, on_read: Callable[[str], None], scratch: str = "") -> None:
+    """Binds Python code in this process and its forks. Links under `scratch` are copied when they are written to."""
     roots = tuple(root.rstrip(os.sep) + os.sep for root in _with_devices(writable))
     session = os.getsid(0)
 
-    def check_write(path: Any, dir_fd: int | None = None, follow: bool = True) -> None:
+    def check_write(path: Any, dir_fd: int | None = None, follow: bool = True, truncates: bool = False) -> None:
         if isinstance(path, int):
             return
         path = os.fsdecode(path)
@@ -87,16 +96,15 @@ def audit(writable: Sequence[str], network: bool, on_read: Callable[[str], None]
             return
         if dir_fd is not None and dir_fd >= 0:
             path = os.path.join(f"/proc/self/fd/{dir_fd}" if sys.platform == "linux" else "", path)
-        folder, name = os.path.split(path)
-        plain_name = not follow and name not in ("", ".", "..")
-        real = os.path.join(os.path.realpath(folder), name) if plain_name else os.path.realpath(path)
-        if not (real + os.sep).startswith(roots):
-            raise PermissionError(f"reduce kept a trial from writing to {real}; lift that with --allow-write PATH")
+        if scratch and not _resolved(path, follow).startswith(roots):
+            overlay.make_own(path, scratch, last_too=follow, keep_content=not truncates)
+        if not (real := _resolved(path, follow)).startswith(roots):
+            raise PermissionError(f"reduce kept a trial from writing to {real[:-1]}; lift that with --allow-write PATH")
 
     def hook(event: str, args: tuple[Any, ...]) -> None:
         if event == "open":
             if args[2] & WRITE_FLAGS:
-                check_write(args[0])
+                check_write(args[0], truncates=bool(args[2] & os.O_TRUNC))
             elif not isinstance(args[0], int):
                 on_read(os.fsdecode(args[0]))
         elif event in PATH_EVENTS:

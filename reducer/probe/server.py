@@ -17,6 +17,7 @@ import signal
 import sys
 import time
 import traceback
+from collections import Counter
 from typing import Any, NoReturn
 
 from . import processes, sandbox, trial
@@ -67,7 +68,8 @@ def _supervise(job: dict[str, Any], replies: int) -> dict[str, Any]:
     os.close(to_stdout)
     os.close(to_stderr)
     tails = {stdout: b"", stderr: b""}
-    status, killed = _wait(pid, job, tails)
+    workers: Counter[int] = Counter()
+    status, killed = _wait(pid, job, tails, workers)
     with contextlib.suppress(OSError):
         os.killpg(pid, signal.SIGKILL)
     processes.kill_descendants()
@@ -76,14 +78,18 @@ def _supervise(job: dict[str, Any], replies: int) -> dict[str, Any]:
     return {
         "status": status,
         "killed": killed,
+        "has_workers": any(seen > 1 for seen in workers.values()),
         "seconds": time.monotonic() - started,
         "stdout": tails[stdout].decode(errors="replace"),
         "stderr": tails[stderr].decode(errors="replace"),
     }
 
 
-def _wait(pid: int, job: dict[str, Any], tails: dict[int, bytes]) -> tuple[int | None, str | None]:
-    """Collects the end of the trial's output. Returns its exit status, or which limit it broke."""
+def _wait(pid: int, job: dict[str, Any], tails: dict[int, bytes], seen: Counter[int]) -> tuple[int | None, str | None]:
+    """Collects the end of the trial's output, and counts its processes that have jax.
+
+    Returns its exit status, or which limit it broke.
+    """
     deadline = time.monotonic() + job["time_limit"] + KILL_AFTER
     next_weighing = time.monotonic() + WEIGH_EVERY
     pipes, written, status = list(tails), 0, None
@@ -109,7 +115,9 @@ def _wait(pid: int, job: dict[str, Any], tails: dict[int, bytes]) -> tuple[int |
             return None, "output"
         if now > next_weighing:
             next_weighing = now + WEIGH_EVERY
-            if sum(processes.descendants().values()) > job["memory_limit"]:
+            family = processes.descendants()
+            seen.update(other for other in family if other != pid and seen[other] < 2 and processes.has_jax(other))
+            if sum(family.values()) > job["memory_limit"]:
                 return None, "memory"
 
 

@@ -115,6 +115,13 @@ def signature(text: str) -> str:
     return found[1] if found else ""
 
 
+def reshaped(*signatures: str) -> list[list[int]]:
+    """The shapes of the first input that differs between them."""
+    inputs = zip(*(re.findall(r"tensor<((?:\d+x)*)", signature) for signature in signatures), strict=False)
+    shapes = next((shapes for shapes in inputs if len(set(shapes)) > 1), ())
+    return [[int(length) for length in shape.split("x")[:-1]] for shape in shapes]
+
+
 def live_lines(text_with_locations: str, is_users: Callable[[str], bool]) -> list[int]:
     places = set(re.findall(r'loc\("([^"]+)":(\d+)', text_with_locations))
     return sorted({int(line) for path, line in places if is_users(path)})

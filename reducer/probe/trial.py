@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
-import functools
 import importlib.machinery
 import importlib.util
 import json
@@ -18,26 +17,25 @@ import traceback
 import types
 from typing import Any, NoReturn
 
-from . import findings, jax_hooks, sandbox, variables
+from . import findings, jax_hooks, ownership, sandbox, variables
 from .calls import CallTimer
+from .growth import Growth
 from .memory import peak_resident_bytes
 from .observer import Observer
+from .ownership import is_importing_a_library, is_users
 from .recorder import Recorder
 from .sampler import Sampler
 
 WATCH_EVERY = 0.05
-SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/usr/share/", "/System/", "/Library/")
-INSTALLED = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep, *SYSTEM_FOLDERS)
-
-
-@functools.cache
-def is_users(path: str) -> bool:
-    return not (path.startswith((*INSTALLED, "<")) or "site-packages" in path or "dist-packages" in path)
+# Watching a program doubles the depth of its expressions.
+COMPILE_DEPTH = 10_000
+exit_now = os._exit
 
 
 class Trial:
     def __init__(self, job: dict[str, Any]) -> None:
         self.job = job
+        ownership.INSTALLED += job["libraries"]
         self.recorder = Recorder(is_users)
         self.observer = Observer(self.recorder.clock) if job["observe"] else None
         self.timer = CallTimer(
@@ -45,7 +43,10 @@ class Trial:
         )
         self.module = types.ModuleType("__main__")
         self.sampler = Sampler(self.recorder) if job["focus"] == "wall_time" and not job["calls"] else None
+        self.growth = Growth(self.recorder) if "memory_growth" in job["metrics_read"] else None
         self.reads: set[str] = set()
+        self.loaded: dict[str, set[str]] = {}
+        self.called: set[tuple[str, int]] = set()
         self.variables = variables.watch(is_users, job["variables"])
         self.idle_memory = peak_resident_bytes()
         self._pid, self._started = os.getpid(), time.monotonic()
@@ -57,7 +58,10 @@ class Trial:
         sys.dont_write_bytecode = True
         tempfile.tempdir = None
         sandbox.landlock(job["writable"], job["network"])
-        sandbox.audit(job["writable"], job["network"], self._on_read)
+        sandbox.audit(job["writable"], job["network"], self._on_read, job["root"])
+        if job["written_in"]:
+            sys.addaudithook(self._refuse_the_files)
+        os._exit = self._on_exit
         sys.argv = [job["program"], *job["args"]]
         sys.path[:0] = job["search_path"]
         vars(self.module).update(__file__=job["program"], __package__=job["package"] or None)
@@ -66,6 +70,9 @@ class Trial:
         try:
             code = self._compile(job["program"], observe=True)
             self._await_jax()
+            self._watch_local_modules()
+            if job["calls_seen"]:
+                self._note_calls()
             self.recorder.clock.advance(-self.recorder.clock.now())
             if self.sampler:
                 self.sampler.start()
@@ -83,12 +90,19 @@ class Trial:
     def _compile(self, path: str, observe: bool = False) -> types.CodeType:
         with open(path, "rb") as file:
             source = importlib.util.decode_source(file.read())
-        tree = ast.parse(source, path)
-        if self.observer and observe:
-            self.observer.instrument(tree, source)
-        if self.timer.names:
-            self.timer.visit(tree)
-        return compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True)
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, COMPILE_DEPTH))
+        try:
+            tree = ast.parse(source, path)
+            if self.observer and observe:
+                self.observer.instrument(tree, source)
+            if self.timer.names:
+                self.timer.visit(tree)
+            if self.growth:
+                self.growth.visit(tree)
+            return compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True)
+        finally:
+            sys.setrecursionlimit(limit)
 
     def _await_jax(self) -> None:
         """Hooks jax when the program first imports it, so that its `os.environ` lines count, in a fork too."""
@@ -114,13 +128,26 @@ class Trial:
                 return real_import(name, *args, **kwargs)
 
         builtins.__import__ = watching_import
-        if self.timer.names:
-            self._time_calls_in_local_modules()
 
-    def _time_calls_in_local_modules(self) -> None:
+    def _watch_local_modules(self) -> None:
+        """Also those that are loaded by their path, or whose name another takes later."""
         loader: Any = importlib.machinery.SourceFileLoader
         get_code = loader.get_code
-        loader.get_code = lambda own, name: self._compile(own.path) if is_users(own.path) else get_code(own, name)
+
+        def watched(own: Any, name: str) -> Any:
+            if not is_users(own.path):
+                return get_code(own, name)
+            self.loaded.setdefault(name, set()).add(os.path.abspath(own.path))
+            return self._compile(own.path) if self.timer.names or self.growth else get_code(own, name)
+
+        loader.get_code = watched
+
+    def _note_calls(self) -> None:
+        def on_call(frame: Any, event: str, argument: Any) -> None:
+            self.called.add((frame.f_code.co_filename, frame.f_code.co_firstlineno))
+
+        threading.settrace(on_call)
+        sys.settrace(on_call)
 
     def _join_threads(self) -> None:
         for thread in threading.enumerate():
@@ -130,8 +157,20 @@ class Trial:
                 thread.join()
 
     def _on_read(self, path: str) -> None:
-        if len(self.reads) < 1000 and not path.endswith((".py", ".pyc")) and not _is_importing_a_library():
+        if len(self.reads) < 1000 and not path.endswith((".py", ".pyc")) and not is_importing_a_library():
             self.reads.add(os.path.abspath(path))
+
+    def _refuse_the_files(self, event: str, args: tuple[Any, ...]) -> None:
+        """A candidate has its own copy of each module, and must not live on the file when that copy is cut."""
+        if event == "exec" and getattr(args[0], "co_name", "") == "<module>":
+            path = os.path.abspath(args[0].co_filename).removeprefix(self.job["root"])
+            if path in self.job["written_in"]:
+                raise RuntimeError(f"it loads {path} from its file")
+
+    def _on_exit(self, status: int) -> NoReturn:
+        if os.getpid() != self._pid:
+            exit_now(status)
+        self.finish(error=f"it exited with {status}" if status else None)
 
     def _on_calls_measured(self) -> None:
         if self.job["lift"]:
@@ -161,7 +200,8 @@ class Trial:
         elif job["before_xla"] and any(r.name == job["culprit"] and r.inlined for r in list(recorder.records.values())):
             self.finish(stopped="enough")
         if job["enough"] is not None:
-            figure = recorder.figure(job["focus"])
+            is_growth = self.growth and job["focus"] == "memory_growth"
+            figure = self.growth.figure() if self.growth and is_growth else recorder.figure(job["focus"])
             if job["culprit_only"] and figure >= job["met"]:
                 named = [record for record in recorder.ranked(job["focus"]) if job["culprit"] in ("", record.name)]
                 figure = named[0].figure(job["focus"], recorder.clock.now()) if named else 0.0
@@ -174,11 +214,11 @@ class Trial:
 
     def finish(self, error: str | None = None, stopped: str | None = None) -> NoReturn:
         if os.getpid() != self._pid:
-            os._exit(bool(error))  # a fork that the program made
+            exit_now(bool(error))  # a fork that the program made
         self._finishing.acquire()
         try:
             with self.recorder.clock.paused():
-                found = findings.collect(self, is_users, failed=bool(error), ended=not stopped)
+                found = findings.collect(self, failed=bool(error), ended=not stopped)
                 result = {"error": error, "stopped": stopped, **found}
             with open(self.job["result_file"], "w") as file:
                 json.dump(result, file)
@@ -187,17 +227,7 @@ class Trial:
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()
-        os._exit(0)
-
-
-def _is_importing_a_library() -> bool:
-    """What a library reads as it starts, such as its own settings, is not the user's data."""
-    frame: Any = sys._getframe()
-    while frame and not is_users(file := frame.f_code.co_filename):
-        if file.startswith("<frozen importlib"):
-            return True
-        frame = frame.f_back
-    return False
+        exit_now(0)
 
 
 def _users_traceback(error: BaseException) -> str:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import enum
+import itertools
 import math
 import os
 import sys
 import types
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Mapping, MutableSequence
 from typing import Any
 
 MAX_PARTS = 200
@@ -35,17 +37,20 @@ def _describe(value: Any, allowance: list[int]) -> dict[str, Any]:
         return opaque
     if (array := _array(value)) is not None:
         return array
+    if (settings := _settings(value, allowance)) is not None:
+        return settings
     if (fields := _fields(value)) is not None:
         parts = [_describe(part, allowance) for part in fields.values()]
         kind = "dict" if isinstance(value, Mapping) else "record"
         return {"kind": kind, "name": type(value).__name__, "keys": list(fields), "parts": parts}
-    if type(value) in (tuple, list):
+    if type(value) in (tuple, list) or _is_config_list(value):
+        value = value if type(value) in (tuple, list) else list(value)
         # A long list is told by its ends, which is enough for a stack of like layers.
         shown = value if len(value) <= 16 else [*value[:3], *value[-3:]]
         return {"kind": type(value).__name__, "length": len(value), "parts": [_describe(p, allowance) for p in shown]}
     if callable(value) and not isinstance(value, type) and type(value).__module__ != "__main__":
-        return {"kind": "function"}
-    return opaque
+        return {"kind": "function", "defined_as": value.__qualname__ if type(value) is types.FunctionType else ""}
+    return opaque | {"defined_as": value.__qualname__} if isinstance(value, type) else opaque
 
 
 def _literal(value: Any) -> str | None:
@@ -61,6 +66,33 @@ def _literal(value: Any) -> str | None:
     if value is None or type(value) in (bool, int, range) or type(value) is str and len(value) <= MAX_STRING:
         return repr(value).replace("range(0, ", "range(") if type(value) is range and value.step == 1 else repr(value)
     return None
+
+
+def _is_config_list(value: Any) -> bool:
+    is_sequence = isinstance(value, MutableSequence) and not isinstance(value, (list, bytearray, deque))
+    return is_sequence and len(value) <= MAX_PARTS
+
+
+def _settings(value: Any, allowance: list[int]) -> dict[str, Any] | None:
+    """A library's object that holds only plain values, by name. The program may read them as attributes or as items."""
+    cls = type(value)
+    if callable(value) or cls.__module__ in ("builtins", "__main__", "os") or isinstance(value, (tuple, enum.Enum)):
+        return None
+    has_items = hasattr(cls, "keys") and hasattr(cls, "__getitem__")
+    if has_items and not hasattr(cls, "__getattr__"):
+        return None  # a mapping like any other, or one that loads its items from a file
+    names, parts = list(itertools.islice(value.keys() if has_items else getattr(value, "__dict__", ()), MAX_PARTS)), []
+    for name in names:
+        if not (isinstance(name, str) and name.isidentifier()) or name.startswith("_"):
+            return None
+        parts.append(_describe(value[name] if has_items else vars(value)[name], allowance))
+        if not _is_plain(parts[-1]):
+            return None
+    return {"kind": "settings", "name": cls.__name__, "keys": names, "parts": parts} if names else None
+
+
+def _is_plain(described: dict[str, Any]) -> bool:
+    return described["kind"] not in ("array", "object", "function") and all(map(_is_plain, described.get("parts", ())))
 
 
 def _fields(value: Any) -> dict[str, Any] | None:

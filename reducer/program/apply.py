@@ -21,6 +21,7 @@ STANDARD_IMPORTS = {
     "timeit": "import timeit",
     "resource": "import resource",
     "partial": "from functools import partial",
+    "SimpleNamespace": "from types import SimpleNamespace",
     "jax": "import jax",
     "jnp": "import jax.numpy as jnp",
     "np": "import numpy as np",

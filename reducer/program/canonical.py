@@ -1,7 +1,8 @@
 """One way to write each program, so that nothing later depends on how its author laid it out.
 
 Canonical source has one statement per line, four spaces per level, one name per import, no `elif`, parentheses
-around tuples, and no comment but the mark on lines that must be kept.
+around tuples, and no comment but the mark on lines that must be kept. A chain of `elif`s is nested, or if it is
+long, a `match` with a guard for each.
 """
 
 import re
@@ -15,15 +16,17 @@ from reducer.program.program import KEEP
 
 MARK = re.compile(r"#\s*reduce:\s*(keep|off|on)\b")
 LINE_TAG = re.compile(r"  #(\d+)(k?)$")
+# Nested, a longer one would soon reach Python's limit of 100 levels of indentation.
+LONGEST_NESTED_CHAIN = 12
 SPACE, NOTHING = cst.SimpleWhitespace(" "), cst.SimpleWhitespace("")
 OPENERS = (cst.LeftParen, cst.LeftSquareBracket, cst.LeftCurlyBrace)
 CLOSERS = (cst.RightParen, cst.RightSquareBracket, cst.RightCurlyBrace)
 
 
-def canonicalize(source: str) -> tuple[str, list[int]]:
+def canonicalize(source: str, quote_annotations: bool = False) -> tuple[str, list[int]]:
     """The canonical source, and for each of its lines the line that it came from. Raises libcst's syntax error."""
     wrapper = MetadataWrapper(cst.parse_module(source), unsafe_skip_copy=True)
-    module = wrapper.visit(_Canonical(_protected_lines(source)))
+    module = wrapper.visit(_Canonical(_protected_lines(source), quote_annotations))
     text = module.with_changes(header=(), footer=(), default_indent="    ", default_newline="\n").code
     lines, origins = list[str](), list[int]()
     for line in filter(str.strip, text.split("\n")):
@@ -48,8 +51,16 @@ class _Canonical(cst.CSTTransformer):
 
     METADATA_DEPENDENCIES = (PositionProvider,)
 
-    def __init__(self, protected: set[int]) -> None:
-        self._protected = protected
+    def __init__(self, protected: set[int], quote_annotations: bool) -> None:
+        self._protected, self._quote_annotations = protected, quote_annotations
+        self._in_long_chains: dict[cst.CSTNode, int] = {}
+
+    def visit_If(self, node: cst.If) -> None:
+        if node not in self._in_long_chains and len(chain := _chain(node)) > LONGEST_NESTED_CHAIN:
+            self._in_long_chains |= {link: position for position, link in enumerate(chain)}
+
+    def visit_FormattedStringExpression(self, node: cst.FormattedStringExpression) -> bool:
+        return not node.equal  # `f"{a,b=}"` prints its own layout
 
     def _tag(self, node: cst.CSTNode, last: int | None = None) -> cst.TrailingWhitespace:
         place = self.get_metadata(PositionProvider, node)
@@ -83,12 +94,17 @@ class _Canonical(cst.CSTTransformer):
             return self._compound(original, updated)
         if isinstance(updated, cst.Decorator):
             return updated.with_changes(trailing_whitespace=self._tag(original))
+        if isinstance(updated, cst.Annotation) and self._quote_annotations:
+            text = cst.Module([]).code_for_node(updated.annotation)
+            return updated.with_changes(annotation=cst.SimpleString(repr(text)))
         return _expression(updated)
 
     def _compound(self, original: Any, updated: Any) -> cst.CSTNode:
         first_inside = self.get_metadata(PositionProvider, original.body).start.line
         header_end = max(first_inside - 1, self.get_metadata(PositionProvider, original).start.line)
         updated = updated.with_changes(body=updated.body.with_changes(header=self._tag(original, header_end)))
+        if original in self._in_long_chains:
+            return updated if self._in_long_chains[original] else _as_match(updated)
         if isinstance(getattr(updated, "orelse", None), cst.If):
             return updated.with_changes(orelse=cst.Else(cst.IndentedBlock([updated.orelse])))
         if isinstance(updated, cst.FunctionDef):
@@ -103,6 +119,22 @@ class _Canonical(cst.CSTTransformer):
             for statement in statements
             for part in _split(statement)
         ]
+
+
+def _chain(first: cst.If) -> list[cst.If]:
+    chain = [first]
+    while isinstance(following := chain[-1].orelse, cst.If):
+        chain.append(following)
+    return chain
+
+
+def _as_match(first: cst.If) -> cst.Match:
+    chain = _chain(first)
+    guarded = {"whitespace_before_if": SPACE, "whitespace_after_if": SPACE}
+    cases = [cst.MatchCase(cst.MatchAs(), link.body, link.test, **guarded) for link in chain]  # type: ignore[arg-type]
+    if otherwise := chain[-1].orelse:
+        cases.append(cst.MatchCase(cst.MatchAs(), otherwise.body))
+    return cst.Match(cst.Name("None"), cases)
 
 
 def _split(statement: cst.BaseSmallStatement) -> list[cst.BaseSmallStatement]:
@@ -127,7 +159,7 @@ def _expression(node: Any) -> cst.CSTNode:
         return node.with_changes(whitespace_after_arg=NOTHING)
     if isinstance(node, cst.Param):
         return node.with_changes(comma=cst.MaybeSentinel.DEFAULT, whitespace_after_param=NOTHING)
-    if isinstance(node, cst.Attribute):
+    if isinstance(node, cst.Attribute) and not isinstance(node.value, cst.Integer):
         return node.with_changes(dot=cst.Dot())
     if isinstance(node, cst.SimpleString) and (len(node.quote) == 3 or "\n" in node.value):
         return node.with_changes(value=repr(node.evaluated_value))

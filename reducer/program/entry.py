@@ -1,8 +1,12 @@
 """What the user pointed at: a script, a notebook, a module or a test, read into Python source."""
 
+import ast
+import bisect
 import io
+import os
 import tokenize
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import libcst as cst
@@ -13,6 +17,8 @@ from reducer.program import notebook, pytest_case
 MAX_LINES = 50_000
 MAX_BYTES = 4_000_000
 MAX_NOTEBOOK_BYTES = 200_000_000
+# Of blocks, branches of a chain, brackets and operators together. libcst goes down them by recursion.
+MAX_NESTING = 500
 
 
 @dataclass(frozen=True)
@@ -26,13 +32,39 @@ class Entry:
     search_path: tuple[Path, ...] = ()
     package: str = ""
     notices: tuple[str, ...] = ()
+    written_in: Path | None = None
+    """The notebook, or the test's file, that the source was made from."""
+    cell_starts: tuple[int, ...] = ()
 
     @property
     def stem(self) -> str:
-        return self.path.parent.name if self.path.stem == "__main__" else self.path.stem
+        path = self.written_in or self.path
+        return path.parent.name if path.stem == "__main__" else path.stem
+
+    @property
+    def is_test(self) -> bool:
+        return self.written_in is not None and not self.cell_starts
+
+    @property
+    def test_folders(self) -> list[Path]:
+        """Where pytest may look for the test's modules."""
+        return [Path.cwd(), self.path.parent] if self.is_test else []
+
+    @property
+    def all_source(self) -> str:
+        """With that of the test, and of the `conftest.py` files above it."""
+        tests = [self.written_in, *(folder / "conftest.py" for folder in self.path.parents)] if self.is_test else []
+        return self.source + "".join(read_source(path) for path in tests if path and path.is_file())
+
+    def place(self, file: str, line: int) -> tuple[str, int]:
+        """A line of a file that ran, as the user would look it up."""
+        if self.written_in is None or not self.cell_starts or Path(file) != self.path:
+            return os.path.relpath(file), line
+        cell = max(1, bisect.bisect_right(self.cell_starts, line))
+        return f"{os.path.relpath(self.written_in)}:cell {cell}", line - self.cell_starts[cell - 1] + 1
 
 
-def read_entry(target: str, args: tuple[str, ...] = ()) -> Entry:
+def read_entry(target: str, args: tuple[str, ...] = (), has_pytest: bool = True) -> Entry:
     file, _, test = target.partition("::")
     path = Path(file).absolute()
     if path.is_dir():
@@ -40,35 +72,27 @@ def read_entry(target: str, args: tuple[str, ...] = ()) -> Entry:
     if not path.is_file():
         raise ReduceError(f"There is no file {file}. Give the path of a script, a notebook or a test, or use -m.")
     path = path.parent.resolve() / path.name
-    if path.suffix == ".ipynb":
+    if path.suffix.lower() == ".ipynb":
         _check_size(path, MAX_NOTEBOOK_BYTES)
-        source, notices = notebook.translate_cells(notebook.read_cells(path))
-        _check_syntax(source, f"{file} (its cells joined)")
-        return Entry(target, path.with_suffix(".py"), source, args, (path.parent,), notices=notices)
-    source, notices = read_source(path), ()
-    if not _parses(source):
-        source, notices = notebook.translate_cells([source])
-        _check_syntax(source, file)
+        source, notices, starts = notebook.translate_cells(notebook.read_cells(path))
+        entry = Entry(target, path.with_suffix(".py"), source, args, (path.parent,), "", notices, path, starts or (1,))
+        _check_syntax(entry)
+        return entry
+    # Python looks for modules beside the file that a link leads to.
+    entry = Entry(target, path, read_source(path), args, (path.resolve().parent,))
+    if not _parses(entry.source, file):
+        source, notices, _ = notebook.translate_cells([entry.source])
+        _check_syntax(entry := replace(entry, source=source, notices=notices))
     if not test:
-        return Entry(target, path, source, args, (path.parent,), notices=notices)
-    root, package = package_of(path)
-    source, conftest_folders = pytest_case.with_driver(source, test, path, read_source)
-    return Entry(target, path, source, args, (root, *conftest_folders, Path.cwd()), package, notices)
+        return entry
+    source = pytest_case.driver(path, test, has_pytest)
+    return Entry(target, path.with_name(f"run-{path.name}"), source, args, written_in=path)
 
 
 def module_entry(module: str, path: Path, args: tuple[str, ...]) -> Entry:
-    source = read_source(path)
-    _check_syntax(source, str(path))
     package = module if path.stem == "__main__" else module.rpartition(".")[0]
-    return Entry(f"-m {module}", path.resolve(), source, args, (Path.cwd(),), package)
-
-
-def package_of(path: Path) -> tuple[Path, str]:
-    """The folder above a file's top package, and the name of its package."""
-    folder, names = path.parent, list[str]()
-    while (folder / "__init__.py").exists():
-        folder, names = folder.parent, [folder.name, *names]
-    return folder, ".".join(names)
+    _check_syntax(entry := Entry(f"-m {module}", path.resolve(), read_source(path), args, (Path.cwd(),), package))
+    return entry
 
 
 def read_source(path: Path) -> str:
@@ -98,24 +122,44 @@ def _check_size(path: Path, limit: int) -> None:
         )
 
 
-def _parses(source: str) -> bool:
+def check_nesting(source: str, name: str) -> bool:
+    """Whether this Python can parse it."""
     try:
-        cst.parse_module(source)
+        with warnings.catch_warnings(action="ignore"):
+            level: list[ast.AST] = [ast.parse(source)]
+    except (SyntaxError, ValueError):
+        return False
+    except (RecursionError, MemoryError):
+        where = ""
+    else:
+        for _ in range(MAX_NESTING):
+            level = [child for node in level for child in ast.iter_child_nodes(node)]
+        if not level:
+            return True
+        where = next((f" on line {node.lineno}" for node in level if isinstance(node, ast.stmt | ast.expr)), "")
+    raise ReduceError(
+        f"{name} nests more than {MAX_NESTING} deep{where}, counting each operator of a chain and each `elif`. "
+        "Split that statement into several."
+    )
+
+
+def _parses(source: str, name: str) -> bool:
+    """libcst is far slower than Python, but knows the syntax of newer releases too."""
+    try:
+        return check_nesting(source, name) or bool(cst.parse_module(source))
     except (cst.ParserSyntaxError, cst.CSTValidationError):
         return False
-    return True
 
 
-def _check_syntax(source: str, name: str) -> None:
-    if _parses(source):
+def _check_syntax(entry: Entry) -> None:
+    if _parses(entry.source, entry.name):
         return
     # Python's own message is the one that users know.
     try:
-        compile(source, name, "exec", dont_inherit=True)
+        ast.parse(entry.source)
     except (SyntaxError, ValueError) as error:
-        line, text = getattr(error, "lineno", None) or 1, (getattr(error, "text", None) or "").strip()
-        message = getattr(error, "msg", error)
+        name, line = entry.place(str(entry.path), getattr(error, "lineno", None) or 1)
+        message, text = getattr(error, "msg", error), (getattr(error, "text", None) or "").strip()
         raise ReduceError(
             f"{name} has a syntax error on line {line}: {message}\n    {text}\nFix it and try again."
         ) from None
-    raise ReduceError(f"libcst cannot parse {name}. Format it with ruff or black and try again.")

@@ -3,13 +3,13 @@
 import contextlib
 import functools
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from oracles import Computation
 from reducer.program import knob
 from reducer.program.derived import NotDerivable, TwoSizes
-from reducer.program.liveness import head
+from reducer.program.liveness import head, mutated_by
 from reducer.program.program import Program
 from reducer.program.syntax import Node
 from reducer.program.values import Value
@@ -66,7 +66,10 @@ class Evidence:
     @functools.cached_property
     def pins(self) -> frozenset[str]:
         """The heads of the statements that must stay though nothing may read them."""
-        return self.inherited_pins | {head(s) for s in self.program.tree.statements if self.is_anchor(s)}
+        pinned = [s for s in self.program.tree.statements if self.is_anchor(s)]
+        if self.focus == "memory_growth":  # what is stored and never read is the cost
+            pinned += [s for s in self.program.tree.statements if mutated_by(s) and (self.times_run(s) or 0) > 1]
+        return self.inherited_pins | set(map(head, pinned))
 
     def is_anchor(self, statement: Node) -> bool:
         return statement.kind not in ("FunctionDef", "ClassDef") and self.line(statement) in self.anchor_lines
@@ -138,7 +141,21 @@ class Evidence:
 
     @functools.cached_property
     def _values(self) -> list[Value]:
-        return [Value.from_json(raw) for raw in self.observations["values"]]
+        return [self._as_read(Value.from_json(raw)) for raw in self.observations["values"]]
+
+    def _as_read(self, value: Value) -> Value:
+        """A config object is the attributes that the program reads of it, or if it reads none, its items."""
+        parts = tuple(map(self._as_read, value.parts))
+        if value.kind != "settings":
+            return replace(value, parts=parts) if parts else value
+        read = {key: part for key, part in zip(value.keys, parts, strict=True) if key in self._attributes}
+        if read:
+            return Value("record", name="SimpleNamespace", keys=tuple(read), parts=tuple(read.values()))
+        return Value("dict", name=value.name, keys=tuple(map(repr, value.keys)), parts=parts)
+
+    @functools.cached_property
+    def _attributes(self) -> frozenset[str]:
+        return frozenset(node["attr"].value for node in self.program.tree.find("Attribute") if not node.qualified)
 
     def _record(self, node: Node) -> list[int]:
         if not self.observations:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Container
 
 from reducer.program.program import KEEP, Tree
-from reducer.program.scopes import Variable, reaching
+from reducer.program.scopes import Variable, imported_name, reaching
 from reducer.program.syntax import LOOPS, Node
 
 MUTATING_METHODS = {"append", "extend", "insert", "add", "update", "sort", "setdefault", "add_argument", "setLevel"}
@@ -61,6 +61,9 @@ class Liveness:
             whole = name.parent if name.role == "attr" else name
             if name.role != "keyword" and (not whole.binds or whole.parent.kind == "AugAssign"):
                 self._reads[name.statement].append(name)
+        # Other modules know a module's variables by name.
+        for variable in tree.module.scope.variables.values() if len(tree.top_levels) > 1 else ():
+            self._suppliers[variable.name] += [binding.statement for binding in variable.bindings]
         for statement in tree.statements:
             if is_kept(statement):
                 self._wanted += [node.statement for node in statement.ancestors()]
@@ -111,6 +114,8 @@ class Liveness:
             return
         self.live.add(statement)
         self._wanted += [statement.parent.statement, *self._waiting.pop(statement, ())]
+        if statement.kind == "ImportFrom":
+            self._wanted += self._suppliers.pop(imported_name(statement)[1].rpartition(".")[2], ())
         for name in self._reads[statement]:
             self._wanted += self._suppliers.pop(name.variable or name.value, ())
             self._wanted += [binding.statement for binding in reaching(name)]

@@ -1,102 +1,120 @@
-"""IPython's cells and magics as plain Python."""
+"""IPython's cells as plain Python. IPython turns magics into calls, and those that mean something here are kept."""
 
+import ast
+import inspect
 import re
 import textwrap
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 from reducer.errors import ReduceError
-from reducer.program.size import TOKEN
 
-MAGIC = re.compile(
-    r"(?P<indent>\s*)(?P<target>[\w.,\s]+=\s*)?(?P<sigil>%%?(?=[a-zA-Z])|!(?!=))(?P<name>\w*)\s*(?P<rest>.*)"
+CALL = re.compile(
+    r"^(?P<indent>[ \t]*)(?P<target>[^#\n]+?=\s*)??get_ipython\(\)\.(?P<method>run_\w+_magic|system|getoutput|magic)"
+    r"(?P<arguments>\(.*\))[ \t]*$",
+    re.MULTILINE,
 )
-HELP = re.compile(r"\s*(\?{1,2}[\w.]+|[\w.]+\?{1,2})\s*")
+# IPython would end it with its line, and a statement that was pasted after it may have several.
+TIMED_STATEMENT = re.compile(r"^([ \t]*)%time +", re.MULTILINE)
 TIMEIT_OPTIONS = re.compile(r"(?:-(?:[nrp]\s*\d+|[tcqo]+)\s*)*")
-# Cell magics whose body is still Python that runs once.
+# Magics whose body is still Python that runs once.
 TRANSPARENT = ("time", "capture", "prun")
 # IPython's default is 7 rounds, of as many loops as fill 0.2 s.
 TIMEIT_ROUNDS = 7
+# IPython's own names, for a program that uses one and does not define it.
+BUILTINS = {"display": "print", "get_ipython": "lambda: None"}
+# What `%timeit -o` gives is only ever printed or plotted.
+TIMEIT_RESULT = "__import__('types').SimpleNamespace(average=1.0, best=1.0, worst=1.0, stdev=0.0, timings=[1.0])"
+
+
+class Translated(NamedTuple):
+    source: str
+    notices: tuple[str, ...]
+    cell_starts: tuple[int, ...]
+    """The line of the source on which each cell begins."""
 
 
 def read_cells(path: Path) -> list[str]:
+    """One that is not code is empty."""
     import nbformat  # slow to import, and most programs are not notebooks
 
     try:
         with warnings.catch_warnings(action="ignore"):
             cells = nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4).cells
-        return [cell.source.replace("\r\n", "\n") for cell in cells if cell.cell_type == "code"]
+        return [cell.source.replace("\r\n", "\n") if cell.cell_type == "code" else "" for cell in cells]
     except Exception as error:
         raise ReduceError(
             f"{path.name} is not a notebook that nbformat can read ({error}). Save it again from Jupyter."
         ) from None
 
 
-def translate_cells(cells: list[str]) -> tuple[str, tuple[str, ...]]:
-    """The source, and a notice for each line that was dropped."""
+def translate_cells(cells: list[str]) -> Translated:
     dropped: list[str] = []
-    source = "".join(_translate(cell, dropped).rstrip("\n") + "\n" for cell in cells)
-    if re.search(r"(?<![\w.])display\(", source) and not re.search(r"(import|def) .*\bdisplay\b", source):
-        source = "display = print\n" + source
-    return source, tuple(f"Dropped, and never run: {line}" for line in dropped)
+    texts = [_awaited(_translate(cell, dropped)).rstrip("\n") + "\n" for cell in cells]
+    source = "".join(texts)
+    preface = "".join(
+        f"{name} = {value}\n"
+        for name, value in BUILTINS.items()
+        if re.search(rf"(?<![\w.]){name}\(", source) and not re.search(rf"(import|def) .*\b{name}\b", source)
+    )
+    starts = [1 + preface.count("\n")]
+    for text in texts[:-1]:
+        starts.append(starts[-1] + text.count("\n"))
+    return Translated(preface + source, tuple(f"Dropped, and never run: {line}" for line in dropped), tuple(starts))
 
 
 def _translate(cell: str, dropped: list[str]) -> str:
-    lines, translated = cell.split("\n"), list[str]()
-    depth, quote = 0, ""
-    while lines:
-        line = lines.pop(0)
-        magic = MAGIC.fullmatch(line) if depth <= 0 and not quote else None
-        if magic:
-            while line.endswith("\\") and lines:
-                line = line[:-1] + lines.pop(0)
-                magic = MAGIC.fullmatch(line) or magic
-            if magic["sigil"] == "%%":
-                return "\n".join([*translated, _cell_magic(magic, "\n".join(lines), dropped)])
-            line = magic["indent"] + _line_magic(magic, dropped)
-        elif not quote and HELP.fullmatch(line):
-            dropped.append(line.strip())
-            line = ""
-        translated.append(line)
-        depth, quote = _state_after(line, depth, quote)
-    return "\n".join(translated)
+    from IPython.core.inputtransformer2 import TransformerManager  # slow to import
+
+    transform, blank = TransformerManager().transform_cell, re.match(r"(?:[ \t]*\n)*", cell)
+    python = transform(TIMED_STATEMENT.sub(r"\1", cell))
+    if len(cell.strip().splitlines()) == 1 and re.match(r"\s*\w+ +[\w./~-]", cell) and _code(python) is None:
+        python = transform(f"%{cell.strip()}")  # alone in its cell, a magic needs no sign
+    return "\n" * (blank[0].count("\n") if blank else 0) + CALL.sub(lambda call: _plain(call, dropped), python)
 
 
-def _state_after(line: str, depth: int, quote: str) -> tuple[int, str]:
-    """The open brackets and the open long string, inside which `%` and `!` are no magics."""
-    code = ""
-    for piece in re.split("(\"\"\"|''')", line):
-        if piece in ('"""', "'''") and quote in ("", piece):
-            quote = "" if quote else piece
-        elif not quote:
-            code += piece
-    return depth + sum((t[0] in "([{") - (t[0] in ")]}") for t in TOKEN.finditer(code)), quote
+def _plain(call: re.Match[str], dropped: list[str]) -> str:
+    try:
+        arguments = ast.literal_eval(f"[{call['arguments'][1:-1]}]")
+    except (SyntaxError, ValueError):
+        arguments = [call["arguments"]]
+    name, line, body = (*arguments, "")[:3] if call["method"].startswith("run_") and arguments[1:] else ("", "", "")
+    target, is_cell = call["target"] or "", call["method"] == "run_cell_magic"
+    if name in TRANSPARENT:
+        code = "\n" + _translate(body, dropped) if is_cell else target + line
+    elif name == "timeit":
+        options = found[0] if (found := TIMEIT_OPTIONS.match(line)) else ""
+        counts, line = dict(re.findall(r"-([nr])\s*(\d+)", options)), line[len(options) :]
+        loop = f"for _ in range({int(counts.get('n', 1)) * int(counts.get('r', TIMEIT_ROUNDS))}):"
+        setup, timed = (line + "\n", _translate(body, dropped)) if is_cell else ("", line)
+        code = f"{setup}{loop}\n{textwrap.indent(timed.rstrip() or 'pass', '    ')}"
+        code += f"\n{target}{TIMEIT_RESULT}" if target else ""
+    elif name in ("env", "set_env") and (setting := re.fullmatch(r"(\w+)(?:\s*=\s*|\s+)(.*)", line)):
+        code = f"import os; os.environ[{setting[1]!r}] = {setting[2]!r}"
+    else:
+        shown = f"%{name} {line}".strip() if name else f"!{arguments[0]}"
+        dropped.append(f"the cell that begins %{shown}" if is_cell else shown)
+        code = f"{target}[]" if target else "pass"
+    return textwrap.indent(code, call["indent"])
 
 
-def _line_magic(magic: re.Match[str], dropped: list[str]) -> str:
-    name, rest, target = magic["name"] if magic["sigil"] == "%" else "", magic["rest"], magic["target"] or ""
-    if name == "time":
-        return target + rest
-    if name == "timeit":
-        loop, statement = _timeit(rest)
-        return f"{loop} {statement}" + (f"\n{magic['indent']}{target}None" if target else "")
-    if name in ("env", "set_env") and (setting := re.fullmatch(r"(\w+)(?:\s*=\s*|\s+)(.*)", rest)):
-        return f"import os; os.environ[{setting[1]!r}] = {setting[2]!r}"
-    dropped.append(magic[0].strip())
-    return f"{target}[]" if target else "pass"
+def _code(python: str) -> object | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return compile(python, "cell", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
 
 
-def _cell_magic(magic: re.Match[str], body: str, dropped: list[str]) -> str:
-    if magic["name"] in TRANSPARENT:
-        return "\n" + _translate(body, dropped)
-    if magic["name"] == "timeit":
-        loop, setup = _timeit(magic["rest"])
-        return f"{setup}\n{loop}\n{textwrap.indent(_translate(body, dropped), '    ')}\n    pass"
-    dropped.append(f"the cell that begins {magic[0].strip()}")
-    return ""
-
-
-def _timeit(text: str) -> tuple[str, str]:
-    options = found[0] if (found := TIMEIT_OPTIONS.match(text)) else ""
-    counts = dict(re.findall(r"-([nr])\s*(\d+)", options))
-    return f"for _ in range({int(counts.get('n', 1)) * int(counts.get('r', TIMEIT_ROUNDS))}):", text[len(options) :]
+def _awaited(python: str) -> str:
+    """A cell with `await` outside any function becomes a coroutine, whose variables are still the notebook's."""
+    if not getattr(_code(python), "co_flags", 0) & inspect.CO_COROUTINE:
+        return python
+    tree = ast.parse(python)
+    stored = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    stored |= {(a.asname or a.name).partition(".")[0] for a in ast.walk(tree) if isinstance(a, ast.alias)}
+    stored |= {name for statement in tree.body if (name := getattr(statement, "name", ""))}
+    declared = f"global {', '.join(sorted(stored))}\n" * bool(stored)
+    body = textwrap.indent(declared + ast.unparse(tree), "    ")
+    return f"async def _cell():\n{body}\nimport asyncio\nasyncio.run(_cell())\n"

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
-from reducer.program import scopes, size, syntax
+from reducer.program import modules, scopes, size, syntax
 from reducer.program.syntax import Node
 
 KEEP = "  # reduce: keep"
@@ -45,6 +45,12 @@ class Tree:
                 stack += reversed(node.children)
         return found
 
+    @functools.cached_property
+    def top_levels(self) -> dict[Node, str]:
+        """The nodes whose statements run when a module does, each with the module's name."""
+        names = {block.start: block.name for block in modules.blocks(self.module.source)}
+        return {self.module: modules.MAIN} | {s: names[s.start] for s in self.module.children if s.start in names}
+
     def line_of(self, offset: int) -> int:
         return bisect.bisect_right(self.line_starts, offset)
 
@@ -78,6 +84,11 @@ class Program:
     @functools.cached_property
     def size(self) -> size.Size:
         return size.measure(self.source, self.libraries)
+
+    @functools.cached_property
+    def modules(self) -> frozenset[str]:
+        """Those of the user's that are not joined yet."""
+        return frozenset(modules.files_of(self.source))
 
     @property
     def kept_lines(self) -> list[str]:

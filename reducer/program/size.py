@@ -6,6 +6,8 @@ import sys
 from collections.abc import Collection
 from typing import NamedTuple
 
+from reducer.program import modules
+
 TOKEN = re.compile(
     r"""(?P<comment>\#.*)|(?P<string>[rbfRBF]{0,2}(?:"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'))"""
     r"|(?P<number>(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?\w*)|\w+|\*\*=?|//=?|<<|>>|->|[-+*/%&|^@<>=!:]=|\S"
@@ -39,11 +41,12 @@ def count_lines(text: str) -> int:
 
 
 def libraries(source: str) -> dict[str, str]:
-    """The packages other than jax, numpy and the standard library, by the names that they are imported as."""
+    """The packages but jax, numpy, the standard library and the program's own, by the names that they go by."""
     imports = (
         (alias or name or module, package or module) for package, name, module, alias in IMPORTED.findall(source)
     )
-    return {name: package for name, package in imports if package not in PLAIN_PACKAGES}
+    own = modules.files_of(source)
+    return {name: package for name, package in imports if package not in PLAIN_PACKAGES and package not in own}
 
 
 def weigh(text: str, library_names: Collection[str]) -> int:

@@ -1,11 +1,13 @@
 """libcst's tree, boiled down to what the passes need: a kind, a span of text, and children by role.
 
-Source is in canonical form (see `canonical.py`), so it splits into top-level statements by its indentation.
-Each is parsed on its own and remembered: an edit pays only for the statements that it touches.
+Source is in canonical form (see `canonical.py`), so its indentation splits it into statements.
+Each line is parsed on its own and remembered: an edit pays only for the lines that it touches.
 """
 
+import bisect
 import dataclasses
 import functools
+import itertools
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
@@ -29,7 +31,14 @@ LITERALS = (*NUMBERS, "SimpleString", "Constant")
 FUNCTIONS = ("FunctionDef", "Lambda")
 LOOPS = ("For", "While")
 COMPREHENSIONS = ("ListComp", "SetComp", "DictComp", "GeneratorExp")
-TOP_LEVEL_START = re.compile(r"^(?!else:|except\b|finally:)\S", re.MULTILINE)
+LINE = re.compile(r"^( *)(\S.*)", re.MULTILINE)
+LATER_CLAUSE = re.compile(r"else:|except\b|finally:")
+
+
+class Line(NamedTuple):
+    indent: int
+    start: int
+    text: str
 
 
 class Outline(NamedTuple):
@@ -164,16 +173,53 @@ class Node:
 def parse(source: str) -> Node:
     """Raises SyntaxError."""
     module = Node(source, Outline("Module", "", 0, len(source), 0, "", "", ()), 0, None)
-    starts = [found.start() for found in TOP_LEVEL_START.finditer(source)]
-    start = 0
-    for previous, end in zip(starts, [*starts[1:], len(source)], strict=False):
-        if source[previous] != "@":
-            module.children += [Node(source, outline, start, module) for outline in _outline(source[start:end])]
-            start = end
+    module.children = _block([Line(len(line[1]), line.start(2), line[2]) for line in LINE.finditer(source)], module)
     return module
 
 
-@functools.lru_cache(maxsize=4096)
+def _block(lines: list[Line], parent: Node) -> list[Node]:
+    statements: list[list[Line]] = []
+    for line in lines:
+        if line.indent < lines[0].indent:
+            raise SyntaxError("unindent does not match any outer indentation level")
+        goes_on = line.indent > lines[0].indent or LATER_CLAUSE.match(line.text)
+        if statements and (goes_on or statements[-1][-1].text.startswith("@")):
+            statements[-1].append(line)
+        else:
+            statements.append([line])
+    return [node for statement in statements for node in _statement(statement, parent)]
+
+
+def _statement(lines: list[Line], parent: Node) -> list[Node]:
+    """A compound one is parsed with `pass` for each of its blocks, which are then put in."""
+    first = lines[0]
+    if len(lines) == 1:
+        return [Node(parent.source, outline, first.start, parent) for outline in _outline(first.text + "\n")]
+    deepest_clause = lines[1].indent if first.text.startswith("match ") else first.indent
+    text, starts, rows = "", list[int](), list[list[Line]]()
+    for is_clause, group in itertools.groupby(lines, lambda line: line.indent <= deepest_clause):
+        for row in [[line] for line in group] if is_clause else [list(group)]:
+            text += " " * (row[0].indent - first.indent)
+            starts.append(len(text))
+            rows.append(row)
+            text += (row[0].text if is_clause else "pass") + "\n"
+
+    def row_at(offset: int) -> int:
+        return bisect.bisect_right(starts, offset) - 1
+
+    def put_in_place(node: Node) -> list[Node]:
+        row, last = row_at(node.start), row_at(node.end)
+        if rows[row][0].indent > deepest_clause:
+            return _block(rows[row], node.parent)
+        node.children = [placed for child in node.children for placed in put_in_place(child)]
+        node.start += rows[row][0].start - starts[row]
+        node.end = node.end + rows[last][0].start - starts[last] if last == row else node.children[-1].end
+        return [node]
+
+    return [placed for outline in _outline(text) for placed in put_in_place(Node(parent.source, outline, 0, parent))]
+
+
+@functools.lru_cache(maxsize=1 << 14)
 def _outline(text: str) -> tuple[Outline, ...]:
     try:
         module = cst.parse_module(text)

@@ -18,6 +18,8 @@ class Value:
     """plain, array, tuple, list, dict, record, function or object."""
     source: str = ""
     name: str = ""
+    defined_as: str = ""
+    """Of a function or a class."""
     shape: tuple[int, ...] = ()
     dtype: str = ""
     home: str = ""

@@ -17,6 +17,7 @@ WORDS = {
     "time": "time per call",
     "compiles": "compile count",
     "peak_memory": "peak memory",
+    "memory_growth": "memory growth per iteration",
 }
 
 

@@ -1,24 +1,25 @@
 """Which line of the user's code each line of the repro came from. Private: never in the output folder."""
 
-import os
 import re
 from collections.abc import Mapping
 
 from reducer.program.bundle import Bundle
+from reducer.program.entry import Entry
 from reducer.search.closing import Repro
 
 WORD = re.compile(r"[A-Za-z_]\w*|\d+")
 LEAST_LIKENESS = 0.2
+MAX_COMPARISONS = 1_000_000
 Origins = list[tuple[str, int] | None]
 
 
-def trace_back(bundle: Bundle, found: Repro, traced: Mapping[str, tuple[str, int]]) -> list[str]:
+def trace_back(bundle: Bundle | None, entry: Entry, found: Repro, traced: Mapping[str, tuple[str, int]]) -> list[str]:
     """Follows lines through the accepted steps: one that changed descends from the likest of those that went.
 
-    `traced` has the origins of the lines that were written from a trace.
+    `traced` has the origins of the lines that were written from a trace. A repro of that route has no bundle.
     """
-    history, repro, lines = found.history, found.confirmed.text, bundle.source.split("\n")[:-1]
-    origins: Origins = [origin if origin[0] and not found.step.lifted_from else None for origin in bundle.origins]
+    history, repro, lines = found.history, found.confirmed.text, bundle.source.split("\n")[:-1] if bundle else []
+    origins: Origins = [origin if origin[0] else None for origin in bundle.origins] if bundle else []
     new_names = {new: old for old, new in found.renames.items()}
     for position, source in enumerate([*(program.source for program in history), repro]):
         later = source.split("\n")[:-1]
@@ -28,7 +29,7 @@ def trace_back(bundle: Bundle, found: Repro, traced: Mapping[str, tuple[str, int
         followed = _follow(lines, origins, named) if any(origins) and 2 * sum(map(bool, known)) < len(known) else known
         origins, lines = [ours or theirs for ours, theirs in zip(known, followed, strict=True)], named
     return [
-        f"{number:>3}  {os.path.relpath(origin[0])}:{origin[1]}"
+        "{:>3}  {}:{}".format(number, *entry.place(*origin))
         for number, (line, origin) in enumerate(zip(repro.split("\n"), origins, strict=False), 1)
         if origin
         and line.strip()
@@ -48,4 +49,5 @@ def _follow(before: list[str], origins: Origins, after: list[str]) -> Origins:
         likeness, origin = max(scored, key=lambda pair: pair[0], default=(0.0, None))
         return origin if likeness >= LEAST_LIKENESS else None
 
-    return [known[line.strip()] if line.strip() in known else likest(line) for line in after]
+    is_quick = len(gone) * len(staying - known.keys()) < MAX_COMPARISONS
+    return [known[line] if line in known else likest(line) if is_quick else None for line in map(str.strip, after)]

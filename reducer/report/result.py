@@ -12,6 +12,7 @@ from oracles.gauges import Gauge
 from oracles.measurement import METRICS
 from oracles.reading import Reading
 from reducer.program import size
+from reducer.program.entry import Entry
 from reducer.program.place import PROGRAM_FILE
 from reducer.search.closing import Repro
 from reducer.trials.environment import Interpreter
@@ -22,7 +23,7 @@ SHOWN_COMPUTATIONS = 8
 MUCH = 0.25
 
 
-def of_check(oracle: Oracle, sides: Sides, program: str, seconds: float, trials: int) -> dict[str, Any]:
+def of_check(oracle: Oracle, sides: Sides, entry: Entry, seconds: float, trials: int) -> dict[str, Any]:
     """It names the user's functions and files, so it is printed and never put in the output folder."""
     focus = oracle.needs.focus
     ranked = sorted(sides.b.computations, key=lambda computation: -computation["wall_time"])
@@ -30,7 +31,7 @@ def of_check(oracle: Oracle, sides: Sides, program: str, seconds: float, trials:
     status = "slow" if oracle.judge(sides).holds else "not_slow"
     return _header(status, oracle, seconds, trials) | {
         "before": _figures(oracle, [sides]),
-        "computations": [_computation(computation, program) for computation in computations],
+        "computations": [_computation(computation, entry) for computation in computations],
     }
 
 
@@ -116,10 +117,11 @@ def _metrics(measurements: list[Measurement]) -> dict[str, float]:
     return {metric: round(statistics.median(m[metric] for m in measurements), 6) for metric in METRICS}
 
 
-def _computation(computation: Computation, program: str) -> dict[str, Any]:
+def _computation(computation: Computation, entry: Entry) -> dict[str, Any]:
     file, line = computation.stack[-1] if computation.stack else ("", 0)
     figures = {name: round(computation[name], 6) for name in METRICS if name != "wall_time"}
-    place = {"file": file and os.path.relpath(program if file == PROGRAM_FILE else file), "line": line}
+    file, line = entry.place(str(entry.path) if file == PROGRAM_FILE else file, line) if file else ("", 0)
+    place = {"file": file, "line": line}
     place["defined_in"] = computation.defined_in and os.path.relpath(computation.defined_in)
     return {"name": computation.name, **place, **figures, "recompiled_for": computation.recompiled_for}
 

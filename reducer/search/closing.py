@@ -93,9 +93,11 @@ class Closer:
         return trail.state.steps[0].bar.seconds + GROWTH * (self.start_up + EXTRA_SECONDS)
 
     def _touch_up(self, trail: Trail) -> None:
-        touches = (idioms.plain_call, polish.share_repeats, anonymize.round_constants)
-        for touch in touches[: -1 if self.choices.keep_names else None]:
+        for touch in (polish.imports_first, idioms.plain_call, polish.share_repeats):
             edits = cuts(trail.program, trail.evidence(), [touch])
+            take_most(trail, edits, partial(_spliced, trail.program), proof=HARMLESS)
+        if not self.choices.keep_names:  # on kept lines too
+            edits = list(anonymize.round_constants(trail.program, trail.evidence()))
             take_most(trail, edits, partial(_spliced, trail.program), proof=HARMLESS)
 
     def _rename(self, trail: Trail) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """The stages of one route, in order. docs/architecture.md says why they are these."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from reducer.search.closing import Choices, Closer, Repro
 from reducer.search.delta import DeltaDebugger, cut, take_most
 from reducer.search.door import HARMLESS, ONE_RUN, Outcome, log_outcome
 from reducer.search.lifting import Lifter
+from reducer.search.reshaping import Joiner, hoist
 from reducer.search.scaling import MAX_TURNS, Scaler
 from reducer.search.trail import EXTRA_SECONDS, SPARE, Step, Trail, last_holding
 from reducer.trials.trial import Job
@@ -28,16 +29,20 @@ ON_THE_GRAPH = "reducing the graph"
 
 
 class Given(NamedTuple):
-    program: Program
-    """Joined into one file."""
+    programs: Callable[[], Iterable[Program]]
+    """The user's code as one file, in one form or several. The first that is slow begins the source route."""
     as_written: str
     """The source that was first measured."""
     original: Job | None
     """The job that did it, if it may be lifted."""
 
+    @classmethod
+    def of(cls, program: Program, original: Job | None = None) -> "Given":
+        return cls(lambda: [program], original.source if original else program.source, original)
+
 
 class NotReproduced(Exception):
-    """The program, joined into one file, is not slow as the original was."""
+    """The program, written as one file, is not slow as the original was."""
 
 
 class Reduction:
@@ -46,6 +51,7 @@ class Reduction:
         self.closer = Closer(trail, choices, start_up)
         self.scaler = Scaler(trail, choices.may_grow)
         self.lifter = Lifter(trail, choices.may_grow)
+        self._joiner = Joiner(trail)
         self.patience = math.inf
         """When refuted edits stop getting a second chance."""
         self.on_repro: Callable[[Repro], None] = lambda repro: None
@@ -124,7 +130,7 @@ class Reduction:
     def _lift(self, given: Given) -> None:
         """The trace route's first step."""
         trail, gauge, problem = self.trail, self.trail.door.gauge, "its trace could not be written out"
-        if given.original is None or given.program.kept_lines or given.program.kept_imports:
+        if given.original is None:
             return
         trail.progress.stage("lifting")
         can_grow = gauge.absolute and self.choices.may_grow
@@ -142,18 +148,23 @@ class Reduction:
 
     def _observe(self, given: Given) -> None:
         """The source route's first step."""
-        door, (program, as_written, _) = self.trail.door, given
+        door = self.trail.door
         self.trail.progress.stage("observing")
         place = Place.of(door.gauge.cause.culprit, door.gauge.original.b.computations)
-        bar = replace(self._first_bar(), place=place, source=as_written)
-        can_grow = door.gauge.absolute and door.noise.level and self.choices.may_grow
-        outcome = self.trail.offer("as one file", program, bar, ONE_RUN if can_grow else HARMLESS)
-        if can_grow and outcome.margin < SPARE:
-            # So near the threshold, noise would refuse every edit. It counts on growth until a knob is found.
-            bar = replace(bar, scale=with_room_to_grow(door.gauge))
-            outcome = self.trail.offer("as one file, with room to grow", program, bar, HARMLESS)
-        if not self.trail.state.steps:
-            raise NotReproduced(outcome.reason)
+        bar = replace(self._first_bar(), place=place, source=given.as_written)
+        for program in given.programs():
+            outcome = self.trail.offer("as one file", program, bar, ONE_RUN if self._can_grow else HARMLESS)
+            if self._can_grow and outcome.margin < SPARE:
+                # So near the threshold, noise would refuse every edit. It counts on growth until a knob is found.
+                growing = replace(bar, scale=with_room_to_grow(door.gauge))
+                outcome = self.trail.offer("as one file, with room to grow", program, growing, HARMLESS)
+            if self.trail.state.steps:
+                return
+        raise NotReproduced(outcome.reason)
+
+    @property
+    def _can_grow(self) -> bool:
+        return bool(self.trail.door.gauge.absolute and self.trail.door.noise.level and self.choices.may_grow)
 
     def _has_time(self) -> bool:
         """The last steps may have made trials cheaper, and with them what must be kept back."""
@@ -167,8 +178,12 @@ class Reduction:
 
     def _trim(self) -> None:
         trail = self.trail
+        if trail.door.gauge.repeats_matter:
+            # One statement has only a part of the cost, and more rounds of it may make up for that.
+            hoist(trail, with_room_to_grow(trail.door.gauge) if self._can_grow else None)
         for passes in TRIMS:
             cut(trail, passes)
+        self._joiner.join()
         program, evidence = trail.program, trail.evidence()
         guesses = sorted(all_offers(program, evidence, REVEALING), key=lambda offer: (-offer.gain, -offer.edit.odds))
         for offer in guesses[:MAX_TURNS]:
@@ -183,6 +198,7 @@ class Reduction:
     def _freeze(self) -> None:
         for passes in FREEZES:
             cut(self.trail, passes)
+        self._joiner.join()
         self._insist_on_a_knob()
 
     def _insist_on_a_knob(self) -> None:
@@ -204,17 +220,21 @@ class Reduction:
 
         def has_other_work() -> bool:
             self._keep_reserve()
-            return scaler.has_work() or self._is_time_to_close()
+            return scaler.has_work() or self._joiner.is_due() or self._is_time_to_close()
 
         while self._has_time():
             if scaler.has_work():
                 with self.budget.share(MOST):
                     scaler.work()
+            elif self._joiner.is_due():
+                self._joiner.join()
             elif self._is_time_to_close():
                 if not self._close() and self._search_back():
                     self._close()
                 trail.progress.stage("reducing")
             elif debugger.run(interrupt=has_other_work):
+                if self._joiner.join():
+                    continue
                 if trail.program.knob:
                     return
                 # Trials were cheap enough without one, but growth may pay for more code.

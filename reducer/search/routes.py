@@ -8,14 +8,13 @@ from oracles.reading import MOST
 from reducer.program.program import Program
 from reducer.program.size import TINY
 from reducer.search.reduction import ON_THE_GRAPH, Given, NotReproduced, Reduction
-from reducer.trials.trial import Job
 
 OTHER_ROUTE = "the other route"
 
 
-def search(reduction: Reduction, program: Program, as_written: str = "", original: Job | None = None) -> bool:
+def search(reduction: Reduction, given: Given) -> bool:
     """Goes on from wherever the trail's state has got to. Whether it came to its end within the budget."""
-    trail, budget, given = reduction.trail, reduction.budget, Given(program, as_written or program.source, original)
+    trail, budget = reduction.trail, reduction.budget
     state, started = trail.state, budget.now()
     if state.steps and trail.step.lifted_from and ON_THE_GRAPH not in state.finished_stages:
         trail.clear()  # a graph is not stored, but its trials are

@@ -27,6 +27,8 @@ class Interpreter:
     providers: Mapping[str, list[str]]
     """The distributions behind each importable name."""
     editable_paths: list[str]
+    checkouts: Mapping[str, str]
+    """The packages that are installed from a checkout: the folder or file of each, with the root of its checkout."""
     module_file: str | None
 
 
@@ -36,6 +38,8 @@ class Side:
     variables: Mapping[str, str] = field(default_factory=dict)
     args: tuple[str, ...] | None = None
     git_ref: str = ""
+    checkouts: tuple[str, ...] = field(default=(), repr=False)
+    """How the paths of libraries begin that are installed from a checkout, and so look like the user's code."""
 
     @property
     def has_own_program(self) -> bool:

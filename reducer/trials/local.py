@@ -14,14 +14,18 @@ from typing import Any
 
 import psutil
 
+from reducer.program import size
 from reducer.program.place import PROGRAM_FILE
-from reducer.program.size import PLAIN_PACKAGES
 from reducer.trials import scratch
 from reducer.trials.environment import Side
 from reducer.trials.trial import Job
 from reducer.trials.worker import Worker
 
-IMPORTED_MODULE = re.compile(r"^(?:from|import) (\w[\w.]*)", re.MULTILINE)
+IMPORTED_MODULE = re.compile(r"^(?:    )?(?:from|import) (\w[\w.]*)", re.MULTILINE)
+CHILDREN = (
+    "The program has child processes with jax loaded. What JAX does in them is not measured: "
+    "if the slowdown is there, call that code in the main process."
+)
 KILLED = {
     "time": "it ran out of time",
     "memory": "it used more memory than a trial may",
@@ -40,8 +44,11 @@ class Setup:
     package: str = ""
     args: tuple[str, ...] = ()
     settings: Mapping[str, str] = field(default_factory=dict)
+    modules: tuple[str, ...] = ()
+    """The files of the local modules, which candidates have written in."""
     mirror: scratch.Mirror = scratch.Mirror()
     focus: str = "wall_time"
+    reads: tuple[str, ...] = ()
     await_every_run: bool = False
     repeat_calls: bool = False
     custom_metrics: Mapping[str, tuple[str, str]] = field(default_factory=dict)
@@ -115,7 +122,8 @@ class LocalExecutor:
 
     def _worker(self, slot: int, job: Job) -> Worker:
         """A candidate without libraries gets a server without them: importing one may change what JAX does."""
-        libraries = [m for m in IMPORTED_MODULE.findall(job.source) if m.partition(".")[0] not in PLAIN_PACKAGES]
+        packages = set(size.libraries(job.source).values())
+        libraries = [module for module in IMPORTED_MODULE.findall(job.source) if module.partition(".")[0] in packages]
         if libraries and not job.original:
             self._libraries = self._libraries or tuple(dict.fromkeys(libraries))
         warm = [] if job.fresh or job.test_script else [("jax", *self._libraries)] * bool(libraries) + [("jax",)]
@@ -152,6 +160,7 @@ class LocalExecutor:
                     "alone",
                     "calls",
                     "observe",
+                    "calls_seen",
                     "lift",
                     "hlo",
                     "outputs",
@@ -163,6 +172,10 @@ class LocalExecutor:
             **{name: getattr(job.stop, name) for name in ("before_xla", "culprit_line")},
             "side_variables": [name for other in setup.sides.values() for name in other.variables],
             **{name: getattr(setup, name) for name in ("focus", "await_every_run", "repeat_calls", "custom_metrics")},
+            "metrics_read": (setup.focus, *setup.reads),
+            "libraries": side.checkouts,
+            "root": str(root),
+            "written_in": () if job.original else setup.modules,
             "stop_after_executions": job.stop.executions,
             "program": str(program),
             "cwd": str(cwd),
@@ -195,6 +208,7 @@ class LocalExecutor:
             result |= json.loads(text)
         except (OSError, ValueError):
             return result | {"error": _how_it_died(reply), "stopped": "time" if reply["killed"] == "time" else None}
+        result["warnings"] += [CHILDREN] * reply["has_workers"]
         for computation in (*result["computations"], *result["python"]):
             own = str(program).removeprefix(str(root))
             computation["stack"] = [

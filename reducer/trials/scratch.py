@@ -1,7 +1,7 @@
 """The scratch copy that a trial runs in.
 
 It has the shape of the real file system around the user's folders, so relative paths mean what they did. Small
-files are copied; all else is a link, which a trial can read through and, being sandboxed, not write through.
+files are copied; all else is a link, which the trial replaces by a copy when its Python code writes there.
 """
 
 import contextlib

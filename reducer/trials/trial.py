@@ -30,6 +30,8 @@ class Job:
     data: tuple[str, ...] = ()
     calls: tuple[str, ...] = ()
     observe: bool = False
+    calls_seen: bool = False
+    """Note which of the user's functions are called."""
     lift: bool = False
     hlo: bool = False
     outputs: bool = False

@@ -10,6 +10,7 @@ from oracles.builtin import SideRatio, Threshold, all_of, parts_of
 from oracles.choose import decided, round_down
 from oracles.gauges.base import LONG_ENOUGH, TIMING_NOISE, first_stop
 from reducer.errors import ReduceError
+from reducer.program.pytest_case import PASSED
 from reducer.search.door import STEP
 from reducer.search.noise import Decision, decide
 from reducer.search.runs import as_far_as, run_with_script
@@ -100,17 +101,22 @@ def _is_in_doubt(baselines: list[Baseline]) -> bool:
 
 def checked(trial: Trial, subject: Subject, side: str) -> Trial:
     name = subject.entry.name + (f" on side {side.upper()}" if len(subject.sides) > 1 else "")
+    printed = trial.measurement.stdout * subject.entry.is_test + trial.details.get("stderr", "")
     if trial.error:
         ending = "\n".join(f"    {line}" for line in trial.error.rstrip().splitlines()[-TRACEBACK_LINES:])
         if trial.error.startswith("it exited"):
-            ending = "".join(f"    {line}\n" for line in trial.details["stderr"].splitlines()[-6:]) + ending
-        advice = "Make it run with plain python first."
-        if any(sign in trial.error + trial.details["stderr"] for sign in ("reduce kept a trial", "Permission denied")):
+            ending = "".join(f"    {line}\n" for line in printed.splitlines()[-TRACEBACK_LINES:]) + ending
+        advice = f"Make it run with plain {'pytest' if subject.entry.is_test else 'python'} first."
+        if any(sign in trial.error + printed for sign in ("reduce kept a trial", "Permission denied")):
             advice = (
                 "Trials write only to their scratch copy and use no network. "
                 "Lift that with --allow-write PATH or --allow-network."
             )
         raise ReduceError(f"{name} fails before anything is edited:\n{ending}\n{advice}")
+    if subject.entry.is_test and not trial.stopped and not PASSED.search(trial.measurement.stdout):
+        raise ReduceError(f"{name} did not run:\n{printed.rstrip()[-500:]}\nName a test that pytest does not skip.")
+    if subject.entry.is_test and not trial.stopped and "jax" not in trial.details["packages"]:
+        raise ReduceError(f"{name} passes without importing jax, so there is nothing to measure. Name another test.")
     missing = [call for call in subject.oracle.needs.calls if call not in trial.measurement.calls]
     if missing:
         raise ReduceError(

@@ -56,9 +56,7 @@ def measured(subject: Subject, runner: Runner, progress: Progress) -> Baseline:
 
 def as_checked(subject: Subject, baseline: Baseline, trials: int) -> Checked:
     oracle, sides = baseline.oracle, baseline.sides
-    summary = result.of_check(
-        oracle, sides, str(subject.entry.path), sum(trial.seconds for trial in baseline.trials), trials
-    )
+    summary = result.of_check(oracle, sides, subject.entry, sum(trial.seconds for trial in baseline.trials), trials)
     message = diagnosis.verdict(
         subject.entry.name, oracle, sides, summary["computations"], baseline.trials[0].stopped is Stopped.TIME
     )

@@ -13,8 +13,6 @@ from oracles.gauges.base import ROOM
 from reducer.errors import ReduceError
 from reducer.explain.explanation import Explanation, explain
 from reducer.passes import offers
-from reducer.program.bundle import Bundle, bundle
-from reducer.program.program import Program
 from reducer.progress import Progress
 from reducer.report import folder, leaks, origins, result
 from reducer.report.files import output_files
@@ -35,6 +33,7 @@ from reducer.workflows import versions
 from reducer.workflows.baseline import Baseline
 from reducer.workflows.checking import as_checked, local_runner, measured
 from reducer.workflows.options import Options
+from reducer.workflows.sources import Sources
 from reducer.workflows.subject import Subject, prepare, with_side_b_checked_out
 from reducer.workflows.workspace import Workspace, write_atomically
 
@@ -72,7 +71,7 @@ def reduce_program(options: Options, progress: Progress) -> Reduced:
         out = Path(options.out or f"{subject.entry.stem}-repro")
         folder.check_replaceable(out)
         with Workspace.open(subject.entry.stem, subject.entry.name, str(out)) as workspace:
-            if message := workspace.resume(subject.identity):
+            if message := workspace.resume(subject.identity, subject.entry.written_in):
                 progress.note(message)
             try:
                 with local_runner(subject, progress, workspace.database, workspace.compiles) as runner:
@@ -113,16 +112,16 @@ class _Run:
         if "a" in subject.sides and any(side.has_own_program for side in subject.sides.values()):
             baseline = baseline.against_threshold()
             self.progress.note(f"One file cannot hold both sides, so side B is reduced against '{baseline.oracle}'.")
-        source = self._bundle(baseline)
-        program = Program(source.source, frozenset(self.options.keep_imports), baseline.oracle.needs.calls)
-        gauge = gauge_for(baseline.oracle, baseline.sides, bool(baseline.trials[0].stopped) and not program.timed)
+        self._depend_on_files(baseline)
+        source, endless = Sources(subject, baseline, self.runner), bool(baseline.trials[0].stopped)
+        gauge = gauge_for(baseline.oracle, baseline.sides, endless and not baseline.oracle.needs.calls)
         end = self._plan(baseline, gauge)
         kept_back = WRITING_SECONDS + self.options.explain * EXPLAINING_SHARE / 2 * (end - self.started)
-        reduction = self._reduction(baseline, program, gauge, Budget(time.monotonic, end - kept_back))
+        reduction = self._reduction(baseline, source, gauge, Budget(time.monotonic, end - kept_back))
         try:
-            cut_short = not search(reduction, program, subject.entry.source, baseline.job)
+            cut_short = not search(reduction, source.given)
         except NotReproduced as problem:
-            return self._unconfirmed(baseline, source, f"Joined into one file and run again, {problem}")
+            return self._unconfirmed(baseline, source, f"Written as one file and run again, {problem}")
         if cut_short:
             self.progress.note("The budget ended the search. The same command with a larger one goes on from here.")
         repro, door = reduction.finish(), reduction.trail.door
@@ -160,24 +159,23 @@ class _Run:
             )
         return self.started + (least * (1 + EXPLAINING_SHARE) if least > budget else budget)
 
-    def _bundle(self, baseline: Baseline) -> Bundle:
-        details, entry = baseline.trials[0].details, self.subject.entry
-        modules = {name: Path(path) for name, path in details.get("modules", {}).items()}
+    def _depend_on_files(self, baseline: Baseline) -> None:
+        details = baseline.trials[0].details
         if not self.subject.sides["b"].git_ref:
-            self.workspace.depends_on([*map(str, modules.values()), *details.get("reads", ())])
-        args = self.subject.sides["b"].args
-        return bundle(entry if args is None else replace(entry, args=args), modules, self.subject.settings)
+            self.workspace.depends_on([*details.get("modules", {}).values(), *details.get("reads", ())])
 
-    def _reduction(self, baseline: Baseline, program: Program, gauge: Gauge, budget: Budget) -> Reduction:
+    def _reduction(self, baseline: Baseline, source: Sources, gauge: Gauge, budget: Budget) -> Reduction:
         options, b, reads = self.options, baseline.sides.b, baseline.trials[0].details.get("reads", [])
         local = self.runner.executor
         assert isinstance(local, LocalExecutor)
-        local.setup = self.subject.setup(baseline.oracle, self.workspace.compiles)
+        modules = tuple(baseline.trials[0].details.get("modules", {}).values())
+        local.setup = replace(self.subject.setup(baseline.oracle, self.workspace.compiles), modules=modules)
         peak = b.metrics.get("peak_memory", 0.0) if b.platform in ("", "cpu") else local.memory_limit
         local.width = options.jobs or default_width(peak, b.platform)
         local.memory_limit = min(local.memory_limit, 6 * peak + 2e9)
         door = Door(Bench(self.runner.run, gauge, budget))
         if options.cluster:
+            program = next(source.programs())
             job = replace(door.job(program, Bar(seconds=3 * baseline.seconds + 20)), reuse_compiles=False)
             self.runner.executor = ClusterExecutor(options.cluster, local, job, self.runner.run(job), reads)
         trail = Trail(
@@ -200,9 +198,9 @@ class _Run:
         reduction.on_repro = lambda repro: write_atomically(self.workspace.confirmed, repro.confirmed.text)
         return reduction
 
-    def _unconfirmed(self, baseline: Baseline, source: Bundle, problem: str) -> Reduced:
+    def _unconfirmed(self, baseline: Baseline, source: Sources, problem: str) -> Reduced:
         summary = result.of_failure(
-            "unconfirmed", baseline.oracle, baseline.sides, source.source, self.seconds, self.runner.trials
+            "unconfirmed", baseline.oracle, baseline.sides, source.whole, self.seconds, self.runner.trials
         )
         needs_data = baseline.trials[0].details.get("reads") and (
             "FileNotFound" in problem or problem.startswith("it reads")
@@ -219,7 +217,7 @@ class _Run:
         return Reduced(summary, f"No repro could be confirmed: {last_line}.\n{advice}{best}")
 
     def _publish(
-        self, out: Path, baseline: Baseline, gauge: Gauge, source: Bundle, repro: Repro, explanation: Explanation
+        self, out: Path, baseline: Baseline, gauge: Gauge, source: Sources, repro: Repro, explanation: Explanation
     ) -> Reduced:
         self.progress.stage("checking for leaks")
         options, subject, confirmed = self.options, self.subject, repro.confirmed
@@ -229,7 +227,7 @@ class _Run:
             name: (environment.inspect(subject.sides[name].python), subject.setup(oracle).sides[name].variables)
             for name in used
         }
-        summary = result.of_repro(gauge, oracle, source.source, repro, sides, self.workspace.state.notes)
+        summary = result.of_repro(gauge, oracle, source.whole, repro, sides, self.workspace.state.notes)
         summary |= {
             "explanation": explanation.as_json(),
             "seconds": round(self.seconds, 1),
@@ -238,12 +236,12 @@ class _Run:
         }
         files = output_files(summary, confirmed.text, explanation)
         files |= {name: (subject.cwd / name).read_bytes() for name in confirmed.data}
-        private = leaks.Private.of(
-            [] if options.keep_names else [*source.texts, *subject.entry.args, subject.entry.stem], options.deny
-        )
+        texts = [*source.project.texts.values(), *source.project.texts, *subject.entry.args, subject.entry.stem]
+        private = leaks.Private.of([] if options.keep_names else texts, options.deny)
         found = leaks.find(files | {"result.json": json.dumps(summary, indent=2).encode()}, private, confirmed.data)
         summary["leaks"] = [{"file": leak.file, "line": leak.line, "kind": leak.kind} for leak in found]
-        lines = origins.trace_back(source, repro, self.workspace.state.origins)
+        first = None if repro.step.lifted_from else source.bundle
+        lines = origins.trace_back(first, subject.entry, repro, self.workspace.state.origins)
         write_atomically(self.workspace.folder / "origins.txt", "".join(f"{line}\n" for line in lines))
         write_atomically(self.workspace.folder / "renames.json", json.dumps(repro.renames, indent=2))
         listing = "".join(f"\n  {leak}" for leak in found)
@@ -254,7 +252,7 @@ class _Run:
             return Reduced(summary | {"status": "withheld"}, message)
         summary = folder.write(out, files, summary)
         message = f"Read these before you share the folder; they may be private:{listing}" if found else ""
-        own_names = set(re.findall(r"\w+", source.source))
+        own_names = set(re.findall(r"\w+", source.whole))
         renames = {old: new for old, new in repro.renames.items() if old in own_names}
         return Reduced(summary, message, confirmed.text, out, lines, renames)
 

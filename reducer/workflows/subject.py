@@ -2,6 +2,8 @@
 
 import contextlib
 import inspect
+import os
+import sys
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,13 +18,16 @@ from oracles.choose import Undecided
 from oracles.parse import parse
 from oracles.plugins import Plugin
 from reducer.errors import ReduceError
-from reducer.program.entry import Entry, module_entry, read_entry, read_source
+from reducer.program.entry import MAX_NESTING, Entry, module_entry, read_entry, read_source
 from reducer.progress import Progress
 from reducer.trials import environment, releases, scratch, specs
 from reducer.trials.environment import Side
 from reducer.trials.local import Setup
 from reducer.workflows.options import Options
 from reducer.workflows.workspace import digest, file_digest
+
+# What libcst's visitors need for each level of a program's nesting.
+FRAMES_PER_LEVEL = 20
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,7 @@ class Subject:
             settings=self.settings,
             mirror=scratch.plan([entry.path.parent, self.cwd]),
             focus=needs.focus,
+            reads=needs.reads,
             await_every_run="run_time" in (needs.focus, *needs.reads),
             repeat_calls=any(
                 isinstance(p, Plugin) or getattr(getattr(p, "template", p), "metric", "") == "time"
@@ -95,13 +101,12 @@ class Subject:
 
         path = moved(self.entry.path)
         try:
-            if self.options.is_module:
+            if self.entry.written_in and self.entry.is_test:
+                entry = replace(self.entry, path=path, written_in=moved(self.entry.written_in).resolve(strict=True))
+            elif self.options.is_module:
                 entry = replace(self.entry, path=path, source=read_source(path))
             else:
-                named = Path(self.options.program.partition("::")[0])
-                entry = read_entry(
-                    str(path.with_name(named.name)) + "".join(self.options.program.partition("::")[1:]), self.entry.args
-                )
+                entry = read_entry(str(path.with_name(Path(self.options.program).name)), self.entry.args)
         except (ReduceError, OSError):
             raise ReduceError(
                 f"{self.entry.name} is missing or broken in git:{ref}. Name a commit that has it."
@@ -113,10 +118,11 @@ class Subject:
 
 
 def prepare(options: Options, progress: Progress) -> Subject:
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), FRAMES_PER_LEVEL * MAX_NESTING))
     oracle = _oracle(options)
     python = environment.find_python(options.python) if options.python else environment.default_python()
     entry = _entry(options, python)
-    entry = replace(entry, search_path=(*entry.search_path, *map(Path, environment.inspect(python).editable_paths)))
+    entry = replace(entry, search_path=(*entry.search_path, *_installed_code(python, entry)[0]))
     for path in options.allow_write:
         if not Path(path).exists():
             raise ReduceError(f"--allow-write {path}: there is no such file or folder. Create it first.")
@@ -126,7 +132,7 @@ def prepare(options: Options, progress: Progress) -> Subject:
         )
 
     def build(base: str, pins: list[str]) -> str:
-        imported = releases.imported_packages(entry.source, entry.search_path)
+        imported = releases.imported_packages(entry.all_source, (*entry.search_path, *entry.test_folders))
         return releases.build(environment.inspect(base), pins, imported, progress)
 
     sides = {"b": specs.parse_side(options.b, python, build)}
@@ -137,11 +143,27 @@ def prepare(options: Options, progress: Progress) -> Subject:
             f"The oracle {options.oracle!r} does not use side A. "
             "Drop --a, or compare the sides, as in --oracle 'ratio>3'."
         )
-    for side in sides.values():
-        environment.inspect(side.python)
+    sides = {name: replace(side, checkouts=_installed_code(side.python, entry)[1]) for name, side in sides.items()}
     for notice in entry.notices:
         progress.note(notice)
     return Subject(options, entry, oracle, sides, Path.cwd().resolve())
+
+
+def _installed_code(python: str, entry: Entry) -> tuple[list[Path], tuple[str, ...]]:
+    """Of what is installed outside `site-packages`: the folders with the user's modules, and the libraries.
+
+    A checkout is the user's own if the program is in it, or it is in the program's repository.
+    """
+    interpreter, home = environment.inspect(python), entry.path.parent
+    repository = next((folder for folder in (home, *home.parents) if (folder / ".git").exists()), home)
+    own = [
+        place
+        for place, root in interpreter.checkouts.items()
+        if root and (home.is_relative_to(root) or Path(root).is_relative_to(repository))
+    ]
+    folders = [*map(Path, interpreter.editable_paths), *(Path(place).parent for place in own)]
+    libraries = [place + os.sep * os.path.isdir(place) for place in interpreter.checkouts if place not in own]
+    return list(dict.fromkeys(folders)), tuple(libraries)
 
 
 @contextlib.contextmanager
@@ -164,7 +186,7 @@ def _oracle(options: Options) -> Oracle:
 
 def _entry(options: Options, python: str) -> Entry:
     if not options.is_module:
-        return read_entry(options.program, options.args)
+        return read_entry(options.program, options.args, "pytest" in environment.inspect(python).versions)
     file = environment.inspect(python, options.program).module_file
     if not file:
         raise ReduceError(

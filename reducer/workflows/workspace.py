@@ -83,7 +83,7 @@ class Workspace:
                 with contextlib.suppress(OSError):
                     handler.close()
 
-    def resume(self, identity: dict[str, str]) -> str | None:
+    def resume(self, identity: dict[str, str], written_in: Path | None = None) -> str | None:
         """Loads the checkpoint if it is of the same program, oracle and environment. Returns what to tell the user."""
         self._identity, message = identity, None
         with contextlib.suppress(FileNotFoundError):
@@ -93,6 +93,10 @@ class Workspace:
                     raise ReduceError(
                         f"{self._checkpoint} is from a newer release of reduce. Upgrade, or delete it to start afresh."
                     )
+                # In format 1, a notebook or a test is known by a translation that is no longer made.
+                is_older = written_in and written_in.stat().st_mtime < self._checkpoint.stat().st_mtime
+                if stored["format"] == 1 and is_older:
+                    stored["identity"]["program"] = identity["program"]
                 changed = [name for name, value in identity.items() if stored["identity"].get(name) != value]
                 changed += ["program"] * any(file_digest(path) != value for path, value in stored["files"].items())
                 if not changed:

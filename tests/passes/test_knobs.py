@@ -1,31 +1,12 @@
 import pytest
-from helpers import door_for, program_of, write
+from helpers import program_of, write
 
-from reducer.passes import blocks, entry_points, statements, synthetic
+from reducer.passes import blocks, statements, synthetic
 from reducer.passes.knobs import guesses
 from reducer.passes.offers import cuts, edits_of, failures, key_of
-from reducer.program import knob
 from reducer.program.apply import apply
 from reducer.program.derived import NotDerivable, TwoSizes
 from reducer.program.evidence import Evidence
-from reducer.search.bar import Bar
-from reducer.search.door import Outcome, Ruling
-from reducer.trials.trial import Job
-
-
-@pytest.fixture
-def evidence_of(run_trial):
-    def observe(program, lower=None, oracle="compiles>1", **job):
-        def run(asked):
-            return run_trial(asked.source, {"focus": oracle.partition(">")[0]}, observe=True, **job)
-
-        door = door_for(oracle, run(Job(program.source)).measurement, run)
-        programs = [program, *([knob.turned(program, lower)] if lower else [])]
-        runs = [door.bench.run_b(each, Job(each.source)) for each in programs]
-        assert [run.problem for run in runs] == [None] * len(runs)
-        return door.evidence(Outcome(Ruling.ACCEPTED, *runs), Bar())
-
-    return observe
 
 
 @pytest.mark.parametrize(
@@ -71,12 +52,6 @@ def test_what_is_frozen_still_follows_the_knob(evidence_of):
     source = apply(program, cuts(program, evidence, [synthetic.freeze_inputs]), evidence.pins).source
     assert "(2 * n + 1, 3)" in source and "rows * rows" in source
     assert evidence.value(program.tree.find("ListComp")[0]).spelled(x64=False) == "[[0.5] * 20] * n"
-
-
-def test_a_launcher_is_bypassed(evidence_of):
-    program = program_of("import jax, timeit\ndef main(argv=1):\n    jax.jit(abs)(1)\ntimeit.timeit(main, number=1)")
-    (edit,) = entry_points.bypass_launchers(program, evidence_of(program))
-    assert apply(program, [edit]).source.endswith("\nmain()\n")
 
 
 def test_cutting_the_tail_leaves_a_generator_a_generator(evidence_of):

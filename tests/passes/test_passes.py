@@ -206,13 +206,6 @@ def test_a_loop_that_only_appends_becomes_a_comprehension():
     assert apply(program, [edit]).source == "ys = [(a, b) for (a, b) in zip([1], [2])]\nprint(ys)\n"
 
 
-def test_a_direct_call_makes_a_large_array_once_outside_its_loop(observed):
-    source = HEADER + "f = jax.jit(lambda x: x + 1)\ndef main(x):\n    for _ in range(9):\n        f(x)\n"
-    program, evidence = observed(source + "main(jnp.ones(10**6))\n", "run_time>1")
-    looped = [apply(program, [edit]).source for edit in passes.direct_call.call_directly(program, evidence)][-1]
-    assert looped.index("jnp.ones") < looped.index("in range(9)")
-
-
 def test_a_function_that_is_only_compiled_may_be_called_instead():
     program = program_of("import jax\njax.jit(lambda x: x).lower(1.0).compile()\n")
     (edit,) = passes.idioms.plain_call(program, Evidence(program))

@@ -7,7 +7,7 @@ from helpers import program_of, write
 
 from reducer.errors import ReduceError
 from reducer.program import entry
-from reducer.program.bundle import bundle
+from reducer.program.bundle import Project, bundle
 from reducer.program.entry import read_entry
 from reducer.program.notebook import translate_cells
 
@@ -24,8 +24,8 @@ VARIANTS = {
 }
 
 
-def bundled(target, modules=None, args=(), settings=None):
-    return bundle(read_entry(str(target), args), modules or {}, settings or {})
+def bundled(target):
+    return bundle(Project.read(read_entry(target), {}), {})
 
 
 def output_alone(source, folder):
@@ -46,36 +46,6 @@ def test_syntax_newer_than_this_python_is_analysed():
     assert [use.text for use in tree.find("Param")[0]["name"].variable.uses] == ["x"]
 
 
-def test_a_project_becomes_one_file_that_does_the_same(project):
-    write(
-        project,
-        {
-            "src/pkg/__init__.py": "from .core import scale as rescale\nfrom .extra import *",
-            "src/pkg/core.py": "from . import consts\nlimit = 2\ndef scale(x):\n    return x * limit * consts.limit",
-            "src/pkg/consts.py": "limit = 5\nif __name__ == '__main__':\n    print('never')",
-            "src/pkg/extra.py": (
-                "import math as np\ndef floor(x):\n    from pkg.core import limit\n    return np.floor(x) + limit"
-            ),
-            "main.py": """
-                import os, sys
-                import pkg.core as c
-                import pkg.consts
-                from pkg import rescale, floor
-                limit = 7
-                def shadow(scale):
-                    return c.scale(scale)
-                print(rescale(1), shadow(3), floor(1.5), limit, pkg.consts.limit, getattr(c, "limit"))
-                print(sys.argv[1:], os.environ["XLA_FLAGS"])
-            """,
-        },
-    )
-    modules = {f"pkg.{p.stem}".removesuffix(".__init__"): p for p in (project / "src" / "pkg").iterdir()}
-    joined = bundled("main.py", modules, ("--n", "it's"), {"XLA_FLAGS": "--x"})
-    assert output_alone(joined.source, project) == "10 30 3 7 5 2\n['--n', \"it's\"] --x\n"
-    line = next(i for i, text in enumerate(joined.source.splitlines()) if text.endswith("= 5"))
-    assert joined.origins[line] == (str(project / "src/pkg/consts.py"), 1)
-
-
 def test_magics_keep_their_meaning_and_shell_lines_are_dropped(project):
     cells = [
         "%pip install jax\n!touch ran\n%env MODE=fast\n%matplotlib inline\nimport os\nn = [0]\nlen?",
@@ -85,7 +55,7 @@ def test_magics_keep_their_meaning_and_shell_lines_are_dropped(project):
         "%%bash\ntouch ran",
         "%%time\nif x:\n    !touch ran\nprint(os.environ['MODE'], x, y, n, text.strip(), os.path.exists('ran'))",
     ]
-    source, notices = translate_cells(cells)
+    source, notices, _ = translate_cells(cells)
     assert output_alone(source, project) == "fast 3 4 [26] %not magic False\n"
     assert len(notices) == 6
 
@@ -97,27 +67,35 @@ def test_a_notebook_and_magics_pasted_into_a_script_load_alike(project):
     assert bundled("a.ipynb").source == bundled("b.py").source == "x = 1\n"
 
 
-def test_a_pytest_test_runs_with_its_fixtures_and_parameters(project):
-    write(
-        project,
-        {
-            "conftest.py": "import pytest\n@pytest.fixture\ndef base():\n    yield 10\n    print('teardown')",
-            "tests/test_it.py": """
-                import os, pytest
-                @pytest.fixture(scope="module")
-                def size(base):
-                    return base + 1
-                class TestIt:
-                    @pytest.mark.parametrize("n", [1, 2])
-                    def test_step(self, size, n):
-                        print(size * n, flush=True)
-                        os._exit(0)
-            """,
-        },
-    )
-    assert output_alone(bundled("tests/test_it.py::TestIt::test_step[2]").source, project) == "22\n"
-    with pytest.raises(ReduceError, match="Did you mean test_step"):
-        read_entry("tests/test_it.py::TestIt::test_stp")
+@pytest.mark.parametrize(
+    "cell, printed",
+    [
+        ("pip install jax", ""),
+        ("    x = 1\n    print(x)", "1\n"),
+        ("%timeit -n1 -r1 for i in range(2): print(i)", "0\n1\n"),
+        ("r = %timeit -o -n1 -r1 print(3)\nprint(r.best > 0)", "3\nTrue\n"),
+        ("get_ipython().run_line_magic('matplotlib', 'inline')\nprint(get_ipython())", "None\n"),
+        ("import asyncio\nx = await asyncio.sleep(0, 4)\ndef f(): return x\nprint(f())", "4\n"),
+    ],
+)
+def test_a_cell_that_ipython_takes_runs(project, cell, printed):
+    assert output_alone(translate_cells([cell]).source, project) == printed
+
+
+def test_a_place_in_a_notebook_is_given_by_cell(project):
+    code = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": 1}
+    cells = [{"cell_type": "markdown", "source": "# Title", "metadata": {}}, code | {"source": "display(1)\ny = 2"}]
+    cells.append(code | {"source": "\n%time z = 3\nw = 4"})
+    write(project, {"A.IPYNB": json.dumps({"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": cells})})
+    found = read_entry("A.IPYNB")
+    assert found.place(str(found.path), found.source.splitlines().index("w = 4") + 1) == ("A.IPYNB:cell 3", 3)
+
+
+def test_a_long_chain_of_branches_does_the_same_without_nesting(project):
+    chain = "".join(f"    elif k == {i}:\n        return {i * i}\n" for i in range(1, 120))
+    source = f"def f(k):\n    if k == 0:\n        return 0\n{chain}    else:\n        return -1\nprint(f(7), f(500))"
+    write(project, {"a.py": source})
+    assert output_alone(bundled("a.py").source, project) == "49 -1\n"
 
 
 @pytest.mark.parametrize(
@@ -126,8 +104,10 @@ def test_a_pytest_test_runs_with_its_fixtures_and_parameters(project):
         ("a.py", "x = 1\ndef f(:\n", "syntax error on line 2"),
         ("a.ipynb", "{", "not a notebook"),
         ("a.py", "x = 1\n" * (entry.MAX_LINES + 1), "the limit is 50,000"),
+        ("a.py", "x = 1\ny = x" + " + x" * entry.MAX_NESTING, "nests more than 500 deep on line 2"),
+        ("a.py", "y = x" + " + x" * 100_000, "nests more than 500"),
     ],
-    ids=["syntax", "notebook", "size"],
+    ids=["syntax", "notebook", "size", "nesting", "nesting beyond Python"],
 )
 def test_a_bad_file_is_refused_with_its_cause(project, name, text, message):
     (project / name).write_text(text)

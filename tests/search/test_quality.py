@@ -12,7 +12,7 @@ from reducer.program.size import count_tokens
 from reducer.progress import Progress
 from reducer.search.closing import Choices
 from reducer.search.pool import Threads
-from reducer.search.reduction import Reduction
+from reducer.search.reduction import Given, Reduction
 from reducer.search.routes import search
 from reducer.search.trail import State, Trail
 from reducer.trials.trial import Job
@@ -114,7 +114,7 @@ def reduced(run_trial, source, oracle, lifting):
     original = Job(textwrap.dedent(source))
     door = door_for(oracle, run(original).measurement, run)
     reduction = Reduction(Trail(door, Threads(1), State(), lambda trail: None, Progress()), Choices(), 20)
-    search(reduction, program_of(source), original.source, original if lifting else None)
+    search(reduction, Given(lambda: [program_of(source)], original.source, original if lifting else None))
     repro = reduction.finish()
     print(repro.confirmed.text, count_tokens(repro.confirmed.text), len(trials))
     assert bool(repro.step.lifted_from) == lifting

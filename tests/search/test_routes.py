@@ -7,6 +7,7 @@ import pytest
 from corpus.simulation import Simulation, World
 from reducer.program.program import Program
 from reducer.search.lifting import Lifter
+from reducer.search.reduction import Given
 from reducer.search.routes import search
 from reducer.trials.trial import Job
 
@@ -26,7 +27,7 @@ def reduced(monkeypatch, world, padding, misses_a_loop=False, budget=1e6):
     monkeypatch.setattr(Lifter, "lift", lift)
     monkeypatch.setattr(Lifter, "misses_a_loop", misses_a_loop)
     reduction = Simulation(world).reduction(budget)
-    is_done = search(reduction, Program(world.source), original=Job(world.source))
+    is_done = search(reduction, Given.of(Program(world.source), Job(world.source)))
     return reduction.finish(), is_done, lifts
 
 

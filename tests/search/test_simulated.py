@@ -14,6 +14,7 @@ from reducer.program.apply import apply
 from reducer.program.program import Program
 from reducer.search.bar import Bar
 from reducer.search.delta import DeltaDebugger
+from reducer.search.reduction import Given
 from reducer.search.routes import search
 from reducer.search.trail import last_holding
 
@@ -109,7 +110,7 @@ def test_searching_back_confirms_no_failed_candidate_twice():
     reduction, closed = Simulation(world).reduction(), []
     close = reduction.closer.close
     reduction.closer.close = lambda length: closed.append(reduction.trail.program) or close(length)
-    search(reduction, Program(world.source))
+    search(reduction, Given.of(Program(world.source)))
     assert world.true_cost(reduction.finish().confirmed.text) > THRESHOLD
     assert 1 < len(closed) == len(set(closed))
 
@@ -128,10 +129,10 @@ def test_a_larger_budget_goes_on_from_what_was_found():
     world = World.random(0, filler=40, kind="cliff")
     simulation = Simulation(world)
     first = simulation.reduction(budget=9 * world.full_cost)
-    assert not search(first, Program(world.source))
+    assert not search(first, Given.of(Program(world.source)))
     early, steps = first.finish(), list(first.trail.state.steps)
     second = simulation.reduction(state=first.trail.state)
-    assert search(second, Program(world.source))
+    assert search(second, Given.of(Program(world.source)))
     assert second.trail.state.steps[: len(steps)] == steps
     assert calls_left(second.finish()) < calls_left(early)
 
@@ -140,7 +141,7 @@ def test_a_long_search_has_a_confirmed_repro_before_it_ends():
     world = World.random(1, filler=40, kind="ratio")
     reduction, found = Simulation(world, 1, noise=0.25).reduction(), []
     reduction.on_repro = found.append
-    search(reduction, Program(world.source))
+    search(reduction, Given.of(Program(world.source)))
     (early,) = found
     assert world.true_cost(early.confirmed.text) > RATIO * world.true_cost(early.confirmed.text, "a")
     assert calls_left(reduction.finish()) < calls_left(early)
@@ -167,7 +168,7 @@ def test_without_a_knob_no_step_counts_on_growth():
     source = "import jax\njax.alpha(i)\njax.beta(i)\njax.gamma(i)\njax.e(i)\n"
     world = World(source, {"jax.alpha": 0.01, "jax.beta": 0.7, "jax.gamma": 0.7}, size=1, full_cost=40)
     reduction = Simulation(world).reduction()
-    search(reduction, Program(source))
+    search(reduction, Given.of(Program(source)))
     assert (
         world.true_cost(reduction.trail.program.source) > THRESHOLD and "jax.e(" not in reduction.trail.program.source
     )

@@ -7,7 +7,7 @@ import textwrap
 
 import psutil
 import pytest
-from helpers import ROOT
+from helpers import ROOT, write
 
 from reducer.probe.sandbox import landlock_version
 
@@ -83,6 +83,19 @@ def test_a_trial_works_on_a_copy_and_large_data_is_linked(run_trial, project):
     assert (project / "results" / "old.txt").read_text() == "precious"
 
 
+def test_a_trial_may_change_what_is_only_linked_and_the_real_files_stay(run_trial, project):
+    files = {f"logs/{n}.txt": "old" for n in range(200)} | {"big.bin": "1" * 2_000_000, "ckpt/a/b": "2" * 2_000_000}
+    write(project, files)
+    source = """
+        import os, shutil
+        open('logs/7.txt', 'a').write('er'), open('logs/new.txt', 'w').write('new'), open('big.bin', 'w').write('')
+        os.replace('logs/8.txt', 'logs/9.txt'), shutil.rmtree('ckpt')
+        print(open('logs/7.txt').read(), len(os.listdir('logs')), os.path.getsize('big.bin'), os.path.exists('ckpt'))
+    """
+    assert run_trial(textwrap.dedent(source)).measurement.stdout == "older 200 0 False\n"
+    assert {str(path.relative_to(project)): path.read_text() for path in project.rglob("*") if path.is_file()} == files
+
+
 def test_the_errors_name_the_flags_that_lift_them(run_trial, tmp_path):
     writing = f"open({str(tmp_path / 'log')!r}, 'w')"
     assert "--allow-write" in run_trial(writing).error
@@ -99,7 +112,8 @@ def test_the_errors_name_the_flags_that_lift_them(run_trial, tmp_path):
         ("while True: pass", "time"),
         ("import re\nre.match('(a*)*b', 'a' * 99)", "ran out of time"),
         ("import ctypes\nctypes.string_at(0)", "Segmentation fault"),
-        ("import os\nos._exit(0)", "ended abruptly"),
+        ("import ctypes\nctypes.CDLL(None)._exit(0)", "ended abruptly"),
+        ("import os\nos._exit(3)", "exited with 3"),
         ("input()", "EOFError"),
     ],
 )

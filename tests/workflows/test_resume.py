@@ -18,6 +18,7 @@ from reducer.program import knob
 from reducer.program.program import Program
 from reducer.progress import Progress
 from reducer.report import folder
+from reducer.search.reduction import Given
 from reducer.search.routes import search
 from reducer.trials.runner import Runner
 from reducer.trials.trial import Job
@@ -41,7 +42,13 @@ WORDS = ["model.py", "--oracle", "compiles>5"]
 def start(project):
     marked = os.environ | {"TEST_RUN": str(project)}
     return subprocess.Popen(
-        [*COMMAND, *WORDS], cwd=project, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=marked
+        [*COMMAND, *WORDS],
+        cwd=project,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        env=marked,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
     )
 
 
@@ -138,7 +145,7 @@ def test_a_search_goes_on_from_a_checkpoint_of_format_1():
     source = stored["state"]["steps"][0]["program"][0]
     world = World(source, {"jax.alpha": 0.01, "jax.beta": 0.2}, 688, 70.0)
     reduction = Simulation(world).reduction(state=state_from(stored["state"], 1))
-    search(reduction, Program(source))
+    search(reduction, Given.of(Program(source)))
     text = reduction.finish().confirmed.text
     assert world.true_cost(text) > THRESHOLD and "gamma" not in text
 

@@ -1,0 +1,72 @@
+"""A frame of the culprit's stack as the whole program, so that launchers, trainers and loaders all go alike."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from dataclasses import replace as replace_fields
+
+from reducer.passes.slices import Slice, growing
+from reducer.program.apply import with_imports
+from reducer.program.edit import Edit, delete, rewrite
+from reducer.program.evidence import Evidence
+from reducer.program.program import Program
+from reducer.program.syntax import Node
+from reducer.program.values import Value
+
+
+def hoist_frames(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """Innermost first: the frame's call alone, with what it needs, as often as it was made."""
+    calls = _calls(program, evidence)
+    outermost = _at_top_level(calls[0], program) if calls else None
+    for depth in reversed(range(len(calls))):
+        if outermost and calls[depth].statement is not outermost and calls[depth].statement.kind != "FunctionDef":
+            code = Slice(program, evidence, outermost, calls[:depth]).around(calls[depth])
+            yield Edit.of("hoist", 0.5, rewrite(outermost, code))
+
+
+def call_directly(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """A function that a library called, as it does a `main` or a test, is called with the arguments that it got."""
+    tree, calls = program.tree, _calls(program, evidence)
+    inner = next((call for call in calls if call.enclosing("FunctionDef")), None)
+    function = inner and [node for node in inner.ancestors() if node.kind == "FunctionDef"][-1]
+    main = next(reversed(tree.top_levels))
+    outermost = _at_top_level(calls[0], program) if calls and not evidence.timed else main.all("body")[-1]
+    if function is None or outermost is None or outermost.contains(function):
+        return
+    by_name = [call for call in tree.find("Call") if call["func"].text.rpartition(".")[2] == function.name]
+    if not by_name or function.all("decorators") and not any(call.all("args") for call in by_name):
+        code = Slice(program, evidence, outermost, []).calling(function)
+        yield Edit.of("launcher", 0.7, rewrite(outermost, code), *map(delete, function.all("decorators")), opens=True)
+
+
+def call_in_library(program: Program, evidence: Evidence) -> Program | None:
+    """The innermost frame may be a library's, which calls a jitted function of its own with ever new shapes."""
+    culprit = evidence.culprit
+    if not culprit.reshaped or culprit.package not in program.libraries.values() or program.kept_lines:
+        return None
+    first, second = (Value("array", shape=tuple(shape), dtype="float32", home="numpy") for shape in culprit.reshaped)
+    name = re.sub(r"\W", "_", culprit.name)
+    source = f"""\
+        @jax.jit
+        def {name}(x):
+            return x
+        for i in range({culprit.compiles}):
+            {name}({growing(first, second, "i", program.x64)})
+    """
+    is_plain = culprit.recompiled_for == "new shapes" and not program.kept_imports
+    return with_imports(replace_fields(program, source=textwrap.dedent(source), knob="")) if is_plain else None
+
+
+def _calls(program: Program, evidence: Evidence) -> list[Node]:
+    """The expression that was being evaluated in each frame, outermost first."""
+    by_span = {(node.start, node.end): node for node in program.tree.expressions}
+    found = [by_span.get(span) for span in evidence.anchors]
+    lines = {evidence.line(statement): statement for statement in program.tree.statements}
+    # Where Python tells only the line, it is the value of the statement there.
+    values = [lines[line].get("value") if line in lines else None for line in evidence.anchor_lines]
+    return [node for exact, value in zip(found, values, strict=True) if (node := exact or value)]
+
+
+def _at_top_level(node: Node, program: Program) -> Node | None:
+    top = next(outer for outer in (node, *node.ancestors()) if outer.parent in program.tree.top_levels)
+    return None if top.kind in ("FunctionDef", "ClassDef") else top

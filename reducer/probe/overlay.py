@@ -1,0 +1,28 @@
+"""Copy on write: a link in the scratch folder becomes the trial's own just before the program writes through it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+
+
+def make_own(path: str, root: str, last_too: bool, keep_content: bool) -> None:
+    """Each folder on the way to `path` becomes a real one, of links. With `last_too`, so does it, or a copy."""
+    path = os.path.abspath(path)
+    if not path.startswith(root + os.sep):
+        return
+    parts, here = os.path.relpath(path, root).split(os.sep), root
+    for number, part in enumerate(parts if last_too else parts[:-1], 1):
+        here = os.path.join(here, part)
+        target = os.path.realpath(here)
+        if not os.path.islink(here) or target.startswith(root + os.sep):
+            continue
+        if os.path.isdir(target):
+            os.unlink(here)
+            os.mkdir(here)
+            for name in os.listdir(target):
+                os.symlink(os.path.join(target, name), os.path.join(here, name))
+        elif number == len(parts) and (os.path.isfile(target) or not os.path.exists(target)):
+            os.unlink(here)
+            if keep_content and os.path.exists(target):
+                shutil.copyfile(target, here)

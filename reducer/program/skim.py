@@ -1,0 +1,120 @@
+"""A first, coarse cut of a large project, by Python's own parser, which is a hundred times as quick as libcst.
+
+Lines keep their numbers. What is left is a candidate like any other.
+"""
+
+import ast
+import contextlib
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+from reducer.program.bundle import Project
+
+# libcst takes some seconds for so many lines, or a table of so many items.
+LARGE = 2000
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+NAME = re.compile(r"[^\W\d]\w*")
+
+
+def is_large(project: Project) -> bool:
+    return sum(text.count("\n") + text.count(",") // 10 for text in project.texts.values()) > LARGE
+
+
+def skimmed(project: Project, called: Mapping[str, Collection[int]], boldly: bool) -> Project:
+    """Without the bodies of functions that never ran. `called` has the first lines of the others, by file.
+
+    Boldly, also without what nothing reads, and with long tables made of their first row.
+    """
+    texts = dict(project.texts)
+    for name, text in project.texts.items():
+        with contextlib.suppress(SyntaxError):  # newer than this Python
+            texts[name] = _without_idle_bodies(text, set(called.get(str(project.paths[name]), ())), boldly)
+    if boldly:
+        modules_with = Counter(word for text in texts.values() for word in set(NAME.findall(text)))
+        for name, text in texts.items():
+            with contextlib.suppress(SyntaxError):
+                texts[name] = _without_unread(text, {word for word in NAME.findall(text) if modules_with[word] > 1})
+    return replace(project, texts=texts)
+
+
+def _without_idle_bodies(text: str, called: Collection[int], shortens_tables: bool) -> str:
+    lines = text.encode().split(b"\n")
+    changes = list(_idle(ast.parse(text), called, shortens_tables))
+    for first, last, new in sorted(changes, key=lambda change: (-change[0].lineno, -change[0].col_offset)):
+        if not _is_kept(lines, first, last):
+            _put(lines, first, last, new)
+    return b"\n".join(lines).decode()
+
+
+def _idle(tree: ast.Module, called: Collection[int], shortens_tables: bool) -> Iterator[tuple[ast.stmt, ast.stmt, str]]:
+    pending: list = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, FUNCTIONS) and _first_line(node) not in called:
+            is_generator = any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in ast.walk(node))
+            yield node.body[0], node.body[-1], "yield from ()" if is_generator else "pass"
+        elif shortens_tables and isinstance(node, ast.List | ast.Tuple) and len(node.elts) > LARGE // 10:
+            row = ast.unparse(type(node)(node.elts[:1], ast.Load()))
+            yield node, node, f"({row} * {len(node.elts)})"  # type: ignore[misc]
+        else:
+            pending += ast.iter_child_nodes(node)
+
+
+def _without_unread(text: str, read_elsewhere: set[str]) -> str:
+    """From the end back: a name is wanted from its use up to the statement that sets it, or always, by a function."""
+    lines, body = text.encode().split(b"\n"), ast.parse(text).body
+    words = [set(NAME.findall(b" ".join(lines[_first_line(s) - 1 : s.end_lineno]).decode())) for s in body]
+    always, needed = set(read_elsewhere), set[int]()
+    while True:
+        wanted, before = set[str](), len(needed)
+        for index in reversed(range(len(body))):
+            statement, name = body[index], _sets(body[index])
+            if not name or name in wanted or name in always or _is_kept(lines, statement, statement):
+                needed.add(index)
+                wanted.discard(name)
+                is_assignment = isinstance(statement, ast.Assign)
+                reads = _names_in(statement.value) if isinstance(statement, ast.Assign) else words[index]
+                (always if name and not is_assignment else wanted).update(reads)
+        if len(needed) == before:
+            break
+        # A function may run later than it is made, and so may anything that holds one.
+        always |= {word for index in needed if not _sets(body[index]) and _defers(body[index]) for word in words[index]}
+    for index in reversed(range(len(body))):
+        if index not in needed and not body[index].col_offset and b";" not in lines[body[index].end_lineno - 1]:  # type: ignore[operator]
+            first, last = _first_line(body[index]) - 1, body[index].end_lineno or 0
+            lines[first:last] = [b""] * (last - first)
+    return b"\n".join(lines).decode()
+
+
+def _sets(statement: ast.stmt) -> str:
+    """The one name that it binds, if that is all it is for. A decorator or a base class may register it."""
+    if isinstance(statement, ast.Assign) and len(statement.targets) == 1 and not _defers(statement):
+        name = getattr(statement.targets[0], "id", "")
+    else:
+        is_plain = isinstance(statement, (*FUNCTIONS, ast.ClassDef)) and not statement.decorator_list
+        name = statement.name if is_plain and not getattr(statement, "bases", ()) else ""  # type: ignore[attr-defined]
+    return "" if name.startswith("__") else name
+
+
+def _defers(statement: ast.stmt) -> bool:
+    return any(isinstance(node, (*FUNCTIONS, ast.Lambda)) for node in ast.walk(statement))
+
+
+def _names_in(node: ast.AST) -> set[str]:
+    return {name.id for name in ast.walk(node) if isinstance(name, ast.Name)}
+
+
+def _first_line(statement: ast.stmt) -> int:
+    return min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+
+
+def _is_kept(lines: list[bytes], first: ast.stmt, last: ast.stmt) -> bool:
+    return any(b"reduce:" in line for line in lines[first.lineno - 1 : last.end_lineno])
+
+
+def _put(lines: list[bytes], first: ast.stmt, last: ast.stmt, text: str) -> None:
+    start, end = _first_line(first) - 1, last.end_lineno or 0
+    line = lines[start][: first.col_offset] + text.encode() + lines[end - 1][last.end_col_offset :]
+    lines[start:end] = [line, *[b""] * (end - start - 1)]

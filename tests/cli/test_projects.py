@@ -1,0 +1,88 @@
+"""Whole commands on projects as people have them."""
+
+import json
+
+import pytest
+from helpers import cli, write
+
+import reducer
+
+LOOP = "import jax\nimport numpy as np\nf = jax.jit(lambda x: x * 2)\nfor n in range(1, 9):\n    f(np.ones(n))\n"
+TESTS = {
+    "conftest.py": "import jax, pytest\n@pytest.fixture(name='step')\ndef step():\n    yield jax.jit(lambda x: x * 2)",
+    "tests/test_it.py": """
+        import numpy as np, pytest
+        @pytest.mark.parametrize("shape", [(1,), (2, 2)])
+        class TestIt:
+            @classmethod
+            def setup_class(cls):
+                cls.steps = 9
+            def test_step(self, step, shape):
+                for n in range(1, self.steps):
+                    step(np.ones((n, *shape)))
+            @pytest.mark.skip
+            def test_skipped(self, shape):
+                pass
+    """,
+}
+
+
+def test_a_test_is_run_by_pytest_and_its_repro_does_without(project):
+    write(project, TESTS)
+    result = reducer.reduce("tests/test_it.py::TestIt::test_step[shape1]", "compiles>4", explain=False)
+    assert result["status"] == "confirmed" and result["after"]["lines"] <= 10
+    assert "pytest" not in (project / "test_it-repro" / "repro.py").read_text()
+
+
+@pytest.mark.parametrize("name, message", [("test_skipped", "did not run"), ("test_stp", "not found")])
+def test_a_test_that_does_not_run_is_not_called_fast(project, name, message):
+    write(project, TESTS)
+    with pytest.raises(reducer.ReduceError, match=message):
+        reducer.check(f"tests/test_it.py::TestIt::{name}", "compiles>4")
+
+
+def test_a_join_that_changes_the_program_is_refused_until_what_stood_in_its_way_is_gone(project):
+    write(
+        project,
+        {
+            "zoo.py": "import sys\ndef mlp(x): return x * 2\ndef get(name): return vars(sys.modules[__name__])[name]",
+            "main.py": "import zoo\n" + LOOP.replace("lambda x: x * 2", "zoo.get('mlp')"),
+        },
+    )
+    result = reducer.reduce("main.py", "compiles>4", explain=False)
+    assert result["status"] == "confirmed" and result["after"]["lines"] <= 10 and not result["failed_passes"]
+
+
+def test_a_linked_script_finds_its_modules_and_may_end_by_os_exit(project):
+    write(project, {"real/lib.py": LOOP, "real/main.py": "import lib, os\nos._exit(0)"})
+    (project / "train.py").symlink_to("real/main.py")
+    assert reducer.check("train.py", "compiles>4")["status"] == "slow"
+
+
+def test_work_in_a_child_process_is_said_not_to_be_measured(project):
+    child = LOOP + "import time\ntime.sleep(0.5)"
+    write(project, {"child.py": child, "main.py": "import os, sys\nos.system(sys.executable + ' child.py')"})
+    assert "child processes" in cli(project, "check", "main.py", "--oracle", "compiles>4").stderr
+
+
+LEAKING = """
+    import jax
+    import jax.numpy as jnp
+
+    weights = [jnp.ones((1000, 1000)) * i for i in range(6)]
+    step = jax.jit(lambda x, i: x + i)
+    history, x = [], jnp.ones((2000, 2500))
+    for i in range(20):
+        x = step(x, i)
+        history.append(x)
+        print(i, x.sum())
+"""
+
+
+def test_a_leak_is_measured_by_the_round_and_reduced(project):
+    write(project, {"leak.py": LEAKING, "sound.py": LEAKING.replace("history.append(x)", "history = [x]")})
+    done = cli(project, "leak.py", "--oracle", "memory_growth>10MB", "--no-explain", "--json")
+    result = json.loads(done.stdout)
+    assert result["before"]["figure"] == pytest.approx(20e6, rel=0.1) and result["status"] == "confirmed"
+    assert "append" in (project / "leak-repro" / "repro.py").read_text() and result["after"]["lines"] <= 10
+    assert reducer.check("sound.py", "memory_growth>10MB")["status"] == "not_slow"

@@ -1,0 +1,91 @@
+from dataclasses import replace
+
+from helpers import program_of, write
+
+from reducer.passes import hoisting
+from reducer.program.apply import apply
+from reducer.program.bundle import Project, bundle
+from reducer.program.entry import read_entry
+from reducer.program.program import Program
+
+TRAINER = """
+    import argparse, timeit
+    import jax
+    import numpy as np
+
+    class Loader:
+        def __iter__(self):
+            for length in range(3, 9):
+                yield {"tokens": np.ones((2, length))}
+
+    class Trainer:
+        def __init__(self, options):
+            self.options = options
+            self.step = jax.jit(lambda x, scale: x * scale * options.gain)
+
+        def fit(self, loader):
+            for batch in loader:
+                self.step(batch["tokens"], self.options.scale)
+
+    def main():
+        trainer = Trainer(argparse.Namespace(scale=3, gain=2, owner="zanzibar"))
+        trainer.fit(Loader())
+
+    timeit.timeit(main, number=1)
+"""
+
+
+def hoisted(program, evidence, find=hoisting.hoist_frames):
+    return apply(program, [next(find(program, evidence))], evidence.pins)
+
+
+def test_the_innermost_frame_runs_as_often_without_its_launcher_and_loader(evidence_of, run_trial):
+    program = program_of(TRAINER)
+    source = hoisted(program, evidence_of(program)).source
+    assert "timeit" not in source and "Loader" not in source and "def fit" not in source
+    culprit = run_trial(source).measurement.culprit("compiles")
+    assert (culprit.compiles, culprit.recompiled_for) == (6, "new shapes")
+
+
+def test_what_was_made_for_each_call_still_is_and_a_large_array_is_made_once(evidence_of, run_trial):
+    program = program_of("""
+        import jax, jax.numpy as jnp
+        def main(x):
+            for _ in range(5):
+                f = jax.jit(lambda x: x + 1)
+                f(x)
+        main(jnp.ones(10**6))
+    """)
+    source = hoisted(program, evidence_of(program)).source
+    assert source.index("jnp.ones") < source.index("in range(5)") < source.index("jax.jit") and "main" not in source
+    assert run_trial(source).measurement.culprit("compiles").recompiled_for == "a new function"
+
+
+def test_a_frame_in_another_module_is_hoisted_while_the_modules_are_apart(evidence_of, run_trial, project):
+    lib = "import jax\nstep = jax.jit(lambda k: k, static_argnums=0)\ndef run(ks):\n    for k in ks:\n        step(k)"
+    write(project, {"lib.py": lib, "main.py": "import lib\nlib.run([7, 8, 9, 10])"})
+    program = Program(bundle(Project.read(read_entry("main.py"), {"lib": project / "lib.py"}), {}).source)
+    candidate = hoisted(program, evidence_of(program))
+    assert candidate.modules and "def run" not in candidate.source
+    trial = run_trial(candidate.source)
+    assert trial.measurement["compiles"] == 4 and not trial.details["modules"]
+
+
+def test_a_function_that_a_library_launches_is_called_with_what_it_got(evidence_of):
+    program = program_of("import jax\ndef main(k):\n    jax.jit(abs)(k)\nlist(map(main, [7]))")
+    assert hoisted(program, evidence_of(program), hoisting.call_directly).source.endswith("k = 7\nmain(k)\n")
+
+
+def test_a_config_object_becomes_the_values_that_are_read_of_it(evidence_of):
+    program = program_of(TRAINER)
+    (made,) = (call for call in program.tree.find("Call") if call.callee == "argparse.Namespace")
+    assert evidence_of(program).value(made).spelled(x64=False) == "SimpleNamespace(scale=3, gain=2)"
+
+
+def test_a_librarys_own_jitted_function_is_called_with_the_shapes_that_it_saw(evidence_of, run_trial):
+    program = program_of(TRAINER)
+    evidence = evidence_of(program)
+    assert hoisting.call_in_library(program, evidence) is None, "the function is the program's"
+    evidence = replace(evidence, culprit=replace(evidence.culprit, package="trainer"))
+    source = hoisting.call_in_library(program_of("import trainer"), evidence).source
+    assert "(2, i + 1)" in source and run_trial(source).measurement["compiles"] == 6
