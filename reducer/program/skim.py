@@ -63,47 +63,49 @@ def _idle(tree: ast.Module, called: Collection[int], shortens_tables: bool) -> I
 
 
 def _without_unread(text: str, read_elsewhere: set[str]) -> str:
-    """From the end back: a name is wanted from its use up to the statement that sets it, or always, by a function."""
     lines, body = text.encode().split(b"\n"), ast.parse(text).body
-    words = [set(NAME.findall(b" ".join(lines[_first_line(s) - 1 : s.end_lineno]).decode())) for s in body]
-    always, needed = set(read_elsewhere), set[int]()
-    while True:
-        wanted, before = set[str](), len(needed)
-        for index in reversed(range(len(body))):
-            statement, name = body[index], _sets(body[index])
-            if not name or name in wanted or name in always or _is_kept(lines, statement, statement):
-                needed.add(index)
-                wanted.discard(name)
-                is_assignment = isinstance(statement, ast.Assign)
-                reads = _names_in(statement.value) if isinstance(statement, ast.Assign) else words[index]
-                (always if name and not is_assignment else wanted).update(reads)
-        if len(needed) == before:
-            break
-        # A function may run later than it is made, and so may anything that holds one.
-        always |= {word for index in needed if not _sets(body[index]) and _defers(body[index]) for word in words[index]}
-    for index in reversed(range(len(body))):
-        if index not in needed and not body[index].col_offset and b";" not in lines[body[index].end_lineno - 1]:  # type: ignore[operator]
-            first, last = _first_line(body[index]) - 1, body[index].end_lineno or 0
+    spans = [(_first_line(statement) - 1, statement.end_lineno or 0) for statement in body]
+    sources = [b" ".join(lines[first:last]).decode() for first, last in spans]
+    # One that shares its line, or has a mark, stays.
+    names = ["" if ";" in source or "reduce:" in source else _sets(s) for s, source in zip(body, sources, strict=True)]
+    needed = _needed(body, names, read_elsewhere)
+    for index, (first, last) in enumerate(spans):
+        if index not in needed:
             lines[first:last] = [b""] * (last - first)
     return b"\n".join(lines).decode()
 
 
+def _needed(body: list[ast.stmt], names: list[str], read_elsewhere: set[str]) -> set[int]:
+    """From the end back, a name is wanted until a statement sets it. A function wants its names for ever after."""
+    wanted_after, needed = dict.fromkeys(read_elsewhere, -1), set[int]()
+    while True:
+        wanted, before = set[str](), len(needed)
+        for index, name in reversed(list(enumerate(names))):
+            if not name or name in wanted or wanted_after.get(name, index) < index:
+                needed.add(index)
+                nodes = list(ast.walk(body[index]))
+                reads = {node.id for node in nodes if isinstance(node, ast.Name) and not _is_target(node, body[index])}
+                reads |= {node.value for node in nodes if isinstance(node, ast.Constant) and type(node.value) is str}
+                wanted.discard(name)
+                wanted |= reads
+                if any(isinstance(node, (*FUNCTIONS, ast.Lambda)) for node in nodes):
+                    wanted_after |= {read: min(index, wanted_after.get(read, index)) for read in reads}
+        if len(needed) == before:
+            return needed
+
+
+def _is_target(name: ast.Name, statement: ast.stmt) -> bool:
+    return name in getattr(statement, "targets", ()) and isinstance(statement, ast.Assign)
+
+
 def _sets(statement: ast.stmt) -> str:
     """The one name that it binds, if that is all it is for. A decorator or a base class may register it."""
-    if isinstance(statement, ast.Assign) and len(statement.targets) == 1 and not _defers(statement):
+    if isinstance(statement, ast.Assign) and len(statement.targets) == 1:
         name = getattr(statement.targets[0], "id", "")
     else:
         is_plain = isinstance(statement, (*FUNCTIONS, ast.ClassDef)) and not statement.decorator_list
         name = statement.name if is_plain and not getattr(statement, "bases", ()) else ""  # type: ignore[attr-defined]
     return "" if name.startswith("__") else name
-
-
-def _defers(statement: ast.stmt) -> bool:
-    return any(isinstance(node, (*FUNCTIONS, ast.Lambda)) for node in ast.walk(statement))
-
-
-def _names_in(node: ast.AST) -> set[str]:
-    return {name.id for name in ast.walk(node) if isinstance(name, ast.Name)}
 
 
 def _first_line(statement: ast.stmt) -> int:

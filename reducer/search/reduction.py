@@ -158,9 +158,10 @@ class Reduction:
                 # So near the threshold, noise would refuse every edit. It counts on growth until a knob is found.
                 growing = replace(bar, scale=with_room_to_grow(door.gauge))
                 outcome = self.trail.offer("as one file, with room to grow", program, growing, HARMLESS)
-            if self.trail.state.steps:
-                return
-        raise NotReproduced(outcome.reason)
+            if self.trail.state.steps or self.budget.spent:
+                break
+        if not self.trail.state.steps:
+            raise NotReproduced(outcome.reason)
 
     @property
     def _can_grow(self) -> bool:
