@@ -70,6 +70,8 @@ class Computation:
     operation_times: Mapping[str, float] = field(default_factory=dict)
     """By HLO opcode, over the few runs that were profiled."""
     python_time: float = 0.0
+    distinction: str = ""
+    """What tells it from another function of the same name in `defined_in`."""
     memory_growth: float = 0.0
     """Under that oracle, the program's loop is listed too, with the bytes that each of its rounds leaves alive."""
     reshaped: Sequence[Sequence[int]] = ()

@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
-from oracles.api import Oracle, OracleError, Verdict
+from oracles.api import Needs, Oracle, OracleError, Verdict
 from oracles.measurement import Sides
 
 ENTRY_POINT_GROUP = "jax_reduce.oracles"
@@ -46,6 +46,8 @@ def load(name: str) -> Plugin:
         oracle = found() if isinstance(found, type) else found
     if not isinstance(oracle, Oracle):
         raise OracleError(f"The plugin {name} is not an oracle. Make it a subclass of oracles.Oracle.")
+    if not isinstance(oracle.needs, Needs):
+        raise OracleError(f"The plugin {name} has `needs = {oracle.needs!r}`. Make that an oracles.Needs(...).")
     file = getattr(sys.modules.get(type(oracle).__module__), "__file__", None)
     return Plugin(name, oracle, Path(file).read_text(errors="replace") if file else "")
 

@@ -74,3 +74,8 @@ def evidence_of(run_trial):
         return door.evidence(Outcome(Ruling.ACCEPTED, *runs), Bar())
 
     return observe
+
+
+def pytest_collection_modifyitems(items):
+    """The longest first, so that neither worker is left alone with it."""
+    items.sort(key=lambda item: "killed_twenty_times" not in item.name)

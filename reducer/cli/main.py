@@ -1,79 +1,49 @@
 """The `reduce` command."""
 
 import contextlib
+import io
 import json
 import signal
 import sys
+import traceback
 from collections.abc import Iterator
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 from typer import Argument, Option
 
 from reducer.cli import summary
 from reducer.cli.display import showing_progress
+from reducer.cli.flags import (
+    OUTPUT,
+    SAFETY,
+    AllowNetwork,
+    AllowWrite,
+    AsJson,
+    Budget,
+    Module,
+    OracleText,
+    Program,
+    Python,
+    SideA,
+    SideB,
+    Strict,
+    Test,
+)
 from reducer.cli.shell import recover_threshold
 from reducer.errors import ReduceError
-from reducer.workflows import bisecting, checking, reducing, triaging
+from reducer.workflows import bisecting, checking, doctor, reducing, triaging
 from reducer.workflows.options import Options, as_tuple, clear_errors
 
 EXIT_CODES = {"confirmed": 0, "slow": 0, "found": 0, "not_slow": 1, "unconfirmed": 3, "withheld": 3}
-BAD_INPUT, INTERRUPTED = 2, 130
+BAD_INPUT, CRASH, INTERRUPTED = 2, 4, 130
 
 # Typer has no default command beside subcommands, so each command is an application of its own.
 APPS = {
     name: typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
-    for name in ("", "check", "triage", "bisect")
+    for name in ("", "check", "triage", "bisect", "doctor")
 }
-
-SAFETY, OUTPUT = "Safety", "What the repro keeps"
-Program = Annotated[
-    str, Argument(help="A script, a notebook, tests/test_x.py::test_name, or with -m a module.", show_default=False)
-]
-Module = Annotated[bool, Option("-m", help="PROGRAM is a module, as with `python -m`.")]
-OracleText = Annotated[
-    str,
-    Option(
-        "--oracle",
-        metavar="EXPR",
-        show_default=False,
-        help="What counts as slow: `compile_time>30`, `b.run_time/a.run_time>3`, `time(f)/time(g)>5`, "
-        "`file.py:plugin`. Left out, it is picked from the first run.",
-    ),
-]
-SideA = Annotated[
-    list[str] | None,
-    Option(
-        "--a",
-        metavar="SPEC",
-        help="How side A differs: `jax==0.4.31`, an interpreter, `NAME=VALUE`, `args:...` or `git:REF`.",
-    ),
-]
-SideB = Annotated[list[str] | None, Option("--b", metavar="SPEC", help="How side B, the slow one, differs.")]
-Python = Annotated[
-    str,
-    Option(
-        metavar="PATH",
-        show_default=False,
-        help="The interpreter that runs the program. Default: the active environment's.",
-    ),
-]
-Test = Annotated[
-    str, Option(metavar="SCRIPT", show_default=False, help="A C-Reduce style test: exit 0 means still interesting.")
-]
-Budget = Annotated[
-    str,
-    Option(
-        metavar="TIME",
-        show_default=False,
-        help="Such as 90s or 10m. Default: 10 minutes or 30 runs, whichever is longer.",
-    ),
-]
-AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-AllowWrite = Annotated[list[str] | None, Option(metavar="PATH", help="Let trials write there.", rich_help_panel=SAFETY)]
-AllowNetwork = Annotated[bool, Option("--allow-network", help="Let trials use the network.", rich_help_panel=SAFETY)]
-Strict = Annotated[bool, Option("--strict", help="Write nothing that may hold private text.", rich_help_panel=SAFETY)]
 
 
 @APPS[""].command(no_args_is_help=True)
@@ -124,7 +94,8 @@ def reduce(
 ) -> None:
     """Turn a large, slow JAX program into a small, confirmed repro. The program's own arguments go after `--`.
 
-    Also: `reduce check` measures once, `reduce triage` is for CI, `reduce bisect` finds the first slow release.
+    Also: `reduce check` measures once, `reduce triage` is for CI, `reduce bisect` finds the first slow release,
+    `reduce doctor` tries this machine.
     """
     options = Options(
         program,
@@ -258,6 +229,17 @@ def triage(
     raise typer.Exit(triaged.exit_code)
 
 
+@APPS["doctor"].command()
+def examine(python: Python = "", a: SideA = None, b: SideB = None) -> None:
+    """Run a few tiny trials, and say what works on this machine and its devices."""
+    with _exits(), showing_progress(live=False) as progress:
+        findings = []
+        for finding in doctor.examine(Options("", python=python, a=as_tuple(a), b=as_tuple(b)), progress):
+            findings.append(finding)
+            summary.say(f"{'ok' if finding.works else 'FAILS':<6}{finding.check}: {finding.details}")
+    raise typer.Exit(0 if all(finding.works for finding in findings) else BAD_INPUT)
+
+
 def _as_typed(oracle: str) -> str:
     oracle, message = recover_threshold(oracle)
     if message:
@@ -292,4 +274,12 @@ def main() -> None:
         return
     command = own[0] if own and own[0] in APPS else ""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a CI timeout is an interruption like any other
-    APPS[command](own[bool(command) :], prog_name=f"reduce {command}".strip(), obj=tuple(program_args))
+    for stream in (sys.stdout, sys.stderr):
+        cast(io.TextIOWrapper, stream).reconfigure(errors="backslashreplace")  # a file's name may be any bytes
+    try:
+        APPS[command](own[bool(command) :], prog_name=f"reduce {command}".strip(), obj=tuple(program_args))
+    except Exception:
+        # Python's own exit code would be 1, which says that the program is not slow.
+        traceback.print_exc()
+        summary.say("This is a fault of reduce, not of your program. Please report it.", "red", stderr=True)
+        sys.exit(CRASH)

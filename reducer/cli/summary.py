@@ -13,7 +13,7 @@ from oracles.units import show
 from reducer.report import findings
 from reducer.report.diagnosis import WORDS
 from reducer.workflows.checking import Checked
-from reducer.workflows.reducing import Reduced
+from reducer.workflows.publishing import Reduced
 
 COLUMNS = {
     "trace_time": "trace",

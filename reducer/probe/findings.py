@@ -7,7 +7,7 @@ import sys
 import traceback
 from typing import TYPE_CHECKING, Any
 
-from . import jax_hooks, memory
+from . import jax_hooks, memory, variables
 from .ownership import is_users
 from .recorder import PHASES, when_quiet
 from .values import samples
@@ -36,9 +36,14 @@ def collect(trial: Trial, failed: bool, ended: bool) -> dict[str, Any]:
         "calls": dict(trial.timer.results),
         "platform": getattr(recorder.device, "platform", ""),
         "device": getattr(recorder.device, "device_kind", ""),
+        "devices": len(recorder.device.client.local_devices()) if recorder.device else 0,
+        "runtime": recorder.device.client.platform_version if not on_cpu else "",
         "warnings": recorder.warnings,
         "reads": sorted(path for path in reads if not path.startswith(tuple(job["own_folders"]))),
-        "variables": sorted(trial.variables),
+        "variables": sorted(trial.variables.read),
+        "asked_variables": sorted(trial.variables.asked),
+        "device_variables": variables.of_devices(os.environ),
+        "refused": trial.refused,
         "modules": modules,
         "packages": sorted({name.partition(".")[0] for name in list(sys.modules)} - sys.stdlib_module_names),
         "observations": trial.observer.report() if trial.observer else None,

@@ -59,6 +59,7 @@ def main(module: str = "") -> None:
     facts = {
         "python": platform.python_version(),
         "versions": {name: found.version for name, found in distributions.items()},
+        "paths": [path for path in sys.path if os.path.isdir(path)],
         "checkouts": _checkouts(distributions),
         "providers": importlib.metadata.packages_distributions(),
         "editable_paths": [

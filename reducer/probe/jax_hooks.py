@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
-import json
-import os
-import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import profiles, stablehlo
+from . import compile_cache, profiles, stablehlo
 from .recorder import Record, Recorder
 from .values import describe
 
@@ -64,17 +60,18 @@ def apply_variables(changed: dict[str, str]) -> None:
 
 class Hooks:
     def __init__(self, recorder: Recorder, job: dict[str, Any], check_stop: Callable[[bool], None]) -> None:
-        from jax._src import compilation_cache, compiler, dispatch, pjit
+        from jax._src import compilation_cache, compiler, dispatch, pjit, xla_bridge
         from jax._src.interpreters import partial_eval, pxla
 
         self.recorder, self.job, self.check_stop = recorder, job, check_stop
         self.cache, self.compiler, self.dispatch = compilation_cache, compiler, dispatch
-        self.pjit, self.pxla = pjit, pxla
+        self.pjit, self.pxla, self.bridge = pjit, pxla, xla_bridge
         # All are looked up before any is replaced, so that a misfit leaves jax as it was.
         self.log_elapsed_time = dispatch.log_elapsed_time
         self.compile_or_get_cached = compiler.compile_or_get_cached
         self.lower = pxla.lower_sharding_computation
         self.execute = pxla.ExecuteReplicated.__call__
+        self.start_back_end = xla_bridge._init_backend
         self.fastpath = pjit._get_fastpath_data
         self.dce_rules = partial_eval.dce_rules
         self.tracing = partial_eval.DynamicJaxprTrace
@@ -90,6 +87,7 @@ class Hooks:
 
     def install(self) -> None:
         self.dispatch.log_elapsed_time = self.on_phase
+        self.bridge._init_backend = self.recorder.clock.paused()(self.start_back_end)
         self.compiler.compile_or_get_cached = self.on_compile
         self.pxla.ExecuteReplicated.__call__ = lambda executor, *args: self.on_execute(executor, args)
         if self.job["lift"]:
@@ -191,13 +189,18 @@ class Hooks:
         clock = self.recorder.clock
         record = self.recorder.current or self.recorder.record_for("computation")
         with clock.paused():
-            self.recorder.device = backend.local_devices()[0]
+            # A program on an accelerator may well compile something for the CPU too.
+            if getattr(self.recorder.device, "platform", "cpu") == "cpu":
+                self.recorder.device = backend.local_devices()[0]
             self._read_module(record, module)
-            cost_file = self._cost_file(record, (*args, *kwargs.values()))
+            cost_file = compile_cache.cost_file(
+                self.job["cache"], record.facts["fingerprint"], (*args, *kwargs.values())
+            )
             reuse = bool(cost_file) and (self.job["reuse_compiles"] or self.job["reuse_eager"] and record.eager)
-            known = _known_cost(cost_file) if cost_file and reuse else None
+            known = compile_cache.known_cost(cost_file) if cost_file and reuse else None
             # Storing large constants would take longer than compiling them.
-            self._choose_cache(reuse=reuse and not record.facts["constant_bytes"])
+            self.caching = reuse and self.can_cache and not record.facts["constant_bytes"]
+            compile_cache.use(self.job["cache"] if self.caching else None)
         if known is None:
             self.check_stop(False)
             start, passes = clock.now(), dict[str, float]()
@@ -209,8 +212,7 @@ class Hooks:
                 known = {"seconds": seconds, "passes": passes, "control_flow": _control_flow(record, executable)}
                 _note(record, known)
                 if cost_file:
-                    with contextlib.suppress(OSError), open(cost_file, "w") as file:
-                        json.dump(known, file)
+                    compile_cache.store_cost(cost_file, known)
         else:
             _note(record, known)
             record.credited += known["seconds"]
@@ -251,26 +253,6 @@ class Hooks:
                 size = getattr(sizes, f"{field}_size_in_bytes")
                 record.facts[f"{name}_bytes"] = max(size, record.facts.get(f"{name}_bytes", 0))
 
-    def _cost_file(self, record: Record, arguments: tuple[Any, ...]) -> str | None:
-        if not self.job["cache"]:
-            return None
-        options = [sorted(map(repr, a.env_option_overrides)) for a in arguments if hasattr(a, "env_option_overrides")]
-        import jax
-
-        effort = [item for item in jax.config.values.items() if re.search("optimization|effort", item[0])]
-        settings = hashlib.sha256(repr((os.environ.get("XLA_FLAGS"), options, effort)).encode()).hexdigest()[:8]
-        return os.path.join(self.job["cache"], f"{record.facts['fingerprint']}-{settings}.cost.json")
-
-    def _choose_cache(self, reuse: bool) -> None:
-        import jax
-
-        self.caching = reuse and self.can_cache
-        jax.config.update("jax_enable_compilation_cache", self.caching)
-        if self.caching:
-            jax.config.update("jax_compilation_cache_dir", self.job["cache"])
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-            jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
-
     def on_execute(self, executor: Any, args: tuple[Any, ...]) -> Any:
         import jax
 
@@ -302,12 +284,6 @@ class Hooks:
         if recorder.executions == self.job["stop_after_executions"]:
             self.check_stop(False)
         return outputs
-
-
-def _known_cost(cost_file: str) -> dict[str, Any] | None:
-    with contextlib.suppress(OSError, ValueError), open(cost_file) as file:
-        return json.load(file)
-    return None
 
 
 def _note(record: Record, compiled: dict[str, Any]) -> None:

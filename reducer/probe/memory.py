@@ -16,8 +16,11 @@ def peak_resident_bytes() -> int:
 
 
 def device_statistics(device: Any) -> dict[str, int] | None:
-    """None where the device shares the process's memory."""
-    return device.memory_stats() if device is not None and device.platform != "cpu" else None
+    """Of the fullest device of its kind. None where devices share the process's memory."""
+    if device is None or device.platform == "cpu":
+        return None
+    found = [statistics for other in device.client.local_devices() if (statistics := other.memory_stats())]
+    return {name: max(each[name] for each in found) for name in ("bytes_in_use", "peak_bytes_in_use") if found} or None
 
 
 def held_by_caches(device: Any) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import itertools
+import linecache
 import re
 import sys
 import threading
@@ -74,6 +75,8 @@ class Record:
     functions: int = 0
     module: str = "jax"
     file: str = ""
+    definition: tuple[str, int] = ("", 0)
+    """Its function's qualified name, and first line."""
     last_function: Callable[[], Any] = lambda: None
     signatures: dict[str, None] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)
@@ -96,7 +99,9 @@ class Record:
         """Holds no reference to it, which would keep alive what the program has let go of."""
         if not self.functions:
             self.module = str(getattr(function, "__module__", None))
-            self.file = getattr(getattr(inspect.unwrap(function), "__code__", None), "co_filename", "")
+            code = getattr(inspect.unwrap(function), "__code__", None)
+            self.file = getattr(code, "co_filename", "")
+            self.definition = getattr(function, "__qualname__", ""), getattr(code, "co_firstlineno", 0)
         if self.last_function() is not function:
             self.functions += 1
             try:
@@ -115,12 +120,22 @@ class Record:
             return "a new function"
         return "new shapes" if len(self.signatures) > self.compiles // 2 else "new static values"
 
+    def distinction(self, is_users: Callable[[str], bool]) -> str:
+        """What tells it from others of its name and file, and outlives edits around it."""
+        qualified, line = self.definition
+        if not (self.file and is_users(self.file)):
+            return " ".join(linecache.getline(*self.stack[-1]).split()) if self.stack else ""
+        if qualified.endswith("<lambda>"):
+            return " ".join([qualified, *linecache.getline(self.file, line).split()])
+        return qualified if "." in qualified else ""
+
     def summary(self, now: float, is_users: Callable[[str], bool], share_kept: float) -> dict[str, Any]:
         figures = {metric: self.figure(metric, now) for metric in (*PHASES, "compile_time", "run_time", "compiles")}
         called_in = self.stack[-1][0] if self.stack else ""
         return {
             "name": self.name,
             "defined_in": self.file if self.file and is_users(self.file) else called_in,
+            "distinction": self.distinction(is_users),
             "stack": self.stack,
             "package": self.module.partition(".")[0],
             "eager": self.eager,

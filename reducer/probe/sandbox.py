@@ -5,17 +5,25 @@ They guard against accidents of editing, not against a hostile program. docs/saf
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import errno
+import functools
 import glob
 import os
+import re
+import shutil
 import struct
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import overlay
 
 DEVICES = ("null", "zero", "full", "shm", "nvidia*", "dri", "kfd", "dxg", "accel*", "vfio")
+GPU, TPU = re.compile(r"/(nvidia\d+|kfd|dxg)$"), re.compile(r"/(accel\d*|vfio/\d+)$")
+# libtpu opens this whatever TMPDIR is.
+TPU_LOCK = "/tmp/libtpu_lockfile"
 CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446
 PR_SET_NO_NEW_PRIVS = 38
 WRITE_FILE, REFER, TRUNCATE = 1 << 1, 1 << 13, 1 << 14
@@ -43,10 +51,41 @@ ADDRESS_EVENTS = {"socket.connect", "socket.bind", "socket.sendto", "socket.send
 LOOKUP_EVENTS = {"socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"}
 
 
-def _with_devices(writable: Sequence[str]) -> list[str]:
-    devices = [path for pattern in DEVICES for path in glob.glob(f"/dev/{pattern}")]
-    # CUDA names its threads through /proc/self/task/*/comm.
-    return [os.path.realpath(path) for path in (*writable, *devices, "/proc/self/task")]
+class Host(NamedTuple):
+    devices: tuple[str, ...]
+    """The paths of those that a program may need to write to."""
+    landlock: int
+    """The version of its ABI; 0 where there is none."""
+
+    @classmethod
+    def found(cls, dev: str = "/dev", landlock: int | None = None) -> Host:
+        patterns = (*DEVICES, "vfio/[0-9]*")
+        devices = sorted(path for pattern in patterns for path in glob.glob(os.path.join(dev, pattern)))
+        return cls(tuple(devices), landlock_version() if landlock is None else landlock)
+
+    def has(self, pattern: re.Pattern[str]) -> bool:
+        return any(map(pattern.search, self.devices))
+
+
+class Rules(NamedTuple):
+    writable: tuple[str, ...]
+    existing_files: tuple[str, ...]
+    """Native code may write to the files that are under these, and make none."""
+    native_tcp: bool
+    moves_by_copying: bool
+
+
+def rules_for(host: Host, writable: Sequence[str], network: bool) -> Rules:
+    has_gpu, has_tpu = host.has(GPU), host.has(TPU)
+    return Rules(
+        writable=(*writable, *host.devices, *[TPU_LOCK] * has_tpu),
+        # CUDA names its threads through /proc/PID/task/*/comm, in each process that the trial starts.
+        existing_files=("/proc",) * has_gpu,
+        # NCCL and libtpu listen on TCP, even within one process.
+        native_tcp=network or has_gpu or has_tpu,
+        # The first Landlock refuses every rename across folders.
+        moves_by_copying=host.landlock == 1,
+    )
 
 
 def landlock_version() -> int:
@@ -56,24 +95,47 @@ def landlock_version() -> int:
 
 def landlock(writable: Sequence[str], network: bool) -> None:
     """Binds this thread and all that it starts."""
-    version = landlock_version()
+    host = Host.found()
+    version, rules = host.landlock, rules_for(host, writable, network)
     if not version:
         return
+    if TPU_LOCK in rules.writable:
+        with contextlib.suppress(OSError), open(TPU_LOCK, "a"):
+            pass  # a rule needs a file to name
+    if rules.moves_by_copying:
+        os.rename, os.replace = or_by_copying(os.rename), or_by_copying(os.replace)
     libc = ctypes.CDLL(None, use_errno=True)
     on_files = WRITE_FILE | (TRUNCATE if version >= 3 else 0)
     on_folders = on_files | MAKE_AND_REMOVE | (REFER if version >= 2 else 0)
-    on_network = BIND_AND_CONNECT_TCP if version >= 4 and not network else 0
+    on_network = BIND_AND_CONNECT_TCP if version >= 4 and not rules.native_tcp else 0
     handled = struct.pack("QQQ", on_folders, on_network, SCOPE_SIGNAL if version >= 6 else 0)
     ruleset = libc.syscall(CREATE_RULESET, handled, len(handled), 0)
-    for path in filter(os.path.exists, _with_devices(writable)):
+    for path in filter(os.path.exists, (*rules.writable, *rules.existing_files)):
         target = os.open(path, getattr(os, "O_PATH", 0))
-        libc.syscall(
-            ADD_RULE, ruleset, 1, struct.pack("=Qi", on_folders if os.path.isdir(path) else on_files, target), 0
-        )
+        allowed = on_folders if os.path.isdir(path) and path in rules.writable else on_files
+        libc.syscall(ADD_RULE, ruleset, 1, struct.pack("=Qi", allowed, target), 0)
         os.close(target)
     if ruleset < 0 or libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) or libc.syscall(RESTRICT_SELF, ruleset, 0):
         raise OSError(ctypes.get_errno(), "could not enter the Landlock sandbox")
     os.close(ruleset)
+
+
+def or_by_copying(move: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(move)
+    def moved(src: Any, dst: Any, **folders: Any) -> None:
+        try:
+            move(src, dst, **folders)
+        except OSError as error:
+            if error.errno != errno.EXDEV or folders:
+                raise
+            if os.path.isdir(src):
+                shutil.copytree(src, dst, symlinks=True, dirs_exist_ok=True)
+                shutil.rmtree(src)
+            else:
+                shutil.copy2(src, dst)
+                os.remove(src)
+
+    return moved
 
 
 def _resolved(path: str, follow: bool) -> str:
@@ -83,10 +145,18 @@ def _resolved(path: str, follow: bool) -> str:
     return (os.path.join(os.path.realpath(folder), name) if plain_name else os.path.realpath(path)) + os.sep
 
 
-def audit(writable: Sequence[str], network: bool, on_read: Callable[[str], None], scratch: str = "") -> None:
-    """Binds Python code in this process and its forks. Links under `scratch` are copied when they are written to."""
-    roots = tuple(root.rstrip(os.sep) + os.sep for root in _with_devices(writable))
-    session = os.getsid(0)
+def audit(writable: Sequence[str], network: bool, on_read: Callable[[str], None], scratch: str = "") -> list[str]:
+    """Binds Python code in this process and its forks. Links under `scratch` are copied when they are written to.
+
+    Returns a list that fills with what it refuses, since the program may catch the error and fail later.
+    """
+    allowed = rules_for(Host.found(), writable, network).writable
+    roots = tuple(os.path.realpath(root).rstrip(os.sep) + os.sep for root in allowed)
+    session, refused = os.getsid(0), list[str]()
+
+    def refuse(what: str) -> None:
+        refused[:] = [*refused[-4:], f"reduce kept a trial from {what}"]
+        raise PermissionError(refused[-1])
 
     def check_write(path: Any, dir_fd: int | None = None, follow: bool = True, truncates: bool = False) -> None:
         if isinstance(path, int):
@@ -99,7 +169,7 @@ def audit(writable: Sequence[str], network: bool, on_read: Callable[[str], None]
         if scratch and not _resolved(path, follow).startswith(roots):
             overlay.make_own(path, scratch, last_too=follow, keep_content=not truncates)
         if not (real := _resolved(path, follow)).startswith(roots):
-            raise PermissionError(f"reduce kept a trial from writing to {real[:-1]}; lift that with --allow-write PATH")
+            refuse(f"writing to {real[:-1]}; lift that with --allow-write PATH")
 
     def hook(event: str, args: tuple[Any, ...]) -> None:
         if event == "open":
@@ -114,9 +184,9 @@ def audit(writable: Sequence[str], network: bool, on_read: Callable[[str], None]
                 check_write(args[position], None if dir_fd is None else args[dir_fd], follow)
         elif event in ("os.kill", "os.killpg"):
             if args[1] and args[0] and (args[0] < 0 or os.getsid(args[0]) != session):
-                raise PermissionError("reduce kept a trial from signalling a process that it did not start")
+                refuse("signalling a process that it did not start")
         elif not network and (event in LOOKUP_EVENTS or event in ADDRESS_EVENTS and not is_own_socket(args[1])):
-            raise PermissionError("reduce kept a trial from using the network; lift that with --allow-network")
+            refuse("using the network; lift that with --allow-network")
 
     def is_own_socket(address: Any) -> bool:
         """Data loaders talk to their workers over Unix sockets."""
@@ -126,3 +196,4 @@ def audit(writable: Sequence[str], network: bool, on_read: Callable[[str], None]
         return name.startswith("\0") or os.path.realpath(name).startswith(roots)
 
     sys.addaudithook(hook)
+    return refused

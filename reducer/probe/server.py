@@ -30,11 +30,13 @@ KILL_AFTER = 3.0
 LAZY_IMPORTS = ("numpy.random", "jax.numpy", "jax._src.compilation_cache", "jax._src.lax.control_flow")
 
 
-def main(scratch: str, *preload: str) -> None:
+def main(scratch: str, fences: str, *preload: str) -> None:
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     processes.adopt_orphans()
     try:
+        if len(preload) > 1:  # a library may write its settings as it is imported
+            sandbox.landlock(**json.loads(fences))
         print(json.dumps({"forkable": _warm_up(preload)}), file=replies, flush=True)
         for line in sys.stdin:
             print(json.dumps(_supervise(json.loads(line), replies.fileno())), file=replies, flush=True)

@@ -44,6 +44,7 @@ class Trial:
         self.module = types.ModuleType("__main__")
         self.sampler = Sampler(self.recorder) if job["focus"] == "wall_time" and not job["calls"] else None
         self.growth = Growth(self.recorder) if "memory_growth" in job["metrics_read"] else None
+        self.refused: list[str] = []
         self.reads: set[str] = set()
         self.loaded: dict[str, set[str]] = {}
         self.called: set[tuple[str, int]] = set()
@@ -58,7 +59,7 @@ class Trial:
         sys.dont_write_bytecode = True
         tempfile.tempdir = None
         sandbox.landlock(job["writable"], job["network"])
-        sandbox.audit(job["writable"], job["network"], self._on_read, job["root"])
+        self.refused = sandbox.audit(job["writable"], job["network"], self._on_read, job["root"])
         if job["written_in"]:
             sys.addaudithook(self._refuse_the_files)
         os._exit = self._on_exit
@@ -233,9 +234,8 @@ class Trial:
 def _users_traceback(error: BaseException) -> str:
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(os.path.dirname(__file__))]
-    return "".join(part for part in report.format(chain=False) if "JAX_TRACEBACK_FILTERING" not in part).rstrip("-\n")[
-        -4000:
-    ]
+    text = "".join(part for part in report.format(chain=False) if "JAX_TRACEBACK_FILTERING" not in part)
+    return text.rstrip("-\n")[-4000:].encode(errors="backslashreplace").decode()
 
 
 def main(job_file: str) -> None:

@@ -32,8 +32,10 @@ def title(summary: dict[str, Any], repro: str) -> str:
 def side_label(side: dict[str, Any], other: dict[str, Any]) -> str:
     """How it differs from the other."""
     changes = [
-        f"{name} {version}" for name, version in side["packages"].items() if other["packages"].get(name) != version
-    ][:1]
+        f"{name} {version}"
+        for name, version in side["packages"].items()
+        if other["packages"].get(name) != version and (name, version) != ("jaxlib", side["packages"].get("jax"))
+    ]
     changes += [f"{name}={value}" for name, value in side["variables"].items() if other["variables"].get(name) != value]
     return ", ".join(changes) or "the base environment"
 

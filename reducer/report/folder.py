@@ -13,6 +13,11 @@ from reducer.errors import ReduceError
 RESULT = "result.json"
 
 
+def as_bytes(summary: Mapping[str, Any]) -> bytes:
+    """Without escapes, which would hide words from the leak check."""
+    return (json.dumps(summary, indent=2, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
+
+
 def _checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:8]
 
@@ -50,7 +55,7 @@ def write(out: Path, files: Mapping[str, bytes], summary: dict[str, Any]) -> dic
     for leftover in (new, old):
         shutil.rmtree(leftover, ignore_errors=True)
     try:
-        for name, data in {**files, RESULT: (json.dumps(summary, indent=2) + "\n").encode()}.items():
+        for name, data in {**files, RESULT: as_bytes(summary)}.items():
             (new / name).parent.mkdir(parents=True, exist_ok=True)
             (new / name).write_bytes(data)
         if out.exists():

@@ -1,24 +1,38 @@
-"""The last check before anything is written. It reads bytes, and knows nothing of how they were made anonymous."""
+"""The check that all text passes on its way out. It reads bytes, and knows nothing of how they were made anonymous.
 
+In a repro, only what is known to be public may stand. Elsewhere XLA's own vocabulary is open, so it looks for the
+words of all that the user gave.
+"""
+
+import ast
 import contextlib
 import getpass
+import io
 import os
 import re
 import socket
 import struct
+import tokenize
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from reducer.report.public_words import public_words, words_of
+from reducer.report.public_words import Libraries, public_words, words_of
 
 SHORTEST_VALUE = 6
-PATH = re.compile(r"(?<![\w.:/<])(?:~|/(?:home|Users|root|tmp|var|mnt|data|scratch|opt|srv|private))/[\w.-]+")
+# Two letters are too often a piece of a checksum or of a name that XLA made up.
+SHORTEST_WORD = 3
+# Significant digits that a size or a constant may have without saying anything.
+PLAIN_DIGITS = 4
+PATH = re.compile(r"(?<![\w.:/<*)\]])(?:~|/[\w.-]+)/[\w.-]+|\b[A-Z]:\\+\w+|\b\w+://[\w.-]+")
 STRING = re.compile(r"""(["'])((?:(?!\1)[^\\\n]){6,200})\1""")
+CHECKSUM = re.compile(r"\b[0-9a-f]{8}\b")
 # The other detectors of detect-secrets look at entropy, which any hash or mangled name has.
 NOISY_DETECTORS = ("Base64HighEntropyString", "HexHighEntropyString", "IPPublicDetector")
+NO_LIBRARIES = Libraries()
+A_WORD = "a word of the program"
 
 
 @dataclass(frozen=True, order=True)
@@ -32,6 +46,10 @@ class Leak:
     def __str__(self) -> str:
         return f"{self.file}:{self.line}: {self.kind}: {self.text!r}"
 
+    def as_json(self) -> dict[str, Any]:
+        """Without the text, or the name of the variable that holds it."""
+        return {"file": self.file, "line": self.line, "kind": re.sub(r"\$.*", "a variable", self.kind)}
+
 
 @dataclass(frozen=True)
 class Private:
@@ -40,36 +58,38 @@ class Private:
     """What kind of thing each is. They are looked for anywhere, also inside longer words."""
     names: Mapping[str, str]
     """Looked for as whole words."""
+    libraries: Libraries
+    is_anonymous: bool
+    """The repro should have no name or constant of the user's."""
 
     @classmethod
-    def of(cls, texts: Iterable[str], deny: Collection[str]) -> "Private":
+    def of(
+        cls, texts: Iterable[str], deny: Collection[str], libraries: Libraries = NO_LIBRARIES, is_anonymous: bool = True
+    ) -> "Private":
         texts, public = list(texts), public_words()
-        words = {word for text in texts for word in words_of(text)} - public
+        words = {word for text in texts for word in words_of(text) if len(word) >= SHORTEST_WORD or not word.isascii()}
         # Tickets, keys and addresses are told by their digits, which no word shows.
         strings = {found[2] for text in texts for found in STRING.finditer(text)}
         phrases = {
             text.lower(): "a string of the program"
-            for text in strings
+            for text in strings - libraries.versions
             if re.search(r"\d{4}|\d\.\d+\.\d", text) and re.search(r"[^\d.]|\..*\.", text) and "xla_" not in text
         }
         for name, value in os.environ.items():
             telling = set(words_of(value)) - public or len(re.findall(r"\d", value)) > 7
-            if len(value) >= SHORTEST_VALUE and telling:
+            if len(value) >= SHORTEST_VALUE and telling and value not in libraries.versions:
                 phrases[value.lower()] = f"the value of ${name}"
         phrases |= {str(folder).lower(): "a path" for folder in (Path.cwd(), Path.home()) if len(folder.parts) > 2}
         phrases |= {word.lower(): "a denied word" for word in deny if word}
         names = {socket.gethostname().partition(".")[0].lower(): "the host's name"}
         with contextlib.suppress(OSError, KeyError):
             names[getpass.getuser().lower()] = "the user's name"
-        return cls(
-            frozenset(words),
-            phrases,
-            {name: kind for name, kind in names.items() if len(name) > 2 and name not in public},
-        )
+        names = {name: kind for name, kind in names.items() if len(name) > 2 and name not in public}
+        return cls(frozenset(words - public), phrases, names, libraries, is_anonymous)
 
     def in_line(self, line: str) -> Iterator[tuple[str, str]]:
         lower = line.lower()
-        yield from (("a word of the program", word) for word in self.words.intersection(words_of(line)))
+        yield from ((A_WORD, word) for word in self.words.intersection(words_of(CHECKSUM.sub("", line))))
         yield from ((kind, phrase) for phrase, kind in self.phrases.items() if phrase in lower)
         yield from (
             (kind, name)
@@ -82,21 +102,46 @@ class Private:
 def find(files: Mapping[str, bytes], private: Private, data_files: Collection[str] = ()) -> list[Leak]:
     """The first place of each leak in each file."""
     found: dict[tuple[str, str], Leak] = {}
+    mentioned = set[str]()
     for name, data in files.items():
         if name in data_files:
             found[name, ""] = Leak(name, 0, "your data", "kept by --keep-data")
             continue
+        text = "" if name.endswith(".png") else data.decode(errors="replace")
         lines = (
-            [(0, name), *((0, text) for text in _png_texts(data))]
+            [(0, chunk) for chunk in _png_texts(data)]
             if name.endswith(".png")
-            else list(enumerate([name, *data.decode(errors="replace").split("\n")]))
+            else list(enumerate(text.split("\n"), 1))
         )
-        for number, line in lines:
-            for kind, text in private.in_line(line):
-                found.setdefault((name, text), Leak(name, number, kind, text))
-        for number, kind, text in _credentials(name, lines):
-            found.setdefault((name, text), Leak(name, number, kind, text))
-    return sorted(found.values())
+        seen = [(number, *leak) for number, line in [(0, name), *lines] for leak in private.in_line(line)]
+        seen += _not_public(text) if name == "repro.py" and private.is_anonymous else ()
+        for number, kind, what in sorted([*seen, *_credentials(lines)]):
+            found.setdefault((name, what), Leak(name, number, kind, what))
+        mentioned.update(re.findall(r"\w+", text))
+    suspects = {leak.text for leak in found.values() if leak.kind == A_WORD}
+    cleared = private.libraries.among(suspects, mentioned)
+    return sorted(leak for leak in found.values() if leak.kind != A_WORD or leak.text not in cleared)
+
+
+def _not_public(source: str) -> Iterator[tuple[int, str, str]]:
+    """Wherever a word or a number came from: the source, a config, a variable or the data."""
+    public = public_words()
+    for number, line in enumerate(source.split("\n"), 1):
+        words = words_of(re.sub(r"\\.|\b\d[\w.]*", " ", line))
+        yield from ((number, A_WORD, word) for word in words if word not in public)
+    with contextlib.suppress(SyntaxError, tokenize.TokenError):
+        for token in tokenize.generate_tokens(io.StringIO(source).readline):
+            if token.type == tokenize.NUMBER and not _is_plain(ast.literal_eval(token.string)):
+                yield token.start[0], "a constant of the program", token.string
+            elif token.type != tokenize.NUMBER:
+                long_numbers = re.findall(rf"\d{{{PLAIN_DIGITS + 1},}}|\b\d\w{{{SHORTEST_VALUE},}}", token.string)
+                yield from ((token.start[0], "a string of the program", digits) for digits in long_numbers)
+
+
+def _is_plain(number: complex) -> bool:
+    if isinstance(number, int):
+        return len(str(number).strip("0")) <= PLAIN_DIGITS or number.bit_count() == 1
+    return float(f"{abs(number):.{PLAIN_DIGITS - 1}g}") == abs(number)
 
 
 def _png_texts(data: bytes) -> Iterator[str]:
@@ -112,16 +157,14 @@ def _png_texts(data: bytes) -> Iterator[str]:
     yield data[position:].decode("latin-1")
 
 
-def _credentials(name: str, lines: list[tuple[int, str]]) -> Iterator[tuple[int, str, str]]:
+def _credentials(lines: list[tuple[int, str]]) -> Iterator[tuple[int, str, str]]:
     from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class  # slow to import
 
     # `analyze_string` only matches patterns. The library's scans could also try a secret out, over the network.
     kinds: Mapping[str, Any] = get_mapping_from_secret_type_to_class()
     detectors = [kind() for kind in kinds.values() if kind.__name__ not in NOISY_DETECTORS]
     for number, line in lines:
-        if name.endswith((".py", ".md", ".json")) or '"' in line:
-            for detector in detectors:
-                yield from (
-                    (number, f"a credential ({detector.secret_type})", secret)
-                    for secret in detector.analyze_string(line[:2000])
-                )
+        # The lines of a module are many, and all alike but for their strings.
+        for detector in detectors if '"' in line or "%" not in line else ():
+            secrets = detector.analyze_string(line[:2000])
+            yield from ((number, f"a credential ({detector.secret_type})", secret) for secret in secrets)

@@ -8,6 +8,7 @@ from oracles.measurement import METRICS
 from oracles.units import show
 from reducer.report import findings
 from reducer.report.diagnosis import WORDS
+from reducer.trials.requirements import ACCELERATOR_EXTRAS, ACCELERATOR_PACKAGES
 
 
 def fenced(text: str, language: str = "") -> str:
@@ -69,7 +70,10 @@ def _phases(summary: dict[str, Any]) -> str:
 
 def _command(name: str, side: dict[str, Any], sides: int) -> str:
     variables = [f"{variable}={shlex.quote(value)}" for variable, value in side["variables"].items()]
-    packages = [f"--with {shlex.quote(f'{package}=={version}')}" for package, version in side["packages"].items()]
+    # The plugin alone lacks the accelerator's libraries, which jax's extra brings.
+    extras = ",".join(ACCELERATOR_EXTRAS[package][0] for package in side["packages"] if package in ACCELERATOR_EXTRAS)
+    pins = [f"{p}{f'[{extras}]' if p == 'jax' and extras else ''}=={v}" for p, v in side["packages"].items()]
+    packages = [f"--with {shlex.quote(pin)}" for pin in pins if not pin.startswith(ACCELERATOR_PACKAGES)]
     words = [*variables, "uv run --no-project --python", side["python"].rpartition(".")[0], *packages, "repro.py"]
     return f"# side {name.upper()}\n" * (sides > 1) + " ".join(words)
 
@@ -113,7 +117,7 @@ def _system(environment: dict[str, Any]) -> str:
     return "\n".join(
         [
             *lines,
-            f"device: {environment['device'] or 'cpu'}",
+            f"device: {environment['devices']} x {environment['device'] or 'cpu'} {environment['runtime']}".rstrip(),
             f"platform: {environment['system']}, {environment['cores']} cores",
         ]
     )

@@ -2,17 +2,20 @@
 
 import builtins
 import functools
+import importlib.metadata
 import importlib.util
 import keyword
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import oracles
 import reducer
+from reducer.trials.environment import Interpreter
+from reducer.trials.requirements import is_direct
 
-SHORTEST_WORD = 4
 PIECE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_a-zA-Z]+")
 # The files in which jax and numpy list their public names.
 API_FILES = {
@@ -43,17 +46,13 @@ COMPILER_WORDS = """
     multiply subtract divide negate exponential remainder floor shift logical sine cosine clamp select rewriter folding
     simplifier simplification expander assignment insertion normalization elimination verifier canonicalizer algsimp
     parallel task assigner propagate reduction tree wrapper library onednn dead sinking invariant motion
-    root linux darwin
+    root linux darwin preallocate mem fraction allocator visible nvidia
 """
 
 
 def words_of(text: str) -> Iterator[str]:
     """`HTTPServer_mask2` has `http`, `server` and `mask`."""
-    return (
-        word.lower()
-        for word in PIECE.findall(text)
-        if len(word) >= SHORTEST_WORD or len(word) > 1 and not word.isascii()
-    )
+    return (word.lower() for word in PIECE.findall(text) if len(word) > 1 or not word.isascii())
 
 
 @functools.cache
@@ -73,5 +72,38 @@ def public_words() -> frozenset[str]:
             if spec and spec.origin
             else ()
         ):
-            texts.append(re.sub(r'(?s)""".*?"""|#[^\n]*', "", file.read_text(encoding="utf-8")))
+            texts.append(_code_of(file))
     return frozenset(word for text in texts for word in words_of(text))
+
+
+def _code_of(file: Path) -> str:
+    return re.sub(r'(?s)""".*?"""|#[^\n]*', "", file.read_text(encoding="utf-8", errors="replace"))
+
+
+@dataclass(frozen=True)
+class Libraries:
+    """What the sides have installed from an index. Its names and version numbers are no secrets."""
+
+    interpreters: tuple[Interpreter, ...] = ()
+
+    @property
+    def versions(self) -> set[str]:
+        return {version for found in self.interpreters for version in (found.python, *found.versions.values())}
+
+    def among(self, words: Collection[str], mentioned: Collection[str]) -> set[str]:
+        """Those that are in the name or the code of a package that is mentioned."""
+        left = set(words)
+        for name, folder in self._packages(mentioned) if left else ():
+            left -= {*words_of(name), *words_of(folder.name)}
+            for file in folder.rglob("*.py") if left else ():
+                if left and any(map(file.read_text(encoding="utf-8", errors="replace").lower().__contains__, left)):
+                    left -= set(words_of(re.sub(r"""(["']).*?\1""", "", _code_of(file))))
+        return set(words) - left
+
+    def _packages(self, mentioned: Collection[str]) -> Iterator[tuple[str, Path]]:
+        for interpreter in self.interpreters:
+            for module in sorted(interpreter.providers.keys() & mentioned):
+                for name in interpreter.providers[module]:
+                    found = next(iter(importlib.metadata.distributions(name=name, path=interpreter.paths)), None)
+                    if found and not is_direct(found):
+                        yield name, Path(str(found.locate_file(module)))

@@ -6,6 +6,8 @@ import statistics
 from collections.abc import Mapping
 from typing import Any
 
+from packaging.utils import canonicalize_name
+
 from oracles import Computation, Measurement, Oracle, Sides
 from oracles.builtin import CallRatio, lead_of
 from oracles.gauges import Gauge
@@ -16,6 +18,7 @@ from reducer.program.entry import Entry
 from reducer.program.place import PROGRAM_FILE
 from reducer.search.closing import Repro
 from reducer.trials.environment import Interpreter
+from reducer.trials.requirements import ACCELERATOR_PACKAGES
 
 FORMAT = 1
 SHOWN_COMPUTATIONS = 8
@@ -64,6 +67,8 @@ def of_repro(
             "cores": os.cpu_count(),
             "platform": original.b.platform,
             "device": confirmed.runs[0].trial.details.get("device", ""),
+            "devices": confirmed.runs[0].trial.details.get("devices", 1),
+            "runtime": " ".join(confirmed.runs[0].trial.details.get("runtime", "").split()),
             "sides": {
                 name: _side(interpreter, variables, packages) for name, (interpreter, variables) in sides.items()
             },
@@ -123,13 +128,14 @@ def _computation(computation: Computation, entry: Entry) -> dict[str, Any]:
     file, line = entry.place(str(entry.path) if file == PROGRAM_FILE else file, line) if file else ("", 0)
     place = {"file": file, "line": line}
     place["defined_in"] = computation.defined_in and os.path.relpath(computation.defined_in)
+    place["distinction"] = computation.distinction
     return {"name": computation.name, **place, **figures, "recompiled_for": computation.recompiled_for}
 
 
 def _side(interpreter: Interpreter, variables: Mapping[str, str], packages: list[str]) -> dict[str, Any]:
-    names = [
-        name.lower().replace("_", "-") for package in packages for name in interpreter.providers.get(package, [package])
+    names: list[str] = [
+        canonicalize_name(name) for package in packages for name in interpreter.providers.get(package, [package])
     ]
-    names += [name for name in interpreter.versions if name.startswith(("jax-cuda", "jax-rocm", "libtpu"))]
+    names += [name for name in interpreter.versions if name.startswith(ACCELERATOR_PACKAGES)]
     versions = {name: interpreter.versions[name] for name in names if name in interpreter.versions}
     return {"python": interpreter.python, "packages": versions, "variables": dict(variables)}

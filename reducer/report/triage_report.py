@@ -32,6 +32,8 @@ class Finding:
     """Why a slow program has none."""
     options: Any = None
     """To reduce it with."""
+    crashed: bool = False
+    """The error is the tool's own."""
 
     @property
     def details(self) -> str:
@@ -64,7 +66,10 @@ def as_json(findings: list[Finding]) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "status": next((status for status in ("slow", "error") if status in statuses), "ok"),
-        "programs": [{key: value for key, value in vars(finding).items() if key != "options"} for finding in findings],
+        "programs": [
+            {key: value for key, value in vars(finding).items() if key not in ("options", "crashed")}
+            for finding in findings
+        ],
         "culprits": {culprit: [finding.name for finding in group] for culprit, group in _groups(findings).items()},
     }
 

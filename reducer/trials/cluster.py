@@ -1,7 +1,9 @@
 """Runs trials on a Dask cluster. Workers need jax-reduce and the program's packages, and no shared file system."""
 
+import contextlib
 import sys
 import threading
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -46,7 +48,7 @@ class ClusterExecutor:
         try:
             self._client = Client(address, set_as_default=False)
             self._client.wait_for_workers(1, timeout=600)
-        except (OSError, ValueError, TimeoutError) as error:
+        except (OSError, ValueError, TimeoutError, RuntimeError) as error:  # the last, for missing TLS files
             raise ReduceError(f"Cannot reach a Dask cluster with workers at {address}: {error}") from None
         self._local, setup = local, local.setup
         self.width = len(self._client.nthreads())
@@ -69,14 +71,23 @@ class ClusterExecutor:
     def run(self, job: Job) -> dict[str, Any]:
         if job.fresh or job.test_script:
             return self._local.run(job)
-        return self._client.submit(_run_on_worker, self._shipped, job, pure=False, retries=RETRIES).result()
+        from distributed import KilledWorker
+        from distributed.client import ClosedClientError
+
+        try:
+            return self._client.submit(_run_on_worker, self._shipped, job, pure=False, retries=RETRIES).result()
+        except KilledWorker:
+            return {"seconds": 0.0, "error": "it brought down the workers that ran it"}
+        except (OSError, CancelledError, ClosedClientError) as error:
+            raise ReduceError(
+                f"The Dask cluster was lost ({error!r}). Once it is back, the same command resumes."
+            ) from None
 
     def close(self) -> None:
         self._local.close()
-        try:
+        with contextlib.suppress(Exception):  # it may be gone
             self._client.run(_forget, self._shipment.token, on_error="ignore")
-        finally:
-            self._client.close()
+        self._client.close()
 
 
 class _Station:

@@ -26,6 +26,8 @@ class Interpreter:
     versions: Mapping[str, str]
     providers: Mapping[str, list[str]]
     """The distributions behind each importable name."""
+    paths: list[str]
+    """Its `sys.path`."""
     editable_paths: list[str]
     checkouts: Mapping[str, str]
     """The packages that are installed from a checkout: the folder or file of each, with the root of its checkout."""
@@ -53,7 +55,7 @@ def default_python() -> str:
 
 
 def find_python(name: str) -> str:
-    path = Path(name).expanduser()
+    path = Path(os.path.expanduser(name))
     found = shutil.which(path / "bin" / "python" if path.is_dir() else path)
     if not found:
         raise ReduceError(f"There is no Python interpreter at {name}. Give the path of the one that runs your program.")

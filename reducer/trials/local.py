@@ -1,13 +1,14 @@
 """Runs trials on this machine."""
 
 import contextlib
+import errno
 import json
 import os
 import re
 import shutil
 import signal
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,11 +18,16 @@ import psutil
 from reducer.program import size
 from reducer.program.place import PROGRAM_FILE
 from reducer.trials import scratch
-from reducer.trials.environment import Side
+from reducer.trials.environment import SETTING_PREFIXES, Side
 from reducer.trials.trial import Job
-from reducer.trials.worker import Worker
+from reducer.trials.worker import Start, Worker
 
 IMPORTED_MODULE = re.compile(r"^(?:    )?(?:from|import) (\w[\w.]*)", re.MULTILINE)
+SETTING = re.compile(
+    r"""^ *os\.environ(?:\[|\.setdefault\()['"](\w+)['"](?:\] ?= ?|, )['"]([^'"\\]*)['"]""", re.MULTILINE
+)
+# With less than this free, a trial that failed may have failed for that.
+FULL_DISK = 1 << 20
 CHILDREN = (
     "The program has child processes with jax loaded. What JAX does in them is not measured: "
     "if the slowdown is there, call that code in the main process."
@@ -46,6 +52,8 @@ class Setup:
     settings: Mapping[str, str] = field(default_factory=dict)
     modules: tuple[str, ...] = ()
     """The files of the local modules, which candidates have written in."""
+    device_variables: Mapping[str, str] = field(default_factory=dict)
+    """Those that the program set itself. They hold for every candidate, also once it has lost that line."""
     mirror: scratch.Mirror = scratch.Mirror()
     focus: str = "wall_time"
     reads: tuple[str, ...] = ()
@@ -74,7 +82,7 @@ class LocalExecutor:
         self._running: set[int] = set()
         self._exclusive_waiting = 0
         self._exclusive_running = self._closed = False
-        self._workers: dict[tuple[int, str, tuple[str, ...]], Worker] = {}
+        self._workers: dict[tuple[int, str, Start], Worker] = {}
         self._libraries: tuple[str, ...] = ()
 
     def run(self, job: Job) -> dict[str, Any]:
@@ -83,6 +91,10 @@ class LocalExecutor:
             folder = worker.scratch / "trial"
             try:
                 result = self._run_in(folder, worker, job)
+                if result.get("error") and shutil.disk_usage(folder).free < FULL_DISK:
+                    raise OSError(
+                        errno.ENOSPC, "The disk of the trials' scratch folders is full", str(folder.parents[1])
+                    )
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
             if self._closed:
@@ -127,10 +139,17 @@ class LocalExecutor:
         if libraries and not job.original:
             self._libraries = self._libraries or tuple(dict.fromkeys(libraries))
         warm = [] if job.fresh or job.test_script else [("jax", *self._libraries)] * bool(libraries) + [("jax",)]
+        setup, side = self.setup, self.setup.sides[job.side]
+        writable = tuple(map(str, filter(None, [setup.compile_cache, *setup.allow_write])))
+        if setup.compile_cache:
+            setup.compile_cache.mkdir(exist_ok=True)
         for preload in (*warm, ()):
-            key = (slot, job.side, preload)
+            # A library reads some variables only as it is imported, which in a fork is before the program's first line.
+            early = _set_before_imports(job.source, packages) if len(preload) > 1 else {}
+            variables = tuple({**setup.device_variables, **early, **side.variables}.items())
+            key = (slot, job.side, Start(preload, variables, writable, setup.allow_network))
             if key not in self._workers or not self._workers[key].alive:
-                self._workers[key] = Worker(self.setup.sides[job.side], preload)
+                self._workers[key] = Worker(side.python, key[2])
             if self._workers[key].forkable:
                 break
         return self._workers[key]
@@ -146,11 +165,13 @@ class LocalExecutor:
         variables = {
             "TMPDIR": str(folder / "tmp"),
             "MPLCONFIGDIR": str(folder / "tmp"),
+            "TPU_LOG_DIR": str(folder / "tmp"),
             "MPLBACKEND": "Agg",
             "PWD": str(cwd),
         }
         variables |= {"PATH": f"{Path(side.python).parent}{os.pathsep}{os.environ.get('PATH', '')}"}
-        variables |= {**(setup.settings if job.original else {}), **side.variables, **dict(job.variables)}
+        variables |= setup.settings if job.original else setup.device_variables
+        variables |= {**side.variables, **dict(job.variables)}
         in_mirror = [scratch.inside(root, path) if path in setup.mirror.folders else path for path in setup.search_path]
         request = {
             **{
@@ -242,6 +263,15 @@ class LocalExecutor:
             else [self.setup.sides["b"].python if script.endswith(".py") else "/bin/sh"]
         )
         return [*runner, script]
+
+
+def _set_before_imports(source: str, packages: Collection[str]) -> dict[str, str]:
+    first = next(line for line in IMPORTED_MODULE.finditer(source) if line[1].partition(".")[0] in packages)
+    return {
+        name: value
+        for name, value in SETTING.findall(source, 0, first.start())
+        if not name.startswith(SETTING_PREFIXES)
+    }
 
 
 def _how_it_died(reply: Mapping[str, Any]) -> str:

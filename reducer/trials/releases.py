@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import itertools
 import os
 import re
 import shutil
@@ -16,15 +17,11 @@ from packaging.version import Version
 
 from reducer.errors import ReduceError
 from reducer.progress import Progress
-from reducer.trials.environment import Interpreter
+from reducer.trials import requirements
+from reducer.trials.environment import Interpreter, default_python, inspect
+from reducer.trials.requirements import ACCELERATOR_PACKAGES, Plan
 
 PYTHONS = ("3.13", "3.12", "3.11", "3.10", "3.14")
-ACCELERATOR_EXTRAS = {
-    "jax-cuda12-plugin": "cuda12",
-    "jax-cuda13-plugin": "cuda13",
-    "libtpu": "tpu",
-    "jax-rocm7-plugin": "rocm7-local",
-}
 
 
 class CannotInstall(ReduceError):
@@ -35,71 +32,76 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jax-reduce", "environments")
 
 
-def requirements_for(base: Interpreter, pins: list[str], imported: Collection[str]) -> list[str]:
-    """The pins, and without a version whatever else the program imports."""
-    wanted = {pin.partition("==")[0].lower(): pin for pin in pins}
-    release = wanted.get("jax", f"jax=={base.versions['jax']}").partition("==")[2]
-    extras = ",".join(extra for plugin, extra in ACCELERATOR_EXTRAS.items() if plugin in base.versions)
-    wanted["jax"] = f"jax[{extras}]=={release}" if extras else f"jax=={release}"
-    wanted.setdefault("jaxlib", f"jaxlib<={release}")
-    others = {name.lower() for module in imported for name in base.providers.get(module, ())}
-    return sorted([*wanted.values(), *(others - wanted.keys())])
-
-
 def build(base: Interpreter, pins: list[str], imported: Collection[str], progress: Progress) -> str:
     """The interpreter of an environment that differs from the base as little as the pins allow."""
-    requirements = requirements_for(base, pins, imported)
-    preferred = "".join(
-        f"{name}=={version}\n" for name, version in sorted(base.versions.items()) if not name.startswith("jax")
-    )
-    home = cache_folder() / hashlib.sha256(repr((requirements, preferred, base.python)).encode()).hexdigest()[:16]
+    plan, preferred = requirements.plan(base, pins, imported), requirements.preferences(base)
+    home = cache_folder() / hashlib.sha256(repr((plan, preferred, base.python)).encode()).hexdigest()[:16]
     home.parent.mkdir(parents=True, exist_ok=True)
     with open(home.with_suffix(".lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (home / "ready").exists():
             progress.stage(f"installing {' '.join(pins)}")
-            _install(home, requirements, preferred, base)
+            _install(home, plan, preferred, base)
             (home / "ready").touch()
-    return str(home / "bin" / "python")
+    built = inspect(str(home / "bin" / "python"))
+    changes = [f"{name} {version}" for name, version in built.versions.items() if base.versions.get(name) != version]
+    changes += [f"Python {built.python}"] * (built.python != base.python)
+    borrowed = f" Linked from your environment, unchanged: {', '.join(plan.borrowed)}." * bool(plan.borrowed)
+    progress.note(f"With {' '.join(pins)}, these differ from yours: {', '.join(sorted(changes)) or 'none'}.{borrowed}")
+    return built.path
 
 
-def _install(home: Path, requirements: list[str], preferred: str, base: Interpreter) -> None:
+def _install(home: Path, plan: Plan, preferred: str, base: Interpreter) -> None:
     own = base.python.rpartition(".")[0]
     problems = []
-    for version in dict.fromkeys((own, *PYTHONS)):
+    options = requirements.OLD_LIBTPU if "tpu" in plan.extras and Version(plan.release) < Version("0.5") else ()
+    for version, extra in itertools.product(dict.fromkeys((own, *PYTHONS)), plan.extras or [""]):
         try:
-            resolved = _resolve(requirements, version, preferred)
-            _uv("venv", "--clear", "--python", base.path if version == own else _locate(version), str(home))
-            _uv("pip", "install", "--python", str(home / "bin" / "python"), "-r", "-", stdin=resolved)
+            resolved = _resolve(plan.requirements(extra), version, preferred, base.path, *options)
+            # uv only warns of an extra that a release lacks, and the side would run on the CPU.
+            if extra and not any(line.startswith(ACCELERATOR_PACKAGES) for line in resolved.splitlines()):
+                raise CannotInstall(f"jax {plan.release} has no plugin for this accelerator.")
+            _uv(base.path, "venv", "--clear", "--python", base.path if version == own else _locate(version), str(home))
+            python = str(home / "bin" / "python")
+            _uv(base.path, "pip", "install", "--no-deps", "--python", python, "-r", "-", *options, stdin=resolved)
         except CannotInstall as problem:
             problems.append(str(problem))
             continue
+        (site,) = home.glob("lib/*/site-packages")
+        for path in (path for paths in plan.borrowed.values() for path in paths):
+            _link(path, site)
         # Trials may not write bytecode, and without it each would compile all of jax again.
-        subprocess.run(
-            [home / "bin" / "python", "-c", "import jax.numpy, numpy.random"],
-            capture_output=True,
-            env=_writing_bytecode(),
-        )
+        subprocess.run([python, "-c", "import jax.numpy, numpy.random"], capture_output=True, env=_writing_bytecode())
         return
     shutil.rmtree(home, ignore_errors=True)
     raise CannotInstall(
-        f"Cannot install {' '.join(requirements)} on any Python from 3.10 on. On Python {own}:\n{problems[0]}\n"
+        f"Cannot install {' '.join(plan.requirements())} on any Python from 3.10 on. On Python {own}:\n{problems[0]}\n"
         "Choose another release, or build the environment yourself and give the path of its interpreter."
     )
+
+
+def _link(path: Path, folder: Path) -> None:
+    """What is installed there stays. A namespace package is shared."""
+    link = folder / path.name
+    if not os.path.lexists(link):
+        link.symlink_to(path)
+    elif link.is_dir() and not link.is_symlink() and path.suffix == "" and not (link / "__init__.py").exists():
+        for child in path.iterdir():
+            _link(child, link)
 
 
 def _writing_bytecode() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
 
-def _resolve(requirements: list[str], python: str, preferred: str = "", *options: str) -> str:
+def _resolve(wanted: list[str], python: str, preferred: str, base: str, *options: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
         # uv keeps the versions of an existing output file wherever they fit.
         output = Path(folder, "requirements.txt")
         output.write_text(preferred)
         words = ("--python-version", python, "--only-binary", "jaxlib", "--no-header", "--no-annotate", *options)
         # Given an interpreter, uv does not search the machine for one of that version.
-        _uv("pip", "compile", "-", "-o", str(output), "--python", sys.executable, *words, stdin="\n".join(requirements))
+        _uv(base, "pip", "compile", "-", "-o", str(output), "--python", sys.executable, *words, stdin="\n".join(wanted))
         return output.read_text()
 
 
@@ -109,25 +111,27 @@ def _locate(version: str) -> str:
     return str(max(pyenv.glob(f"versions/{version}.*/bin/python"), default=version))
 
 
-def _uv(*words: str, stdin: str = "") -> None:
+def _uv(base: str, *words: str, stdin: str = "") -> None:
+    """With the package index of the interpreter `base`."""
+    command, variables = [uv.find_uv_bin(), "--quiet", *words], os.environ | requirements.index_variables(base)
     done = subprocess.run(
-        [uv.find_uv_bin(), "--quiet", *words], input=stdin, capture_output=True, text=True, cwd=tempfile.gettempdir()
+        command, input=stdin, capture_output=True, text=True, cwd=tempfile.gettempdir(), env=variables
     )
     if done.returncode:
         raise CannotInstall(done.stderr.strip())
 
 
-def releases(newest: str = "") -> Iterator[str]:
-    """The releases of jax that the package index has, from `newest` down."""
+def releases(newest: str = "", package: str = "jax") -> Iterator[str]:
+    """The releases that the package index has, from `newest` down."""
     bound = f"<={newest}" if newest else ""
     while True:
         try:
-            resolved = _resolve([f"jax{bound}"], max(PYTHONS, key=Version), "", "--no-deps")
+            resolved = _resolve([f"{package}{bound}"], max(PYTHONS, key=Version), "", default_python(), "--no-deps")
         except CannotInstall:
             if not bound.startswith("<") or bound.startswith("<="):
                 raise
             return
-        version = re.findall(r"jax==(\S+)", resolved)[0]
+        version = re.findall(r"==(\S+)", resolved)[0]
         yield version
         bound = f"<{version}"
 

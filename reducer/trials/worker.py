@@ -6,32 +6,41 @@ import logging
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from reducer.trials.environment import BOOT, Side, base_variables
+from reducer.trials.environment import BOOT, base_variables
 
 log = logging.getLogger(__name__)
 
 
+class Start(NamedTuple):
+    """All that a server's trials inherit from it."""
+
+    preload: tuple[str, ...]
+    variables: tuple[tuple[str, str], ...]
+    writable: tuple[str, ...]
+    network: bool
+
+
 class Worker:
-    def __init__(self, side: Side, preload: Sequence[str]) -> None:
-        self.preload = preload
+    def __init__(self, python: str, start: Start) -> None:
+        self.preload = start.preload
         self.scratch = Path(tempfile.mkdtemp(prefix="reduce-")).resolve()
+        fences = json.dumps({"writable": [str(self.scratch), *start.writable], "network": start.network})
         # Its own session keeps Ctrl-C from it: it ends when its input closes, after it has cleaned up.
         self._process = subprocess.Popen(
-            [side.python, BOOT, "serve", str(self.scratch), *preload],
+            [python, BOOT, "serve", str(self.scratch), fences, *start.preload],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             cwd=self.scratch,
-            env={**base_variables(), "PYTHONHASHSEED": "0", **side.variables},
+            env={**base_variables(), "PYTHONHASHSEED": "0", "MPLCONFIGDIR": str(self.scratch), **dict(start.variables)},
             text=True,
             start_new_session=True,
         )
         self.forkable = bool((self._reply() or {}).get("forkable"))
-        log.debug("started %s with %s, forkable: %s", side.python, preload, self.forkable)
+        log.debug("started %s with %s, forkable: %s", python, start.preload, self.forkable)
 
     @property
     def alive(self) -> bool:

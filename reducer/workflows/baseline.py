@@ -1,6 +1,7 @@
 """The first runs: of the user's own program, unmodified, in a fresh process."""
 
 import math
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,19 +9,22 @@ from tempfile import TemporaryDirectory
 from oracles import Oracle, Sides, Verdict
 from oracles.builtin import SideRatio, Threshold, all_of, parts_of
 from oracles.choose import decided, round_down
-from oracles.gauges.base import LONG_ENOUGH, TIMING_NOISE, first_stop
+from oracles.gauges.base import TIMING_NOISE, first_stop
 from reducer.errors import ReduceError
+from reducer.probe.variables import of_devices
 from reducer.program.pytest_case import PASSED
 from reducer.search.door import STEP
 from reducer.search.noise import Decision, decide
 from reducer.search.runs import as_far_as, run_with_script
-from reducer.trials.local import LocalExecutor
+from reducer.trials.local import KILLED, LocalExecutor, Setup
 from reducer.trials.runner import Runner
 from reducer.trials.trial import Job, Stopped, Trial
 from reducer.workflows.subject import Subject
 
 FIRST_RUN_LIMIT = 600.0
 TRACEBACK_LINES = 14
+# How native code tells of what Landlock refused.
+DENIED = re.compile(r".*(?:Permission denied|PERMISSION_DENIED|cross-device link|TPU is already in use).*")
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,17 @@ class Baseline:
     def seconds(self) -> float:
         return self.trials[0].seconds
 
+    def for_candidates(self, setup: Setup) -> Setup:
+        details = self.trials[0].details
+        varied = {name for side in setup.sides.values() for name in side.variables}
+        devices = {name: value for name, value in details.get("device_variables", {}).items() if name not in varied}
+        return replace(setup, modules=tuple(details.get("modules", {}).values()), device_variables=devices)
+
+    @property
+    def timed_out(self) -> bool:
+        """Then a figure that is too low says nothing."""
+        return any(trial.stopped is Stopped.TIME for trial in self.trials)
+
     def against_threshold(self) -> "Baseline":
         """For sides that one file cannot hold: B is reduced alone, against a threshold between the two figures."""
         a, b = self.sides.a, self.sides.b
@@ -54,15 +69,17 @@ class Baseline:
         return replace(self, oracle=all_of(parts), sides=Sides(b))
 
 
-def measure(subject: Subject, runner: Runner) -> Baseline:
-    baselines = [_measure_once(subject, runner, 0)]
+def measure(subject: Subject, runner: Runner, least_seconds: float) -> Baseline:
+    """A run is given the budget, or `least_seconds` if that is more."""
+    seconds = max(subject.options.budget_seconds or FIRST_RUN_LIMIT, least_seconds)
+    baselines = [_measure_once(subject, runner, 0, seconds)]
     while len(baselines) < STEP.most_runs and _is_in_doubt(baselines):
-        baselines.append(replace(_measure_once(subject, runner, len(baselines)), oracle=baselines[0].oracle))
+        baselines.append(replace(_measure_once(subject, runner, len(baselines), seconds), oracle=baselines[0].oracle))
     return sorted(baselines, key=lambda baseline: baseline.verdict.margin)[(len(baselines) - 1) // 2]
 
 
-def _measure_once(subject: Subject, runner: Runner, repeat: int) -> Baseline:
-    needs, budget = subject.oracle.needs, subject.options.budget_seconds
+def _measure_once(subject: Subject, runner: Runner, repeat: int, seconds: float) -> Baseline:
+    needs = subject.oracle.needs
     job = Job(
         subject.entry.source,
         original=True,
@@ -71,11 +88,13 @@ def _measure_once(subject: Subject, runner: Runner, repeat: int) -> Baseline:
         hlo=needs.hlo,
         stop=first_stop(subject.oracle),
         repeat=repeat,
-        time_limit=max(budget or FIRST_RUN_LIMIT, LONG_ENOUGH),
+        time_limit=seconds,
     )
     trials = [checked(run_with_script(runner.run, job, subject.oracle, judged_later=True), subject, "b")]
+    _check_origins(subject, trials[0], "b")
     if needs.two_sides:
         trials.append(checked(_run_a(subject, runner, replace(job, side="a", stop=as_far_as(trials[0]))), subject, "a"))
+        _check_platforms(subject, *trials)
     sides = Sides(*(trial.measurement for trial in trials))
     return Baseline(decided(subject.oracle, sides), sides, trials, job)
 
@@ -88,9 +107,42 @@ def _run_a(subject: Subject, runner: Runner, job: Job) -> Trial:
         other = subject.at_commit(ref, Path(folder).resolve()) if ref else subject.working_tree
         executor = LocalExecutor(other.setup(subject.oracle))
         try:
-            return runner.run(replace(job, source=other.entry.source), executor)
+            trial = runner.run(replace(job, source=other.entry.source), executor)
         finally:
             executor.close()
+        _check_origins(other, trial, "a")
+        return trial
+
+
+def _check_origins(subject: Subject, trial: Trial, side: str) -> None:
+    """A commit's side that imports the working tree's code, or an installed copy of it, is compared with itself."""
+    if subject.export is None:
+        return
+    repository, folder = subject.export
+    modules = {name: Path(path) for name, path in trial.details.get("modules", {}).items()}
+    installed = set(trial.details.get("packages", ())) - {name.partition(".")[0] for name in modules}
+    foreign = [
+        name for name, path in modules.items() if path.is_relative_to(repository) and not path.is_relative_to(folder)
+    ]
+    foreign += [
+        name for name in installed for home in (folder, folder / "src") if (home / name / "__init__.py").exists()
+    ]
+    if foreign:
+        raise ReduceError(
+            f"Side {side.upper()} should be git:{subject.sides[side].git_ref}, but its {foreign[0]} is not that "
+            "commit's: it was installed, or the commit lacks it. "
+            "Install the project with `pip install -e`, or not at all."
+        )
+
+
+def _check_platforms(subject: Subject, b: Trial, a: Trial) -> None:
+    platforms = [trial.measurement.platform for trial in (a, b)]
+    is_asked = of_devices(subject.sides["a"].variables) != of_devices(subject.sides["b"].variables)
+    if all(platforms) and platforms[0] != platforms[1] and not is_asked:
+        raise ReduceError(
+            "Side A ran on the {} and side B on the {}. Give both the same accelerator plugin; `reduce doctor` shows "
+            "what each has. If you mean it, say --a JAX_PLATFORMS={}.".format(*map(str.upper, platforms), platforms[0])
+        )
 
 
 def _is_in_doubt(baselines: list[Baseline]) -> bool:
@@ -102,13 +154,20 @@ def _is_in_doubt(baselines: list[Baseline]) -> bool:
 def checked(trial: Trial, subject: Subject, side: str) -> Trial:
     name = subject.entry.name + (f" on side {side.upper()}" if len(subject.sides) > 1 else "")
     printed = trial.measurement.stdout * subject.entry.is_test + trial.details.get("stderr", "")
+    if trial.error == KILLED["memory"] or (trial.error or "").endswith("(Killed)"):
+        raise ReduceError(
+            f"{name} was stopped for lack of memory: a trial may take 90% of what this machine, or its container, "
+            "has free. Free some, or start from a smaller size."
+        )
     if trial.error:
         ending = "\n".join(f"    {line}" for line in trial.error.rstrip().splitlines()[-TRACEBACK_LINES:])
         if trial.error.startswith("it exited"):
             ending = "".join(f"    {line}\n" for line in printed.splitlines()[-TRACEBACK_LINES:]) + ending
         advice = f"Make it run with plain {'pytest' if subject.entry.is_test else 'python'} first."
-        if any(sign in trial.error + printed for sign in ("reduce kept a trial", "Permission denied")):
+        denied = trial.details.get("refused") or DENIED.findall(trial.error + "\n" + printed)
+        if denied:
             advice = (
+                f"If it runs with plain python, the sandbox is why: {denied[-1].strip()}\n"
                 "Trials write only to their scratch copy and use no network. "
                 "Lift that with --allow-write PATH or --allow-network."
             )

@@ -1,6 +1,7 @@
 """What the user asked for."""
 
 import contextlib
+import errno
 import sqlite3
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -51,7 +52,7 @@ def clear_errors() -> Iterator[None]:
         yield
     except OracleError as error:
         raise ReduceError(str(error)) from None
-    except (OSError, sqlite3.OperationalError) as error:
-        raise ReduceError(
-            f"Cannot read or write a file: {error}. Fix that, and the same command will resume."
-        ) from None
+    except (OSError, sqlite3.DatabaseError) as error:
+        is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "disk is full" in str(error)
+        problem = "A disk is full" if is_full else "Cannot read or write a file"
+        raise ReduceError(f"{problem}: {error}. Fix that, and the same command will resume.") from None

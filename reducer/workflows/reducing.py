@@ -1,31 +1,26 @@
 """`reduce PROGRAM`: measure, search, confirm, explain, and write the output folder."""
 
-import json
 import re
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from oracles.builtin import renamed
 from oracles.gauges import Gauge, gauge_for
 from oracles.gauges.base import ROOM
 from reducer.errors import ReduceError
 from reducer.explain.explanation import Explanation, explain
 from reducer.passes import offers
 from reducer.progress import Progress
-from reducer.report import folder, leaks, origins, result
-from reducer.report.files import output_files
+from reducer.report import folder, result
 from reducer.search.bar import Bar
 from reducer.search.budget import Budget
-from reducer.search.closing import FRESH_RUNS, Choices, Repro
+from reducer.search.closing import FRESH_RUNS, Choices
 from reducer.search.door import Door
 from reducer.search.pool import Threads
 from reducer.search.reduction import NotReproduced, Reduction
 from reducer.search.routes import search
 from reducer.search.runs import Bench
 from reducer.search.trail import Trail
-from reducer.trials import environment
 from reducer.trials.cluster import ClusterExecutor
 from reducer.trials.local import LocalExecutor, default_width
 from reducer.trials.runner import Runner
@@ -33,6 +28,7 @@ from reducer.workflows import versions
 from reducer.workflows.baseline import Baseline
 from reducer.workflows.checking import as_checked, local_runner, measured
 from reducer.workflows.options import Options
+from reducer.workflows.publishing import Publisher, Reduced
 from reducer.workflows.sources import Sources
 from reducer.workflows.subject import Subject, prepare, with_side_b_checked_out
 from reducer.workflows.workspace import Workspace, write_atomically
@@ -45,20 +41,6 @@ EXPLAINING_SHARE = 0.2
 WRITING_SECONDS = 3.0
 # What reductions of the corpus take, in runs of the program.
 USUAL_RUNS = (5, 20)
-
-
-@dataclass(frozen=True)
-class Reduced:
-    result: dict[str, Any]
-    message: str = ""
-    """Why there is no repro."""
-    repro: str = ""
-    out: Path | None = None
-    origins: list[str] = field(default_factory=list)
-    """For the user's eyes only, like `renames`."""
-    renames: dict[str, str] = field(default_factory=dict)
-    unfinished: bool = False
-    """The budget ended the search, so its checkpoint is kept."""
 
 
 class Interrupted(KeyboardInterrupt):
@@ -136,8 +118,13 @@ class _Run:
             self.progress.stage("explaining")
             explanation = explain(door, repro)
         if self.options.versions:
-            explanation = replace(explanation, versions=versions.try_others(subject, door.bench, repro, self.progress))
-        return replace(self._publish(out, baseline, gauge, source, repro, explanation), unfinished=unfinished)
+            setup = baseline.for_candidates(subject.setup(baseline.oracle))
+            explanation = replace(explanation, versions=versions.try_others(setup, door.bench, repro, self.progress))
+        self.progress.stage("checking for leaks")
+        failed = dict(offers.failures - self._failures_before)
+        effort = {"seconds": round(self.seconds, 1), "trials": self.runner.trials, "failed_passes": failed}
+        published = Publisher(subject, source, self.workspace, gauge).publish(out, repro, explanation, effort)
+        return replace(published, unfinished=unfinished)
 
     def _plan(self, baseline: Baseline, gauge: Gauge) -> float:
         """Says what to expect, and returns the time at which all must be done."""
@@ -162,14 +149,16 @@ class _Run:
     def _depend_on_files(self, baseline: Baseline) -> None:
         details = baseline.trials[0].details
         if not self.subject.sides["b"].git_ref:
-            self.workspace.depends_on([*details.get("modules", {}).values(), *details.get("reads", ())])
+            files = [*details.get("modules", {}).values(), *details.get("reads", ())]
+            self.workspace.depends_on(
+                files, [*details.get("asked_variables", ()), *details.get("device_variables", ())]
+            )
 
     def _reduction(self, baseline: Baseline, source: Sources, gauge: Gauge, budget: Budget) -> Reduction:
         options, b, reads = self.options, baseline.sides.b, baseline.trials[0].details.get("reads", [])
         local = self.runner.executor
         assert isinstance(local, LocalExecutor)
-        modules = tuple(baseline.trials[0].details.get("modules", {}).values())
-        local.setup = replace(self.subject.setup(baseline.oracle, self.workspace.compiles), modules=modules)
+        local.setup = baseline.for_candidates(self.subject.setup(baseline.oracle, self.workspace.compiles))
         peak = b.metrics.get("peak_memory", 0.0) if b.platform in ("", "cpu") else local.memory_limit
         local.width = options.jobs or default_width(peak, b.platform)
         local.memory_limit = min(local.memory_limit, 6 * peak + 2e9)
@@ -215,46 +204,6 @@ class _Run:
             best += f"\nAn earlier run confirmed a larger one, in {self.workspace.confirmed}."
         last_line = problem.strip().rpartition("\n")[2] or "no edit kept the slowdown"
         return Reduced(summary, f"No repro could be confirmed: {last_line}.\n{advice}{best}")
-
-    def _publish(
-        self, out: Path, baseline: Baseline, gauge: Gauge, source: Sources, repro: Repro, explanation: Explanation
-    ) -> Reduced:
-        self.progress.stage("checking for leaks")
-        options, subject, confirmed = self.options, self.subject, repro.confirmed
-        oracle = renamed(baseline.oracle, dict(zip(baseline.oracle.needs.calls, confirmed.program.timed, strict=True)))
-        used = [name for name in ("b", "a") if name == "b" or baseline.sides.a]
-        sides = {
-            name: (environment.inspect(subject.sides[name].python), subject.setup(oracle).sides[name].variables)
-            for name in used
-        }
-        summary = result.of_repro(gauge, oracle, source.whole, repro, sides, self.workspace.state.notes)
-        summary |= {
-            "explanation": explanation.as_json(),
-            "seconds": round(self.seconds, 1),
-            "trials": self.runner.trials,
-            "failed_passes": dict(offers.failures - self._failures_before),
-        }
-        files = output_files(summary, confirmed.text, explanation)
-        files |= {name: (subject.cwd / name).read_bytes() for name in confirmed.data}
-        texts = [*source.project.texts.values(), *source.project.texts, *subject.entry.args, subject.entry.stem]
-        private = leaks.Private.of([] if options.keep_names else texts, options.deny)
-        found = leaks.find(files | {"result.json": json.dumps(summary, indent=2).encode()}, private, confirmed.data)
-        summary["leaks"] = [{"file": leak.file, "line": leak.line, "kind": leak.kind} for leak in found]
-        first = None if repro.step.lifted_from else source.bundle
-        lines = origins.trace_back(first, subject.entry, repro, self.workspace.state.origins)
-        write_atomically(self.workspace.folder / "origins.txt", "".join(f"{line}\n" for line in lines))
-        write_atomically(self.workspace.folder / "renames.json", json.dumps(repro.renames, indent=2))
-        listing = "".join(f"\n  {leak}" for leak in found)
-        if options.strict and (found or summary["much_of_the_program"]):
-            write_atomically(self.workspace.best, confirmed.text)
-            why = f"private text could not be removed:{listing}" if found else "the repro is still much of the program."
-            message = f"--strict: nothing was written, since {why}\nThe repro is in {self.workspace.best}."
-            return Reduced(summary | {"status": "withheld"}, message)
-        summary = folder.write(out, files, summary)
-        message = f"Read these before you share the folder; they may be private:{listing}" if found else ""
-        own_names = set(re.findall(r"\w+", source.whole))
-        renames = {old: new for old, new in repro.renames.items() if old in own_names}
-        return Reduced(summary, message, confirmed.text, out, lines, renames)
 
 
 def _start_up(baseline: Baseline) -> float:

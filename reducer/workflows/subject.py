@@ -18,6 +18,7 @@ from oracles.choose import Undecided
 from oracles.parse import parse
 from oracles.plugins import Plugin
 from reducer.errors import ReduceError
+from reducer.probe.variables import of_devices
 from reducer.program.entry import MAX_NESTING, Entry, module_entry, read_entry, read_source
 from reducer.progress import Progress
 from reducer.trials import environment, releases, scratch, specs
@@ -38,6 +39,8 @@ class Subject:
     sides: dict[str, Side]
     cwd: Path
     before_checkout: "Subject | None" = None
+    export: tuple[Path, Path] | None = None
+    """The root of the repository, and the folder that a commit of it was written to."""
 
     @property
     def working_tree(self) -> "Subject":
@@ -47,7 +50,8 @@ class Subject:
     def settings(self) -> dict[str, str]:
         """Those of the shell that no side sets: they are written into the program, and go if they do not matter."""
         varied = {name for side in self.sides.values() for name in side.variables}
-        return {name: value for name, value in environment.shell_settings().items() if name not in varied}
+        shell = environment.shell_settings()
+        return {name: value for name, value in shell.items() if name not in varied and name not in of_devices(shell)}
 
     def setup(self, oracle: Oracle, compile_cache: Path | None = None) -> Setup:
         needs, entry = oracle.needs, self.entry
@@ -113,7 +117,11 @@ class Subject:
             ) from None
         entry = replace(entry, name=self.entry.name, search_path=tuple(map(moved, self.entry.search_path)))
         return replace(
-            self, entry=entry, cwd=moved(self.cwd) if moved(self.cwd).is_dir() else self.cwd, before_checkout=self
+            self,
+            entry=entry,
+            cwd=moved(self.cwd) if moved(self.cwd).is_dir() else self.cwd,
+            before_checkout=self,
+            export=(root, folder),
         )
 
 

@@ -66,7 +66,8 @@ def read_config(name: str, overrides: Mapping[str, Any]) -> Config:
         ) from None
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise ReduceError(f"{name} is not valid TOML: {error}.") from None
-    table = document.get("tool", {}).get("reduce") if "tool" in document or path.name == "pyproject.toml" else document
+    tools = document["tool"] if isinstance(document.get("tool"), dict) else {}
+    table = tools.get("reduce") if "tool" in document or path.name == "pyproject.toml" else document
     if not isinstance(table, dict):
         raise ReduceError(f'{name} has no [tool.reduce] table. Add one with `programs = ["model.py"]`.')
     _check_keys(table, TOP_KEYS, name)

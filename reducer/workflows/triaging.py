@@ -2,33 +2,26 @@
 
 import contextlib
 import logging
-import multiprocessing
 import os
-import signal
-import sys
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from multiprocessing.connection import Connection
 from typing import Any
-
-import multiprocessing_logging
 
 from oracles import Measurement, Sides
 from oracles.builtin import SideRatio, Threshold, all_of, parts_of
 from oracles.choose import NOTABLE, decided, round_down
 from oracles.parse import parse
-from reducer.errors import ReduceError
-from reducer.probe.processes import die_with_parent
+from reducer.errors import Crash, ReduceError
 from reducer.progress import Progress
-from reducer.report import folder, triage_report
+from reducer.report import folder, leaks, triage_report
 from reducer.report.triage_report import Finding
 from reducer.workflows import checking, reducing
-from reducer.workflows.options import Options, clear_errors
+from reducer.workflows.isolation import in_own_process, shared_log
+from reducer.workflows.options import Options
 from reducer.workflows.triage_config import Config, Entry, folder_name, read_baseline, read_config, write_baseline
-from reducer.workflows.workspace import LOG_FORMAT, digest, private_root
+from reducer.workflows.workspace import digest, private_root
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +42,7 @@ class Triaged:
 
 def triage(config_file: str, overrides: Mapping[str, Any], save_baseline: bool, progress: Progress) -> Triaged:
     config = read_config(config_file, overrides)
-    with contextlib.chdir(config.folder), _shared_log():
+    with contextlib.chdir(config.folder), shared_log():
         if save_baseline:
             return _save_baseline(config, progress)
         deadline = time.monotonic() + config.budget
@@ -59,47 +52,62 @@ def triage(config_file: str, overrides: Mapping[str, Any], save_baseline: bool, 
         for number, entry in enumerate(config.programs, 1):
             label = f"program-{number}" if config.strict else entry.name
             progress.note(f"Checking {label}")
-            findings.append(_check(entry, label, config, stored.get(entry.name), deadline - time.monotonic()))
-        files = _reduce_slow_ones(findings, config, deadline, progress)
-    result, summary = triage_report.as_json(findings), triage_report.markdown(findings, files)
-    files |= {"junit.xml": triage_report.junit(findings), "summary.md": summary.encode()}
-    result = folder.write(config.out, files, result)
-    if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with open(step_summary, "a", encoding="utf-8") as file:
-            file.write(summary)
+            left, programs_left = deadline - time.monotonic(), len(config.programs) - number + 1
+            seconds = min(left, entry.options.budget_seconds or max(LEAST_BUDGET, left / programs_left))
+            findings.append(_check(entry, label, config, stored.get(entry.name), seconds))
+        repros = _reduce_slow_ones(findings, config, deadline, progress)
+        return _report(findings, repros, config, progress)
+
+
+def _report(findings: list[Finding], repros: dict[str, bytes], config: Config, progress: Progress) -> Triaged:
+    """The repros have been through the leak check, and now all else goes."""
+    quoted = [text for f in findings for text in (f.message * (f.status == "error"), f.problem)]
+    deny = [word for entry in config.programs for word in entry.options.deny]
+    named = [entry.name for entry in config.programs] if config.strict else []
+    private = leaks.Private.of([*quoted, *named], deny)
+    result, summary = triage_report.as_json(findings), triage_report.markdown(findings, repros)
+    own = {"junit.xml": triage_report.junit(findings), "summary.md": summary.encode(errors="backslashreplace")}
+    found = leaks.find(own | {folder.RESULT: folder.as_bytes(result)}, private)
+    listing = "".join(f"\n  {leak}" for leak in found)
     statuses = {finding.status for finding in findings}
-    return Triaged(result, triage_report.plain(findings), 1 if "slow" in statuses else 2 if "error" in statuses else 0)
+    exit_code = 1 if "slow" in statuses else 4 if any(f.crashed for f in findings) else 2 if "error" in statuses else 0
+    if found and config.strict:
+        log.debug("may be private:%s", listing)
+        withheld = {"format": triage_report.FORMAT, "status": result["status"]}
+        return Triaged(withheld, "strict: nothing was written; .reduce/triage.log says why.", exit_code or 2)
+    if found:
+        progress.note(f"Read these before you share {config.out.name}/; they may be private:{listing}")
+    result = folder.write(config.out, repros | own, result | {"leaks": [leak.as_json() for leak in found]})
+    if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with open(step_summary, "ab") as file:
+            file.write(own["summary.md"])
+    return Triaged(result, triage_report.plain(findings), exit_code)
 
 
-def _check(entry: Entry, label: str, config: Config, stored: dict[str, float] | None, seconds_left: float) -> Finding:
-    options = entry.options
-    options = replace(options, oracle=options.oracle or DEFAULT_COMPARISON)
+def _check(entry: Entry, label: str, config: Config, stored: dict[str, float] | None, seconds: float) -> Finding:
+    options = replace(entry.options, oracle=entry.options.oracle or DEFAULT_COMPARISON, budget=f"{max(seconds, 1):.0f}")
+    if seconds < LEAST_BUDGET and not entry.options.budget or seconds < 1:
+        return Finding(label, "error", "The budget ran out before it was checked. Raise `budget`.")
     try:
-        if seconds_left < LEAST_BUDGET:
-            raise ReduceError("The budget ran out before it was checked. Raise `budget`.")
-        options = replace(options, budget=f"{min(options.budget_seconds or seconds_left, seconds_left):.0f}")
-        checked, oracle = _in_own_process(lambda: _compare(options, stored, bool(config.baseline)))
+        checked, oracle = in_own_process(partial(_compare, options, stored, bool(config.baseline)))
     except ReduceError as error:
         log.debug("%s: %s", entry.name, error)
-        return Finding(
-            label, "error", "It could not be checked; .reduce/triage.log says why." if config.strict else str(error)
-        )
+        message = "It could not be checked; .reduce/triage.log says why." if config.strict else str(error)
+        return Finding(label, "error", message, crashed=isinstance(error, Crash))
     result = checked.result
-    finding = Finding(
-        label,
-        "ok",
-        triage_report.verdict(result, config.strict),
-        result["seconds"],
-        result["before"]["figure"],
-        result.get("unit", ""),
-    )
+    if result["timed_out"] and result["status"] != "slow":
+        message = f"It was stopped after its share of the budget, {seconds:.0f} s, and so was not judged."
+        return Finding(label, "error", f"{message} Mend the hang, or give it a `budget` of its own.", result["seconds"])
+    verdict = triage_report.verdict(result, config.strict)
+    finding = Finding(label, "ok", verdict, result["seconds"], result["before"]["figure"], result.get("unit", ""))
     if result["status"] != "slow":
         return finding
     culprit = next(iter(result["computations"]), {"name": entry.name, "file": "", "line": 0})
-    # Without the line, so that it outlives edits around it.
-    identity = digest(result.get("metric"), culprit["name"], culprit.get("defined_in"))[:8]
+    # Without the line, so that it outlives edits around it. Ids of format 1 lack the distinction, and still match.
+    parts = (result.get("metric"), culprit["name"], culprit.get("defined_in"))
+    identity = digest(*parts, *filter(None, [culprit.get("distinction")]))[:8]
     where = "" if config.strict or not culprit["file"] else f"{culprit['name']} ({culprit['file']}:{culprit['line']})"
-    status = "known" if entry.known or identity in config.known else "slow"
+    status = "known" if entry.known or {identity, digest(*parts)[:8]} & set(config.known) else "slow"
     return replace(finding, status=status, culprit=identity, where=where, options=replace(entry.options, oracle=oracle))
 
 
@@ -119,7 +127,8 @@ def _compare(options: Options, stored: dict[str, float] | None, has_baseline: bo
             "The baseline does not have this program. Store it again with `reduce triage --save-baseline`."
         )
     # Against stored figures, a ratio is a threshold.
-    now = checking.check_program(replace(options, oracle=ONLY_MEASURE), Progress()).result["before"]["b"]
+    first = checking.check_program(replace(options, oracle=ONLY_MEASURE), Progress())
+    now = first.result["before"]["b"]
     parts = parts_of(decided(oracle, Sides(Measurement(now), Measurement(stored))))
     least = {part: NEGLIGIBLE * NOTABLE.get(part.metric, 1.0) for part in parts if isinstance(part, SideRatio)}
     absolute = all_of(
@@ -130,6 +139,8 @@ def _compare(options: Options, stored: dict[str, float] | None, has_baseline: bo
             for p in parts
         ]
     )
+    if first.result["timed_out"] and not absolute.judge(Sides(Measurement(now))).holds:
+        return first, options.oracle
     return checking.check_program(replace(options, oracle=str(absolute)), Progress()), str(absolute)
 
 
@@ -150,7 +161,7 @@ def _reduce_slow_ones(findings: list[Finding], config: Config, deadline: float, 
             progress.note(f"Reducing {finding.name}, for at most {share:.0f} s")
             options = replace(options, out=str(out), budget=f"{share:.0f}")
             try:
-                reduced = _in_own_process(partial(reducing.reduce_program, options, Progress()))
+                reduced = in_own_process(partial(reducing.reduce_program, options, Progress()))
                 problem = "" if reduced.out else reduced.message
                 if reduced.out and reduced.message:
                     progress.note(f"{name}: {reduced.message}")
@@ -176,9 +187,9 @@ def _save_baseline(config: Config, progress: Progress) -> Triaged:
         progress.note(f"Measuring {label}")
         options = replace(entry.options, oracle=ONLY_MEASURE, a=())
         try:
-            figures[entry.name] = _in_own_process(partial(checking.check_program, options, Progress())).result[
-                "before"
-            ]["b"]
+            result = in_own_process(partial(checking.check_program, options, Progress())).result
+            figures[entry.name] = result["before"]["b"]
+            problems += [f"{label} was stopped before its end. Give it a larger `budget`."] * result["timed_out"]
         except ReduceError as error:
             problems.append(f"{label} fails." if config.strict else str(error))
     if problems:
@@ -187,68 +198,3 @@ def _save_baseline(config: Config, progress: Progress) -> Triaged:
     return Triaged(
         {"format": triage_report.FORMAT, "status": "saved"}, f"Stored the figures of {len(figures)} programs.", 0
     )
-
-
-@contextlib.contextmanager
-def _shared_log() -> Iterator[None]:
-    """One file for this process and its workers."""
-    logger, handler = logging.getLogger("reducer"), logging.FileHandler(private_root() / "triage.log", encoding="utf-8")
-    handler.setFormatter(logging.Formatter(LOG_FORMAT))
-    logger.addHandler(handler)
-    logger.setLevel(logging.DEBUG)
-    logger.propagate = False
-    if _can_fork():
-        multiprocessing_logging.install_mp_handler(logger)
-    try:
-        yield
-    finally:
-        for installed in list(logger.handlers):
-            logger.removeHandler(installed)
-            installed.close()
-
-
-def _can_fork() -> bool:
-    """multiprocessing-logging needs fork to be the start method, and starts the only other thread."""
-    others = [
-        thread for thread in threading.enumerate()[1:] if not thread.name.startswith(("mp-handler", "QueueFeeder"))
-    ]
-    return sys.platform == "linux" and multiprocessing.get_start_method() == "fork" and not others
-
-
-def _in_own_process(work: Callable[[], Any]) -> Any:
-    """So that whatever one program does to the tool, the others are still reported."""
-    if not _can_fork():
-        with clear_errors():
-            return work()
-    receiver, sender = multiprocessing.Pipe(duplex=False)
-    worker = multiprocessing.Process(target=_serve, args=(work, sender))
-    worker.start()
-    sender.close()
-    try:
-        succeeded, value = receiver.recv()
-    except EOFError:
-        raise ReduceError("The tool's worker for it ended abruptly.") from None
-    except KeyboardInterrupt:
-        worker.terminate()
-        raise KeyboardInterrupt(
-            f"Interrupted. The best so far is kept in {private_root()}, and the same command resumes."
-        ) from None
-    finally:
-        worker.join()
-    if not succeeded:
-        raise ReduceError(value)
-    return value
-
-
-def _serve(work: Callable[[], Any], sender: Connection) -> None:
-    die_with_parent()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes it on, once
-    try:
-        with clear_errors():
-            sender.send((True, work()))
-    except KeyboardInterrupt:
-        pass
-    except Exception as error:
-        if not isinstance(error, ReduceError):
-            log.exception("the tool failed")
-        sender.send((False, str(error) or repr(error)))

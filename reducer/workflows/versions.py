@@ -1,5 +1,6 @@
 """`--versions`: is the newest release still slow, and does an XLA flag cure it?"""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -9,9 +10,8 @@ from reducer.search.closing import Repro
 from reducer.search.runs import Bench
 from reducer.trials import environment, releases
 from reducer.trials.environment import Side
-from reducer.trials.local import LocalExecutor
+from reducer.trials.local import LocalExecutor, Setup
 from reducer.trials.trial import Job, Trial
-from reducer.workflows.subject import Subject
 
 CURED_SHARE = 0.6
 # docs/reports.md says what each does.
@@ -22,10 +22,9 @@ FLAGS = {
 }
 
 
-def try_others(subject: Subject, bench: Bench, repro: Repro, progress: Progress) -> list[dict[str, Any]]:
+def try_others(setup: Setup, bench: Bench, repro: Repro, progress: Progress) -> list[dict[str, Any]]:
     """Runs the confirmed repro once with each change to side B."""
-    setup, first = subject.setup(bench.gauge.oracle), repro.confirmed.runs[0]
-    side, lead = setup.sides["b"], bench.gauge.lead
+    first, side, lead = repro.confirmed.runs[0], setup.sides["b"], bench.gauge.lead
 
     def measured(change: str, changed: Side) -> dict[str, Any]:
         progress.stage(f"trying {change}")
@@ -42,6 +41,9 @@ def try_others(subject: Subject, bench: Bench, repro: Repro, progress: Progress)
             trial = Trial.from_json(executor.run(replace(job, time_limit=3 * first.trial.seconds + 30)))
         finally:
             executor.close()
+        # XLA stops at a flag that it does not know, and warns of one that it no longer heeds.
+        if (flag := re.search(r"--(xla_\w+)", change)) and flag[1] in trial.details["stderr"] + (trial.error or ""):
+            return {"change": change, "problem": "this release of XLA does not have it, or ignores it"}
         if trial.error or lead is None:
             return {
                 "change": change,

@@ -7,6 +7,7 @@ import json
 import logging
 import os
 import shutil
+import sqlite3
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -25,6 +26,12 @@ def private_root() -> Path:
     if not (root / ".gitignore").exists():
         write_atomically(root / ".gitignore", "*\n")
     return root
+
+
+def log_file(path: Path) -> logging.Handler:
+    handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+    handler.setFormatter(logging.Formatter(LOG_FORMAT))
+    return handler
 
 
 def write_atomically(path: Path, text: str) -> None:
@@ -49,6 +56,14 @@ def file_digest(path: str) -> str:
         return "missing"
 
 
+def _is_sound(database: Path) -> bool:
+    try:
+        with contextlib.closing(sqlite3.connect(database)) as connection:
+            return connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+    except sqlite3.DatabaseError:
+        return False
+
+
 class Workspace:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -58,6 +73,7 @@ class Workspace:
         self._checkpoint = folder / "checkpoint.json"
         self._identity: dict[str, str] = {}
         self._files: dict[str, str] = {}
+        self._variables: dict[str, str] = {}
 
     @classmethod
     @contextlib.contextmanager
@@ -71,8 +87,7 @@ class Workspace:
                 raise ReduceError(
                     "Another run is reducing this program into the same folder. Wait for it, or give another --out."
                 ) from None
-            handler, logger = logging.FileHandler(folder / "log.txt", encoding="utf-8"), logging.getLogger("reducer")
-            handler.setFormatter(logging.Formatter(LOG_FORMAT))
+            handler, logger = log_file(folder / "log.txt"), logging.getLogger("reducer")
             logger.addHandler(handler)
             logger.setLevel(logging.DEBUG)
             logger.propagate = False
@@ -99,7 +114,12 @@ class Workspace:
                     stored["identity"]["program"] = identity["program"]
                 changed = [name for name, value in identity.items() if stored["identity"].get(name) != value]
                 changed += ["program"] * any(file_digest(path) != value for path, value in stored["files"].items())
+                variables = stored.get("variables", {})
+                changed += [f"variable {name}" for name, value in variables.items() if digest(os.getenv(name)) != value]
+                if not _is_sound(self.database):
+                    raise ValueError
                 if not changed:
+                    self._variables = variables
                     self.state, self.seconds, self._files = (
                         state_from(stored["state"], stored["format"]),
                         stored["seconds"],
@@ -107,21 +127,24 @@ class Workspace:
                     )
                     return f"Resuming an earlier run from its step {len(self.state.steps)}."
                 message = f"The {changed[0]} changed since the unfinished run, so this one starts afresh."
-            except (ValueError, KeyError, TypeError):
-                message = "The checkpoint of an earlier run is damaged, so this one starts afresh."
+            except (ValueError, KeyError, TypeError, AttributeError):
+                message = "The checkpoint or the database of an earlier run is damaged, so this one starts afresh."
         self.discard()
         (self.folder / "log.txt").write_text("")
         self.save(self.state, 0.0)
         return message
 
-    def depends_on(self, paths: Iterable[str]) -> None:
+    def depends_on(self, paths: Iterable[str], variables: Iterable[str]) -> None:
         self._files = {path: file_digest(path) for path in paths}
+        self._variables = {name: digest(os.getenv(name)) for name in variables}
+        self.save(self.state, self.seconds)
 
     def save(self, state: State, seconds: float) -> None:
         stored = {
             "format": FORMAT,
             "identity": self._identity,
             "files": self._files,
+            "variables": self._variables,
             "seconds": seconds,
             "state": state_to(state),
         }

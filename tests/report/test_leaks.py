@@ -1,7 +1,10 @@
+import random
+import re
 import struct
+import sys
 
 import pytest
-from helpers import program_of
+from helpers import cli, program_of, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,6 +15,8 @@ from reducer.passes import anonymize, timing
 from reducer.program.edit import compatible, splice
 from reducer.program.evidence import Evidence
 from reducer.report import leaks
+from reducer.report.public_words import Libraries
+from reducer.trials.environment import inspect
 
 # Every place where Python lets text stand. @ is the marker.
 PLACES = [
@@ -88,3 +93,51 @@ def test_hlo_loses_its_paths(run_trial, project):
 
 def test_an_f_string_loses_its_text_and_keeps_its_fields():
     assert 'f"a{i:02d}"' in anonymous("for quay in range(3):\n    print(f'zanzibar-{quay:02d}-east')").replace("'", '"')
+
+
+short_markers = st.sampled_from(["QZX", "Zq", "größe", "北京", "0x5EC2E7C0DE", "2.718311j", "1.61834", "90210417"])
+
+
+@settings(max_examples=20, derandomize=True, deadline=None)
+@given(marker=short_markers, place=st.sampled_from(["x = '@-'", "x = f'{1} @'", "x = [@]"]))
+def test_in_a_repro_only_what_is_public_may_stand_wherever_it_came_from(marker, place):
+    found = leaks.find({"repro.py": place.replace("@", marker).encode()}, leaks.Private.of([], ()))
+    assert found
+
+
+@pytest.mark.parametrize("path", ["/vault/a", "/Volumes/x/y", "~/x", "s3://bucket/key", r"D:\work"])
+def test_a_path_under_any_root_is_found(path):
+    assert "a path" in [leak.kind for leak in leaks.find({"a.md": f"see {path}".encode()}, leaks.Private.of([], ()))]
+
+
+def test_the_names_and_versions_of_installed_libraries_are_no_leak():
+    libraries = Libraries((inspect(sys.executable),))
+    source = f"import libcst\nlibcst.MaybeSentinel\nzanzibar = '{libraries.interpreters[0].versions['numpy']}'"
+    files = {"a.md": source.encode()}
+    assert {leak.text for leak in leaks.find(files, leaks.Private.of([source], (), libraries))} == {"zanzibar"}
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_markers_in_every_origin_of_a_whole_reduction_are_gone_or_reported(project, seed):
+    chosen = random.Random(seed)
+    marker = {
+        origin: "".join(chosen.sample("bcdfgkqvwxz", chosen.choice([3, 7]))) + chosen.choice(["", "ж"])
+        for origin in ("name", "value", "plugin", "config", "f-string", "argument", "folder")
+    }
+    plugin = "from oracles import *\nclass @(Oracle):\n    def judge(self, sides): return Verdict(True)"
+    source = f"""
+        import jax, sys
+        f = jax.jit(lambda *tags: 1, static_argnums=(0, 1, 2))
+        tag = open("{marker["folder"]}/tag").read()
+        for i in range(8):
+            f(f"{marker["f-string"]}-{{i}}", tag, sys.argv[1:][0] if sys.argv[1:] else 0x5EC2E7C0DE)  # reduce: keep
+    """
+    files = {"m.py": source, f"{marker['folder']}/tag": marker["config"], "p.py": plugin.replace("@", marker["plugin"])}
+    write(project, files)
+    oracle, side = f"compiles>4 and p.py:{marker['plugin']}", f"{marker['name'].rstrip('ж')}={marker['value']}"
+    done = cli(project, "m.py", "--oracle", oracle, "--b", side, "--no-explain", "--", marker["argument"])
+    assert done.returncode == 0, done.stderr
+    for path in (project / "m-repro").iterdir():
+        for word in (word.rstrip("ж") for word in (*marker.values(), "5EC2E7C0DE")):
+            is_reported = re.search(rf"{path.name}:\d+: .*{word}", done.stderr)
+            assert word not in path.read_text() or is_reported, (word, path.name, done.stderr)

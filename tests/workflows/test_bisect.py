@@ -5,7 +5,6 @@ from helpers import RECOMPILING, write
 
 from reducer.progress import Progress
 from reducer.trials import releases
-from reducer.trials.environment import Interpreter
 from reducer.workflows.bisecting import bisect, narrow
 from reducer.workflows.options import Options
 
@@ -44,23 +43,4 @@ def test_releases_that_cannot_be_installed_or_run_are_skipped_and_named(project,
         "it cannot be installed",
         "the program fails on it",
         8,
-    ]
-
-
-def test_another_release_gets_the_programs_packages_and_the_accelerator_plugin(project):
-    write(project, {"lib/__init__.py": "from flax import linen\nimport os, yaml"})
-    imported = releases.imported_packages("import jax, lib", [project])
-    base = Interpreter(
-        "python",
-        "3.11.0",
-        {"jax": "0.6.0", "jax-cuda12-plugin": "0.6.0"},
-        {"flax": ["flax"], "yaml": ["PyYAML"], "torch": ["torch"]},
-        [],
-        None,
-    )
-    assert releases.requirements_for(base, ["jax==0.4.31"], imported) == [
-        "flax",
-        "jax[cuda12]==0.4.31",
-        "jaxlib<=0.4.31",
-        "pyyaml",
     ]

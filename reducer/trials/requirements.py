@@ -1,0 +1,117 @@
+"""What another side's environment is made of. No name is asked of an index unless it is known to be public."""
+
+import configparser
+import importlib.metadata
+import os
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from reducer.trials.environment import Interpreter
+
+# By plugin: the extras of jax that bring one for the same hardware. Which of them a release has, only it can tell.
+ACCELERATOR_EXTRAS = {
+    "jax-cuda12-plugin": ("cuda12",),
+    "jax-cuda13-plugin": ("cuda13", "cuda12"),
+    "libtpu": ("tpu",),
+    "libtpu-nightly": ("tpu",),
+    "jax-rocm7-plugin": ("rocm7-local", "rocm7", "rocm"),
+    "jax-rocm60-plugin": ("rocm", "rocm7-local", "rocm7"),
+}
+ACCELERATOR_PACKAGES = ("jax-cuda", "jax-rocm", "libtpu")
+# Before jax 0.5, libtpu is only here.
+OLD_LIBTPU = ("--find-links", "https://storage.googleapis.com/jax-releases/libtpu_releases.html")
+# An installed package does not say which index it came from. These are public, and their releases follow jax's.
+WELL_KNOWN = frozenset(
+    """
+    jax jaxlib numpy scipy ml-dtypes opt-einsum flax optax chex equinox diffrax lineax optimistix jaxtyping jaxopt
+    dm-haiku rlax distrax jraph jmp orbax-checkpoint numpyro blackjax keras einops treescope penzai ott-jax brax
+    mujoco mujoco-mjx jax-md e3nn-jax tensorflow-probability tensorstore grain clu absl-py ml-collections etils
+    pandas matplotlib scikit-learn pillow h5py pyyaml pydantic omegaconf hydra-core tqdm pytest dm-tree
+    """.split()
+)
+PIP_FILES = ("/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
+
+
+class Plan(NamedTuple):
+    asked: list[str]
+    """Of the index, but for jax itself."""
+    borrowed: dict[str, list[Path]]
+    """Packages that are linked from the user's environment as they are, with their top-level files."""
+    release: str
+    extras: tuple[str, ...]
+    """To try in turn. Empty without an accelerator."""
+
+    def requirements(self, extra: str = "") -> list[str]:
+        return sorted([*self.asked, f"jax[{extra}]=={self.release}" if extra else f"jax=={self.release}"])
+
+
+def plan(base: Interpreter, pins: list[str], imported: Collection[str]) -> Plan:
+    """The pins, and without a version whatever else the program imports."""
+    wanted: dict[str, str] = {canonicalize_name(pin.partition("==")[0]): pin for pin in pins}
+    release = wanted.get("jax", f"jax=={base.versions['jax']}").partition("==")[2]
+    wanted.setdefault("jaxlib", f"jaxlib<={release}")
+    installed: dict[str, importlib.metadata.Distribution] = {
+        canonicalize_name(found.metadata["Name"] or ""): found
+        for found in reversed(list(importlib.metadata.distributions(path=base.paths)))
+    }
+    names: list[str] = [
+        canonicalize_name(name) for module in sorted(imported) for name in base.providers.get(module, ())
+    ]
+    borrowed: dict[str, list[Path]] = {}
+    for name in names:
+        if name in (*wanted, *borrowed, "jax") or name.startswith(ACCELERATOR_PACKAGES):
+            continue
+        if name in WELL_KNOWN and not (name in installed and is_direct(installed[name])):
+            wanted[name] = name
+        elif name in installed:
+            tops = {file.parts[0] for file in installed[name].files or ()} - {"..", "__pycache__"}
+            borrowed[name] = [Path(str(installed[name].locate_file(top))) for top in sorted(tops)]
+            names += (needed for needed in _needs(installed[name]) if needed in installed)
+    extras = next((extras for plugin, extras in ACCELERATOR_EXTRAS.items() if plugin in base.versions), ())
+    return Plan([pin for name, pin in wanted.items() if name != "jax"], borrowed, release, extras)
+
+
+def is_direct(distribution: importlib.metadata.Distribution) -> bool:
+    """Installed from git, a folder or a file: a private package, or a private fork of a public one."""
+    return distribution.read_text("direct_url.json") is not None
+
+
+def _needs(distribution: importlib.metadata.Distribution) -> Iterator[str]:
+    for line in distribution.requires or ():
+        try:
+            requirement = Requirement(line)
+        except InvalidRequirement:
+            continue
+        if requirement.marker is None or requirement.marker.evaluate({"extra": ""}):
+            yield canonicalize_name(requirement.name)
+
+
+def preferences(base: Interpreter) -> str:
+    """The user's versions, which stay wherever they fit."""
+    return "".join(
+        f"{name}=={version}\n"
+        for name, version in sorted(base.versions.items())
+        if name not in ("jax", "jaxlib") and not name.startswith(ACCELERATOR_PACKAGES) and _is_standard(version)
+    )
+
+
+def _is_standard(version: str) -> bool:
+    try:
+        return not Version(version).local
+    except InvalidVersion:
+        return False
+
+
+def index_variables(base_python: str) -> dict[str, str]:
+    """pip's index, which uv would not look for. One that is given to uv itself comes first."""
+    config = configparser.RawConfigParser()
+    files = (*PIP_FILES, str(Path(base_python).parent.parent / "pip.conf"), os.environ.get("PIP_CONFIG_FILE", ""))
+    config.read(map(os.path.expanduser, files))
+    found = [config.get(section, "index-url", fallback="") for section in ("install", "global")]
+    index = os.environ.get("PIP_INDEX_URL") or next(filter(None, found), "")
+    return {"UV_INDEX_URL": index} if index and not {"UV_INDEX_URL", "UV_DEFAULT_INDEX"} & os.environ.keys() else {}

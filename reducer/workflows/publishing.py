@@ -1,0 +1,87 @@
+"""From a confirmed repro to the output folder, by way of the leak check."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from oracles import Oracle
+from oracles.builtin import parts_of, renamed
+from oracles.gauges import Gauge
+from oracles.plugins import Plugin
+from reducer.explain.explanation import Explanation
+from reducer.report import folder, leaks, origins, result
+from reducer.report.files import output_files
+from reducer.report.public_words import Libraries
+from reducer.search.closing import Repro
+from reducer.trials import environment
+from reducer.workflows.sources import Sources
+from reducer.workflows.subject import Subject
+from reducer.workflows.workspace import Workspace, write_atomically
+
+
+@dataclass(frozen=True)
+class Reduced:
+    result: dict[str, Any]
+    message: str = ""
+    """Why there is no repro, or what to read before sharing it."""
+    repro: str = ""
+    out: Path | None = None
+    origins: list[str] = field(default_factory=list)
+    """For the user's eyes only, like `renames`."""
+    renames: dict[str, str] = field(default_factory=dict)
+    unfinished: bool = False
+    """The budget ended the search, so its checkpoint is kept."""
+
+
+@dataclass(frozen=True)
+class Publisher:
+    subject: Subject
+    sources: Sources
+    workspace: Workspace
+    gauge: Gauge
+
+    def publish(self, out: Path, repro: Repro, explanation: Explanation, effort: dict[str, Any]) -> Reduced:
+        subject, workspace, confirmed = self.subject, self.workspace, repro.confirmed
+        oracle = self.gauge.oracle
+        oracle = renamed(oracle, dict(zip(oracle.needs.calls, confirmed.program.timed, strict=True)))
+        sides = {
+            name: (environment.inspect(side.python), side.variables)
+            for name, side in subject.setup(oracle).sides.items()
+            if name == "b" or self.gauge.original.a
+        }
+        summary = result.of_repro(self.gauge, oracle, self.sources.whole, repro, sides, workspace.state.notes)
+        summary |= {"oracle": self._shown(oracle), "explanation": explanation.as_json(), **effort}
+        files = output_files(summary, confirmed.text, explanation)
+        files |= {name: (subject.cwd / name).read_bytes() for name in confirmed.data}
+        private = self._private(oracle, confirmed.text, Libraries(tuple(found for found, _ in sides.values())))
+        found = leaks.find(files | {folder.RESULT: folder.as_bytes(summary)}, private, confirmed.data)
+        summary["leaks"] = [leak.as_json() for leak in found]
+        first = None if repro.step.lifted_from else self.sources.bundle
+        lines = origins.trace_back(first, subject.entry, repro, workspace.state.origins)
+        write_atomically(workspace.folder / "origins.txt", "".join(f"{line}\n" for line in lines))
+        write_atomically(workspace.folder / "renames.json", json.dumps(repro.renames, indent=2))
+        listing = "".join(f"\n  {leak}" for leak in found)
+        if subject.options.strict and (found or summary["much_of_the_program"]):
+            write_atomically(workspace.best, confirmed.text)
+            why = f"private text could not be removed:{listing}" if found else "the repro is still much of the program."
+            message = f"--strict: nothing was written, since {why}\nThe repro is in {workspace.best}."
+            return Reduced(summary | {"status": "withheld"}, message)
+        message = f"Read these before you share the folder; they may be private:{listing}" if found else ""
+        own_names = set(re.findall(r"\w+", self.sources.whole))
+        renames = {old: new for old, new in repro.renames.items() if old in own_names}
+        return Reduced(folder.write(out, files, summary), message, confirmed.text, out, lines, renames)
+
+    def _shown(self, oracle: Oracle) -> str:
+        hides = self.subject.options.strict
+        return " and ".join("a plugin" if hides and isinstance(p, Plugin) else str(p) for p in parts_of(oracle))
+
+    def _private(self, oracle: Oracle, repro: str, libraries: Libraries) -> leaks.Private:
+        """From all that the user gave. The repro is among it, for what it took from configs and data."""
+        options, entry, project = self.subject.options, self.subject.entry, self.sources.project
+        variables = [item for side in self.subject.setup(oracle).sides.values() for item in side.variables.items()]
+        texts = [*(f'{name} "{value}"' for name, value in variables), *map(str, parts_of(oracle))]
+        if not options.keep_names:
+            texts += [*project.texts.values(), *project.texts, *entry.args, entry.name, repro]
+        return leaks.Private.of(texts, options.deny, libraries, is_anonymous=not options.keep_names)

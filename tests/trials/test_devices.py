@@ -1,0 +1,81 @@
+"""Accelerators, with stand-ins for their device files."""
+
+import errno
+import os
+from types import SimpleNamespace
+
+import pytest
+from helpers import RECOMPILING, cli, write
+
+import reducer
+from reducer.probe import memory
+from reducer.probe.sandbox import TPU_LOCK, Host, or_by_copying, rules_for
+
+
+@pytest.mark.parametrize(
+    "devices, tcp, proc, lock",
+    [
+        (["null", "vfio/vfio"], False, False, False),
+        (["nvidia0", "nvidiactl"], True, True, False),
+        (["kfd"], True, True, False),
+        (["accel0"], True, False, True),
+        (["vfio/0"], True, False, True),
+    ],
+)
+def test_the_rules_follow_from_the_hosts_devices(tmp_path, devices, tcp, proc, lock):
+    write(tmp_path, dict.fromkeys(devices, ""))
+    rules = rules_for(Host.found(str(tmp_path), landlock=6), ["scratch"], network=False)
+    assert (rules.native_tcp, "/proc" in rules.existing_files, TPU_LOCK in rules.writable) == (tcp, proc, lock)
+    assert str(tmp_path / devices[0]) in rules.writable and not rules.moves_by_copying
+
+
+def test_under_the_first_landlock_a_file_is_moved_across_folders_by_copying(tmp_path):
+    def refused(source, target):
+        raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
+
+    write(tmp_path, {"a/file": "text", "b/other": ""})
+    or_by_copying(refused)(tmp_path / "a/file", tmp_path / "b/file")
+    assert (tmp_path / "b/file").read_text() == "text" and not (tmp_path / "a/file").exists()
+    assert rules_for(Host((), landlock=1), [], network=False).moves_by_copying
+
+
+def test_memory_is_that_of_the_fullest_device():
+    devices = [
+        SimpleNamespace(memory_stats=lambda n=n: {"bytes_in_use": n, "peak_bytes_in_use": 2 * n}) for n in (1, 5)
+    ]
+    first = SimpleNamespace(platform="gpu", client=SimpleNamespace(local_devices=lambda: devices))
+    assert memory.device_statistics(first)["peak_bytes_in_use"] == 10
+
+
+def test_the_variables_that_choose_devices_hold_in_every_trial(project, tmp_path, monkeypatch):
+    (seen := tmp_path / "seen").mkdir()
+    names = "[os.getenv(name) for name in ('CUDA_VISIBLE_DEVICES', 'XLA_PYTHON_CLIENT_PREALLOCATE')]"
+    noting = f"os.path.isdir('{seen}') and open(f\"{seen}/{{{names}}}\", 'w')  # reduce: keep\n"
+    write(project, {"m.py": "import os\nos.environ['CUDA_VISIBLE_DEVICES'] = '3'\n" + noting + RECOMPILING})
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    done = cli(project, "m.py", "--oracle=compiles>4", "--no-explain", "--keep-names", f"--allow-write={seen}")
+    assert done.returncode == 0 and '= "3"' not in done.stdout, done.stderr
+    assert os.listdir(seen) == ["['3', 'false']"]
+
+
+def test_a_library_is_imported_inside_the_sandbox_and_after_the_programs_settings(run_trial, tmp_path, monkeypatch):
+    library = f"import os\nBACKEND = os.environ.get('BACKEND')\nos.system('touch {tmp_path}/settings 2>/dev/null')"
+    write(tmp_path, {"site-packages/somelib.py": library})
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site-packages"))
+    trial = run_trial("import os\nos.environ['BACKEND'] = 'jax'\nimport somelib\nprint(somelib.BACKEND)")
+    assert trial.measurement.stdout == "jax\n" and (tmp_path / "settings").exists() == (not Host.found().landlock)
+
+
+def test_a_failure_that_follows_from_a_refusal_names_it(project, tmp_path):
+    source = f"try:\n    log = open('{tmp_path}/log', 'w')\nexcept OSError:\n    log = None\nlog.write('')"
+    write(project, {"m.py": source})
+    with pytest.raises(reducer.ReduceError, match=f"(?s)writing to {tmp_path}/log.*--allow-write"):
+        reducer.check("m.py", "compiles>1")
+
+
+def test_the_doctor_tries_each_part_and_notices_a_side_that_does_not_run(project):
+    flags = "XLA_FLAGS=--xla_force_host_platform_device_count=2"
+    done = cli(project, "doctor", "--b", flags, "--a", "JAX_PLATFORMS=none")
+    verdicts = {line[6:].partition(":")[0]: line[:6].strip() for line in done.stdout.splitlines()}
+    assert [verdicts[name] for name in ("fresh process", "fork", "memory", "collectives")] == ["ok"] * 4
+    assert verdicts["side A, on the same platform"] == "FAILS" and done.returncode == 2
