@@ -70,6 +70,14 @@ class Computation:
     operation_times: Mapping[str, float] = field(default_factory=dict)
     """By HLO opcode, over the few runs that were profiled."""
     python_time: float = 0.0
+    definition: tuple[str, int] | None = None
+    """The file and first line of its function, if that is the program's."""
+    lines: Sequence[tuple[str, int, int]] = ()
+    """From `check` and `fix` on: the program's lines that made most of its operations, with their counts."""
+    varying: Sequence[str] = ()
+    """The caller's variables that had another number in a later compile."""
+    closed_over: Sequence[str] = ()
+    """The large arrays that its function takes from outside."""
     distinction: str = ""
     """What tells it from another function of the same name in `defined_in`."""
     memory_growth: float = 0.0

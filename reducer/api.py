@@ -57,4 +57,7 @@ def check(
     """Measures a program, and returns what `reduce check --json` prints."""
     options = Options(os.fspath(program), oracle, as_tuple(args), as_tuple(a), as_tuple(b), os.fspath(python))
     with clear_errors():
-        return checking.check_program(options, Progress()).result
+        checked = checking.check_program(options, Progress())
+    if checked.interrupted:
+        raise KeyboardInterrupt
+    return checked.result

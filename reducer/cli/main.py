@@ -7,6 +7,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Annotated, Any, cast
 
@@ -33,16 +34,17 @@ from reducer.cli.flags import (
 )
 from reducer.cli.shell import recover_threshold
 from reducer.errors import ReduceError
-from reducer.workflows import bisecting, checking, doctor, reducing, triaging
+from reducer.workflows import bisecting, checking, doctor, fixing, reducing, triaging
 from reducer.workflows.options import Options, as_tuple, clear_errors
 
 EXIT_CODES = {"confirmed": 0, "slow": 0, "found": 0, "not_slow": 1, "unconfirmed": 3, "withheld": 3}
+EXIT_CODES |= {"fixed": 0, "unfixed": 3}
 BAD_INPUT, CRASH, INTERRUPTED = 2, 4, 130
 
 # Typer has no default command beside subcommands, so each command is an application of its own.
 APPS = {
     name: typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
-    for name in ("", "check", "triage", "bisect", "doctor")
+    for name in ("", "check", "fix", "triage", "bisect", "doctor")
 }
 
 
@@ -94,8 +96,8 @@ def reduce(
 ) -> None:
     """Turn a large, slow JAX program into a small, confirmed repro. The program's own arguments go after `--`.
 
-    Also: `reduce check` measures once, `reduce triage` is for CI, `reduce bisect` finds the first slow release,
-    `reduce doctor` tries this machine.
+    Also: `reduce check` says where the time goes, `reduce fix` offers a patch, `reduce triage` is for CI,
+    `reduce bisect` finds the first slow release, and `reduce doctor` tries this machine.
     """
     options = Options(
         program,
@@ -165,7 +167,30 @@ def check(
         checked = checking.check_program(options, progress)
     if not as_json:
         summary.show_check(checked)
-    _finish(checked.result, as_json)
+    _finish(checked.result, as_json, checked.interrupted)
+
+
+@APPS["fix"].command(no_args_is_help=True)
+def fix(
+    context: typer.Context,
+    program: Program,
+    oracle: OracleText = "",
+    a: SideA = None,
+    b: SideB = None,
+    python: Python = "",
+    module: Module = False,
+    budget: Annotated[str, Option(metavar="TIME", show_default=False, help="Default: 10m.")] = "",
+    allow_write: AllowWrite = None,
+    allow_network: AllowNetwork = False,
+) -> None:
+    """Print a patch that was measured to make the program fast and keep its results. No file of yours is changed."""
+    options = Options(program, _as_typed(oracle), context.obj, as_tuple(a), as_tuple(b), python, module, budget=budget)
+    options = replace(options, allow_write=as_tuple(allow_write), allow_network=allow_network)
+    with _exits(), showing_progress() as progress:
+        fixed = fixing.fix(options, progress)
+    summary.say("\n".join(fixed.lines), stderr=True)
+    sys.stdout.buffer.write(fixed.diff)
+    raise typer.Exit(EXIT_CODES[fixed.status])
 
 
 @APPS["bisect"].command(no_args_is_help=True)
@@ -183,7 +208,7 @@ def bisect(
     allow_write: AllowWrite = None,
     allow_network: AllowNetwork = False,
 ) -> None:
-    """Find the first release of jax on which a program is slow."""
+    """Find the first release of jax, or of another package, on which a program is slow."""
     options = Options(
         program,
         _as_typed(oracle),
@@ -247,10 +272,10 @@ def _as_typed(oracle: str) -> str:
     return oracle
 
 
-def _finish(result: dict[str, Any], as_json: bool) -> None:
+def _finish(result: dict[str, Any], as_json: bool, interrupted: bool = False) -> None:
     if as_json:
         print(json.dumps(result, indent=2))
-    raise typer.Exit(EXIT_CODES[result["status"]])
+    raise typer.Exit(INTERRUPTED if interrupted else EXIT_CODES[result["status"]])
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from oracles.measurement import METRICS
 from oracles.units import show
-from reducer.report import findings
+from reducer.report import causes, findings
 from reducer.report.diagnosis import WORDS
 from reducer.workflows.checking import Checked
 from reducer.workflows.publishing import Reduced
@@ -43,9 +43,6 @@ def show_check(checked: Checked) -> None:
     console = Console()
     if checked.result["computations"]:
         Console(width=None if console.is_terminal else 160).print(table)
-    for found in checked.result["computations"]:
-        if found["compiles"] > 2:
-            say(f"`{found['name']}` is compiled {found['compiles']:.0f} times, for {found['recompiled_for']}.")
     for side in filter(before.__contains__, "ba"):
         totals = ", ".join(
             f"{WORDS[metric]} {show(before[side][metric], metric).removesuffix(' compiles')}"
@@ -53,6 +50,8 @@ def show_check(checked: Checked) -> None:
             if metric not in ("trace_time", "lower_time", "xla_time")
         )
         say(f"{f'Side {side.upper()}' if 'a' in before else 'In all'}: {totals}.")
+    for line in causes.sentences(checked.result["diagnosis"]):
+        say(line)
     say(checked.message, "bold")
 
 
@@ -78,6 +77,8 @@ def show_repro(reduced: Reduced) -> None:
         say(f"The {WORDS[summary['metric']]} {findings.growth_law(curve)}, with n as in `{curve['size']}`.")
     for line in findings.other_versions(summary):
         say(line)
+    if summary["explanation"].get("rewrites"):
+        say("A fix is known. `reduce fix`, with the same program and oracle, tries it on your own code.")
     _show_private(reduced)
     say(f"\nWrote {reduced.out}/: {', '.join([*summary['files'], 'result.json'])}", "bold")
 
@@ -97,5 +98,5 @@ def show_bisection(found: dict[str, Any]) -> None:
             if "skipped" in tried
             else f"{show(tried['figure'], found['unit'])}  {'slow' if tried['slow'] else 'fast'}"
         )
-        say(f"jax {tried['version']:<9} {outcome}")
+        say(f"{found['package']} {tried['version']:<9} {outcome}")
     say(found["message"], "bold")

@@ -2,6 +2,7 @@
 
 import itertools
 import statistics
+from collections.abc import Callable
 from typing import Any
 
 from reducer.explain.lab import Lab
@@ -14,6 +15,9 @@ from reducer.search.runs import Run
 POINTS = 5
 # A step that is this many times steeper than all others is a cliff.
 CLIFF = 3.0
+LEAST_POINTS = 4
+# A law fits if it misses no point by more than this factor.
+FIT = 1.2
 
 
 def growth(lab: Lab, repro: Repro, base: Run) -> dict[str, Any] | None:
@@ -21,7 +25,7 @@ def growth(lab: Lab, repro: Repro, base: Run) -> dict[str, Any] | None:
     if scale is None or not final:
         return None
     points: dict[float, float] = {
-        scale.value: base.reading.cost,
+        (start := knob.value_of(base.program)): base.reading.cost,
         final: statistics.median(run.reading.cost for run in runs),
     }
     if min(points.values()) <= 0:
@@ -29,9 +33,9 @@ def growth(lab: Lab, repro: Repro, base: Run) -> dict[str, Any] | None:
     low, high, model = min(min(points), final / 4), max(points), fit(points)
     spread = [low * (high / low) ** (i / (POINTS - 1)) for i in range(POINTS - 1)]
     wanted = range(final - POINTS + 1, final) if model.steep else spread
-    allowance = lab.seconds_left / 2
+    allowance = lab.seconds_left * 3 / 4
     for size in sorted({max(1, round(float(f"{n:.2g}") / scale.granule)) * scale.granule for n in wanted if n >= 1}):
-        expected = base.trial.seconds * max(1.0, size / scale.value) ** max(1.0, model.exponent)
+        expected = base.trial.seconds * max(1.0, size / start) ** max(1.0, model.exponent)
         expected = min(expected, runs[0].trial.seconds)
         is_new = all(abs(size / known - 1) > 0.08 for known in points)
         if is_new and expected < allowance and (run := lab.run(knob.turned(base.program, size), expected)):
@@ -41,15 +45,45 @@ def growth(lab: Lab, repro: Repro, base: Run) -> dict[str, Any] | None:
     if len(table) < 2:
         return None
     use = knob.uses(base.program)[0]
-    spelled = text_with(use.enclosing("Call") or use.parent, [replace(use, "n")])
+    around = use.parent.parent if use.parent.kind == "Arg" else use.parent
+    spelled = text_with(around, [replace(use, "n")])
     return {"size": spelled, "points": [list(point) for point in table], **law(table)}
 
 
 def law(table: list[tuple[float, float]]) -> dict[str, Any]:
-    """The two sizes around a `cliff`, the `factor` for each step of an exponential, or the `exponent` of a power."""
+    """The simplest that fits, if there are sizes enough.
+
+    A `cliff` between two sizes; a line on top of an `overhead`; the `exponent` of a power, or the `factor` for each
+    step of an exponential; or a `bend` at a size, with the `exponents` on its two sides.
+    """
+    if len(table) < LEAST_POINTS:
+        return {}
     slopes = [fit(dict(pair)).exponent for pair in itertools.pairwise(table)]
     *others, steepest = sorted(slopes)
-    if len(others) >= 2 and steepest > CLIFF * max(others[-1], 0.8):
+    if steepest > CLIFF * max(others[-1], 0.8):
         return {"cliff": [size for size, _ in table[slopes.index(steepest) :][:2]]}
-    model = fit(dict(table))
-    return {"factor": model.factor} if model.steep else {"exponent": model.exponent}
+    model, (sizes, costs) = fit(dict(table)), zip(*table, strict=True)
+    slope, overhead = statistics.linear_regression(sizes, costs)
+    if model.exponent < 1 / FIT and slope > 0 < overhead and _fits(table, lambda size: overhead + slope * size):
+        return {"exponent": 1.0, "overhead": overhead}
+    if model.steep and _fits(table, lambda size: model.factor ** (size - model.size)):
+        return {"factor": model.factor}
+    if _is_a_power(table):
+        return {"exponent": model.exponent}
+    for middle in range(1, len(table) - 1):
+        below, above = table[: middle + 1], table[middle:]
+        exponents = [fit(dict(part)).exponent for part in (below, above)]
+        if _is_a_power(below) and _is_a_power(above) and exponents[1] > exponents[0] > 0:
+            return {"bend": sizes[middle], "exponents": exponents}
+    return {}
+
+
+def _is_a_power(table: list[tuple[float, float]]) -> bool:
+    exponent = fit(dict(table)).exponent
+    return _fits(table, lambda size: size**exponent)
+
+
+def _fits(table: list[tuple[float, float]], shape: Callable[[float], float]) -> bool:
+    """Times the best constant."""
+    ratios = [cost / shape(size) for size, cost in table]
+    return max(ratios) / min(ratios) < FIT**2

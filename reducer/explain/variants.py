@@ -1,63 +1,57 @@
 """The repro without each of its constructs, and with the rewrites that experts try."""
 
 import difflib
+import itertools
+from collections import defaultdict
 from typing import Any
 
 from oracles.gauges.calls import agree
+from reducer import remedies
+from reducer.explain import removals
 from reducer.explain.lab import Lab
-from reducer.passes import PASSES, remedies
-from reducer.passes.offers import STRUCTURAL, all_offers, edits_of
+from reducer.passes import PASSES
+from reducer.passes.flow import parameter_names
+from reducer.passes.offers import STRUCTURAL, all_offers
 from reducer.passes.timing import laid_out
 from reducer.program.apply import apply
+from reducer.program.canonical import canonicalize
 from reducer.program.edit import Edit
 from reducer.program.evidence import Evidence
+from reducer.program.place import PROGRAM_FILE
 from reducer.program.program import Program
+from reducer.remedies.case import Case, File
 from reducer.search.runs import Run
 
 ATTEMPTS_PER_CONSTRUCT = 3
 # A variant is fast if it has at most this share of the repro's figure.
 FAST = 0.4
 RESPELLINGS = ("plainer", "operator", "method call", "import", "array library", "builtin function")
-# They only make the inputs.
+# These remove all that is under the construct with it.
+WHOLESALE = ("ones", "traced ones", "random", "value", "first value", "scalar", "statement", "return", "dead", "hoist")
 # Without these nothing is compiled at all.
 STAGES = ("lower", "compile")
-INPUTS = (
-    "ones",
-    "zeros",
-    "arange",
-    "rand",
-    "randint",
-    "uniform",
-    "random",
-    "asarray",
-    "lax",
-    "numpy",
-    "environ",
-    "config",
-)
+# They only make the inputs.
+INPUTS = tuple("ones zeros arange rand randint uniform random asarray lax numpy environ config".split())
+LOOP = "for"
 
 
 def ingredients(lab: Lab, base: Run, evidence: Evidence) -> list[dict[str, Any]]:
-    """For each construct, the figure after the smallest edit that removes it and still runs."""
+    """For each construct, the figure after the smallest edit that removes it, and no other, and still runs."""
     program, found = base.program, []
-    offers = sorted(
-        all_offers(program, evidence, (*PASSES, remedies.leave_out)),
-        key=lambda offer: (len(offer.stakes), abs(offer.gain)),
-    )
-    offers = [offer for offer in offers if _takes_away(offer.edit, program)]
-    constructs = dict.fromkeys(word for offer in offers for word in offer.stakes if word not in (*INPUTS, *STAGES))
-    for construct in sorted(constructs, key=lambda word: not STRUCTURAL.fullmatch(word)):
-        variants = (apply(program, [offer.edit], evidence.pins) for offer in offers if construct in offer.stakes)
-        for _, variant in zip(range(ATTEMPTS_PER_CONSTRUCT), filter(None, variants), strict=False):
+    edits: dict[str, list[Edit]] = defaultdict(list)
+    offers = all_offers(program, evidence, (*PASSES, removals.without_transformations))
+    for offer in sorted(offers, key=lambda offer: abs(offer.gain)):
+        lost = [word for word in offer.stakes if word not in (*INPUTS, *STAGES)]
+        if len(lost) == 1 and _takes_away(offer.edit, program):
+            edits[lost[0]].append(offer.edit)
+    for attribute, edit in removals.without_reading(program, evidence):
+        edits[attribute].append(edit)
+    for construct in sorted(edits, key=lambda word: not STRUCTURAL.fullmatch(word)):
+        variants = filter(None, (apply(program, [edit], evidence.pins) for edit in edits[construct]))
+        for variant in itertools.islice(variants, ATTEMPTS_PER_CONSTRUCT):
             if outcome := lab.run(variant, base.trial.seconds):
-                found.append(
-                    {
-                        "without": construct,
-                        "figure": lab.figure(outcome),
-                        "cost": outcome.reading.cost,
-                        "diff": _diff(program, variant),
-                    }
-                )
+                figures = {"figure": lab.figure(outcome), "cost": outcome.reading.cost}
+                found.append({"without": construct, **figures, "diff": _diff(program, variant)})
                 break
     return found
 
@@ -66,38 +60,42 @@ def _takes_away(edit: Edit, program: Program) -> bool:
     """As opposed to spelling the same thing otherwise, or changing only the fast one of two functions."""
     fast = [f for f in program.tree.find("FunctionDef") if f.name in program.timed[1:2]]
     in_fast = any(all(f.lines[0] <= change.start < f.lines[1] for change in edit.changes) for f in fast)
-    return not in_fast and edit.kind.removeprefix("every ") not in RESPELLINGS
+    return not in_fast and edit.kind.removeprefix("every ") not in (*RESPELLINGS, *WHOLESALE)
 
 
-def rewrites(lab: Lab, base: Run, evidence: Evidence) -> list[dict[str, Any]]:
+def rewrites(lab: Lab, base: Run) -> list[dict[str, Any]]:
     """Those that help and give the same result."""
     found: list[dict[str, Any]] = []
     if base.program.source.endswith(".compile()\n"):
         return found  # it has no result
-    for remedy in remedies.REMEDIES:
-        for edit in edits_of(base.program, evidence, [remedy]):
-            variant = apply(base.program, [edit], evidence.pins)
-            outcome = variant and lab.run(variant, base.trial.seconds)
-            if variant and outcome and is_fast(lab.figure(outcome), lab.figure(base)) and _same_result(base, outcome):
-                found.append(
-                    {"rewrite": edit.kind, "figure": lab.figure(outcome), "diff": _diff(base.program, variant)}
-                )
+    measurement, culprit = base.sides.b, base.reading.culprit
+    culprit = culprit if culprit.name else measurement.culprit("wall_time")
+    file = File((culprit.definition or [""])[0], base.program.source)
+    case = Case({PROGRAM_FILE: file}, measurement, culprit, lab.gauge.focus)
+    for remedy in (*remedies.SAFE, *remedies.FOR_REPROS):
+        for patch in remedy(case):
+            variant = base.program.with_source(canonicalize(patch.text)[0])
+            outcome = lab.run(variant, base.trial.seconds)
+            is_cure = outcome and is_fast(lab.figure(outcome), lab.figure(base))
+            if outcome and is_cure and (not patch.keeps_shapes or _same_result(base, outcome)):
+                figures = {"figure": lab.figure(outcome), "same_result": patch.keeps_shapes}
+                found.append({"rewrite": patch.advice, **figures, "diff": _diff(base.program, variant)})
                 break
     return found
 
 
 def nearest_fast_twin(variants: list[dict[str, Any]], figure: float) -> dict[str, Any] | None:
+    """One that does less of the same, as with a single round of the loop, is no twin."""
+
     def distance(variant: dict[str, Any]) -> int:
         old, new = (
             "".join(line[1:].strip() for line in variant["diff"].splitlines() if line[:1] == sign) for sign in "-+"
         )
-        return (
-            len(old)
-            + len(new)
-            - 2 * sum(block.size for block in difflib.SequenceMatcher(None, old, new, False).get_matching_blocks())
-        )
+        matching = difflib.SequenceMatcher(None, old, new, False).get_matching_blocks()
+        return len(old) + len(new) - 2 * sum(block.size for block in matching)
 
-    twin = min((variant for variant in variants if is_fast(variant["figure"], figure)), key=distance, default=None)
+    twins = [variant for variant in variants if is_fast(variant["figure"], figure) and variant.get("without") != LOOP]
+    twin = min(twins, key=distance, default=None)
     return twin and {"figure": twin["figure"], "diff": twin["diff"]}
 
 
@@ -125,7 +123,7 @@ def changing_arguments(evidence: Evidence) -> list[dict[str, Any]]:
     calls = [call for call in evidence.program.tree.find("Call") if (call.start, call.end) in evidence.anchors[-1:]]
     found = []
     for call in calls:
-        names = remedies.parameter_names(call["func"])
+        names = parameter_names(call["func"])
         for position, arg in enumerate(call.all("args")):
             values = evidence.values(arg["value"])
             changes = (

@@ -20,6 +20,8 @@ def drop_items(program: Program, evidence: Evidence) -> Iterator[Edit]:
             last = arg is call.all("args")[-1] and (is_method or arg is not call["args"])
             if (optional or last and not own_function) and not evidence.holds_culprit(arg):
                 yield Edit.of("keyword" if optional else "argument", 0.5 if optional else 0.15, drop(arg))
+    lookups = [node for node in program.tree.find("Subscript") if evidence.times_evaluated(node)]
+    read = {node["slice"].text[1:-1] for node in lookups if node["slice"].kind == "SimpleString"}
     for display in program.tree.find("List", "Set", "Dict", "Tuple", "Subscript"):
         items = display.all("slice" if display.kind == "Subscript" else "elements")
         if len(items) < 2 or display.binds:
@@ -29,7 +31,7 @@ def drop_items(program: Program, evidence: Evidence) -> Iterator[Edit]:
                 yield Edit.of("elements", 0.4, *map(drop, half))
         odds = 0.15 if display.kind in ("Tuple", "Subscript") else 0.5
         for item in items:
-            if not evidence.holds_culprit(item):
+            if not evidence.holds_culprit(item) and not (item.kind == "DictElement" and item["key"].text[1:-1] in read):
                 yield Edit.of(f"{display.kind.lower()} element", odds, drop(item))
     for condition in program.tree.find("CompIf"):
         yield Edit.of("condition", 0.5, Change(condition.start, condition.end, ""))

@@ -80,7 +80,8 @@ def _odds_of_other_type(node: Node, part: Node, evidence: Evidence) -> float:
         return 0.25
     if whole[0].family and piece[0].family:
         return 0.35 if whole[0].shape == piece[0].shape else 0.05 if part.kind in LITERALS else 0.2
-    return 0.1 if whole[0].homes and piece[0].homes or whole[0].kind == piece[0].kind else 0.0
+    is_alike = (whole[0].kind, whole[0].name, whole[0].family) == (piece[0].kind, piece[0].name, piece[0].family)
+    return 0.1 if whole[0].homes and piece[0].homes or is_alike else 0.0
 
 
 def replace_by_variables(program: Program, evidence: Evidence) -> Iterator[Edit]:

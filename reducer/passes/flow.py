@@ -96,3 +96,14 @@ def functions_in(node: Node) -> list[Node] | None:
         return None if None in found else [function for functions in found for function in functions or ()]
     definition = node.variable.definition if node.variable else None
     return functions_in(definition) if definition and definition.kind != "Name" else None
+
+
+def parameter_names(function: Node) -> list[str]:
+    """Of the definition behind a callable, through any transformations."""
+    while True:
+        if definitions := functions_in(function):
+            return [parameter.name for parameter in definitions[0].all("params")]
+        inner = function.variable.definition if function.variable else next(iter(function.positional), None)
+        if inner is None or inner is function:
+            return []
+        function = inner

@@ -1,5 +1,6 @@
 """A frame of the culprit's stack as the whole program, so that launchers, trainers and loaders all go alike."""
 
+import itertools
 import re
 import textwrap
 from collections.abc import Iterator
@@ -18,7 +19,9 @@ def hoist_frames(program: Program, evidence: Evidence) -> Iterator[Edit]:
     """Innermost first: the frame's call alone, with what it needs, as often as it was made."""
     calls = _calls(program, evidence)
     outermost = _at_top_level(calls[0], program) if calls else None
-    for depth in reversed(range(len(calls))):
+    # What a library calls back with arrays, it has set the stage for.
+    applied = (n for n, (call, inner) in enumerate(itertools.pairwise(calls), 1) if _is_applied(call, inner, evidence))
+    for depth in reversed(range(next(applied, len(calls)))):
         if outermost and calls[depth].statement is not outermost and calls[depth].statement.kind != "FunctionDef":
             code = Slice(program, evidence, outermost, calls[:depth]).around(calls[depth])
             yield Edit.of("hoist", 0.5, rewrite(outermost, code))
@@ -55,6 +58,12 @@ def call_in_library(program: Program, evidence: Evidence) -> Program | None:
     """
     is_plain = culprit.recompiled_for == "new shapes" and not program.kept_imports
     return with_imports(replace_fields(program, source=textwrap.dedent(source), knob="")) if is_plain else None
+
+
+def _is_applied(call: Node, inner: Node, evidence: Evidence) -> bool:
+    function, called = inner.scope.frame.node, (call.get("func") or call).text.rpartition(".")[2]
+    is_plain = function.kind == "FunctionDef" and function.name in (called, "__call__", "__init__")
+    return not is_plain and any(value.homes for given in call.positional for value in evidence.values(given))
 
 
 def _calls(program: Program, evidence: Evidence) -> list[Node]:

@@ -114,6 +114,8 @@ class Slice:
         values, x64 = self.evidence.values(node), self.program.x64
         if not values or any("traced" in value.homes for value in values) and self._rounds > 1:
             return None
+        if self.evidence.is_a_librarys_state(values[0]):
+            return None
         first, varies = values[0], len(self.evidence.signature(node)) > 1 and self._rounds > 1
         if first.kind == "plain" and len(values) > 1 and self._rounds > 1:
             return {"i": self._index, "f": f"float({self._index})"}.get(first.family, f"str({self._index})"), True

@@ -58,6 +58,9 @@ def freeze_inputs(program: Program, evidence: Evidence, arrays: bool = True) -> 
             and node.parent.role != "func"
         ):
             continue
+        if evidence.is_a_librarys_state(value):
+            done = node.end
+            continue
         if value.length >= HIGH_RANK and not value.homes:
             continue  # a list of axes, written out, would no longer follow the rank
         if node.callee.startswith(GENERATORS) and is_self_contained(node, program):

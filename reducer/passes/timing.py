@@ -18,8 +18,11 @@ from reducer.program.program import KEEP, Program
 from reducer.program.scopes import fresh_name
 from reducer.program.syntax import LOOPS, Node
 
+LISTEN = "jax.monitoring.register_event_duration_secs_listener"
 # Calls that are quicker than this are timed a thousand at once.
 QUICK_CALL = 1e-3
+# Compiling is taken out of a printed run time once it is more than one part in so many.
+SHOWING = 10
 
 
 def present(program: Program, *, oracle: Oracle, evidence: Evidence, sides: Sides) -> str:
@@ -40,7 +43,9 @@ def present(program: Program, *, oracle: Oracle, evidence: Evidence, sides: Side
         line = _memory_line(sides.b.platform not in ("", "cpu"))
         changes = [insert_before(loop["body"], line) for loop in loops[-1:]]
     elif lead:
-        changes = _stopwatch(program, evidence, lead.metric)
+        # A threshold on run time is far above what a small repro takes to compile, unless it is measured not to be.
+        compiling_shows = sides.a is not None or sides.b.metrics.get("compile_time", 0) > lead.threshold / SHOWING
+        changes = _stopwatch(program, evidence, lead.metric, lead.metric == "run_time" and compiling_shows)
     return laid_out(with_imports(_with_knob_in_place(program.with_source(splice(program.source, changes)))).source)
 
 
@@ -79,19 +84,20 @@ def _at_end(program: Program, line: str) -> Change:
     return Change(len(program.source), len(program.source), f"{_code(program)[-1].indent}{line}\n")
 
 
-def _stopwatch(program: Program, evidence: Evidence, metric: str) -> list[Change]:
+def _stopwatch(program: Program, evidence: Evidence, metric: str, without_compiling: bool) -> list[Change]:
     statements, start = _slow_statements(program, evidence), fresh_name("start", program.tree.names)
     awaited = _awaited(statements[-1]) if metric in ("run_time", "wall_time") else []
-    printed = _at_end(program, f'print(f"{{time.perf_counter() - {start}:.2f}} s")')
-    return [insert_before(statements[0], f"{start} = time.perf_counter()"), *awaited, printed]
+    before, elapsed = f"{start} = time.perf_counter()", f"time.perf_counter() - {start}"
+    if without_compiling:
+        spent = fresh_name("compiling", program.tree.names)
+        before = f"{spent} = []\n{LISTEN}(lambda _, seconds, **kw: {spent}.append(seconds))\n{before}"
+        elapsed += f" - sum({spent})"
+    return [insert_before(statements[0], before), *awaited, _at_end(program, f'print(f"{{{elapsed}:.2f}} s")')]
 
 
 def _count_compiles(program: Program) -> list[Change]:
     events = fresh_name("events", program.tree.names)
-    listen = (
-        f"{events} = []\njax.monitoring.register_event_duration_secs_listener(lambda name, _, **kw: "
-        f"{events}.append(name))"
-    )
+    listen = f"{events} = []\n{LISTEN}(lambda name, _, **kw: {events}.append(name))"
     printed = f'print(sum("backend_compile" in name for name in {events}), "compiles")'
     first = _code(program)[0]
     imports = [s for s in first.parent.all("body") if s.start < first.start and s.text == "import jax"]

@@ -92,6 +92,8 @@ class Hooks:
         self.pxla.ExecuteReplicated.__call__ = lambda executor, *args: self.on_execute(executor, args)
         if self.job["lift"]:
             self._prepare_to_lift()
+        if self.recorder.diagnosis:
+            self.pxla.lower_sharding_computation = self.on_lower
         if self.times_compiling:
             self._count_traced_operations()
         if self.awaits_all or not self.job["calls"]:
@@ -148,6 +150,11 @@ class Hooks:
     def _both(outer: Any, inner: Any) -> Iterator[None]:
         with outer, inner:
             yield
+
+    def on_lower(self, jaxpr: Any, api: str, name: str, *args: Any, **kwargs: Any) -> Any:
+        with self.recorder.clock.paused():
+            self.recorder.diagnosis.on_lower(self.recorder.record_for(name), jaxpr)
+        return self.lower(jaxpr, api, name, *args, **kwargs)
 
     def _prepare_to_lift(self) -> None:
         from .lift import capture, transformations

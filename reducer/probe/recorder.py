@@ -136,6 +136,7 @@ class Record:
             "name": self.name,
             "defined_in": self.file if self.file and is_users(self.file) else called_in,
             "distinction": self.distinction(is_users),
+            "definition": (self.file, self.definition[1]) if self.file and is_users(self.file) else None,
             "stack": self.stack,
             "package": self.module.partition(".")[0],
             "eager": self.eager,
@@ -193,6 +194,8 @@ class Recorder:
         self.warnings: list[str] = []
         self.capture: Any = None
         """In a trial that lifts."""
+        self.diagnosis: Any = None
+        """In a trial that asks for one."""
         self.timed = ""
         """The name of the timed callable that is running."""
         self._thread = threading.local()
@@ -233,6 +236,9 @@ class Recorder:
         record = outer if outer is not None and phase == "trace_time" else self.record_for(name)
         if function is not None and outer is None:
             record.note_function(function)
+            if self.diagnosis:
+                with self.clock.paused():
+                    self.diagnosis.on_trace(record, function)
         record.compiles += phase == "xla_time"
         span = Span(phase, self.clock.now())
         record.spans.append(span)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 import sys
 import threading
@@ -30,8 +31,15 @@ class Sampler:
 
     def look_if_silent(self) -> None:
         """From another thread: no signal is handled while the program sleeps, or is inside a native call."""
-        if not self._ticked and (frame := sys._current_frames().get(threading.main_thread().ident or 0)):
-            self._sample(frame)
+        if not self._ticked:
+            # Before Python 3.12, making a frame object may start a collection, in which the other thread frees it.
+            collects = gc.isenabled()
+            gc.disable()
+            try:
+                self._sample(sys._current_frames().get(threading.main_thread().ident or 0))
+            finally:
+                if collects:
+                    gc.enable()
         self._ticked = False
 
     def _on_signal(self, number: int, frame: Any) -> None:

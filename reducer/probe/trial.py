@@ -19,6 +19,7 @@ from typing import Any, NoReturn
 
 from . import findings, jax_hooks, ownership, sandbox, variables
 from .calls import CallTimer
+from .diagnosis import Diagnosis
 from .growth import Growth
 from .memory import peak_resident_bytes
 from .observer import Observer
@@ -37,6 +38,7 @@ class Trial:
         self.job = job
         ownership.INSTALLED += job["libraries"]
         self.recorder = Recorder(is_users)
+        self.recorder.diagnosis = Diagnosis(self.recorder) if job["diagnose"] else None
         self.observer = Observer(self.recorder.clock) if job["observe"] else None
         self.timer = CallTimer(
             job["calls"], self.recorder, job["repeat_calls"] and not job["lift"], self._on_calls_measured
@@ -182,7 +184,7 @@ class Trial:
     def _watch(self) -> None:
         while True:
             time.sleep(WATCH_EVERY)
-            if time.monotonic() - self._started > self.job["time_limit"]:
+            if time.monotonic() - self._started > self.job["time_limit"] or os.path.exists(self.job["stop_file"]):
                 self.finish(stopped="time")
             if self.sampler:
                 self.sampler.look_if_silent()

@@ -153,6 +153,14 @@ class Evidence:
             return Value("record", name="SimpleNamespace", keys=tuple(read), parts=tuple(read.values()))
         return Value("dict", name=value.name, keys=tuple(map(repr, value.keys)), parts=parts)
 
+    def is_a_librarys_state(self, value: Value) -> bool:
+        """Arrays under keys that the program never names, where the library is the cost and so will stay.
+
+        Written out, they would be longer than the call that makes them, and no edit could simplify them.
+        """
+        is_foreign = value.kind == "dict" and not any(key[1:-1] in self.program.source for key in value.keys)
+        return is_foreign and bool(value.homes) and self.focus == "wall_time" and not self.timed
+
     @functools.cached_property
     def _attributes(self) -> frozenset[str]:
         return frozenset(node["attr"].value for node in self.program.tree.find("Attribute") if not node.qualified)

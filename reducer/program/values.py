@@ -57,8 +57,10 @@ class Value:
         """Equal for values that can stand in for one another."""
         if self.family:
             return f"{self.family}{list(map(int, self.shape))}"
-        parts = ",".join(part.signature for part in self.parts)
-        return f"{self.kind}:{self.name}{self.source}{self.keys}{int(self.length)}({parts})"
+        parts = [part.signature for part in self.parts]
+        # JAX hands a dictionary back with its keys sorted.
+        parts = sorted(map(str.__add__, self.keys, parts)) if self.keys else parts
+        return f"{self.kind}:{self.name}{self.source}{int(self.length)}({','.join(parts)})"
 
     @functools.cached_property
     def homes(self) -> frozenset[str]:

@@ -28,7 +28,11 @@ def verdict(name: str, oracle: Oracle, sides: Sides, computations: list[dict[str
     if lead := lead_of(failing):
         subject = f"its {WORDS[lead.metric]}" if lead.unit != "ratio" else f"the ratio of {WORDS[lead.metric]}"
         text += f": {subject} is {show(lead.figure(sides), lead.unit)}"
-    text += f". It was stopped after {sides.b['wall_time']:.0f} s; --budget gives it longer." if timed_out else "."
+    text += (
+        f". It was stopped after {sides.b['wall_time']:.0f} s, before its end; --budget gives it longer."
+        if timed_out
+        else "."
+    )
     return text if holds or not lead else f"{text}\n{_advice(sides, computations)}"
 
 

@@ -4,20 +4,18 @@ import re
 from typing import Any
 
 from oracles.units import show
+from reducer.explain.variants import LOOP, is_fast
+from reducer.report.causes import listed
 from reducer.report.diagnosis import WORDS
 
 
-def title(summary: dict[str, Any], repro: str) -> str:
-    sides, after = summary["environment"]["sides"], summary["after"]
+def title(summary: dict[str, Any]) -> str:
+    """It names only the ingredients that were measured to matter."""
+    sides, after, why = summary["environment"]["sides"], summary["after"], summary["explanation"]
     release = f"jax {sides['b']['packages']['jax']}"
-    pattern = (
-        r"\b(scan|while_loop|fori_loop|cond|switch|vmap|grad|jacfwd|shard_map|conv\w*|transpose|tensordot|sum|"
-        r"static_arg\w+)\b"
-    )
-    constructs = " + ".join(
-        f"`{name}`" for name in list(dict.fromkeys(re.findall(pattern, repro.split("print(")[0])))[:3]
-    )
-    subject = constructs or f"A program of {after['lines']} lines"
+    needed = [item["without"] for item in why.get("ingredients", ()) if is_fast(item["figure"], why["figure"])]
+    named = ["a Python loop" if name == LOOP else f"`{name}`" for name in needed[:3]]
+    subject = re.sub("^a", "A", " + ".join(named)) or f"A program of {after['lines']} lines"
     where = f"{release}, {summary['environment']['platform'].upper() or 'CPU'}"
     if "metric" not in summary:
         return f"{subject}: {summary['oracle']} ({where})"
@@ -52,9 +50,6 @@ def measured(summary: dict[str, Any]) -> str:
 
 
 def hot_spots(summary: dict[str, Any]) -> list[str]:
-    def listed(spots: dict[str, float]) -> str:
-        return "; ".join(name if share == 1 else f"{name} ({share:.0%})" for name, share in spots.items())
-
     if not summary["before"]["hot_spot"]:
         return []
     return [
@@ -66,11 +61,19 @@ def hot_spots(summary: dict[str, Any]) -> list[str]:
 def growth_law(curve: dict[str, Any]) -> str:
     if "cliff" in curve:
         return "jumps between n = {:,} and n = {:,}".format(*curve["cliff"])
-    return (
-        f"grows {curve['factor']:.1f}x with each step of n"
-        if "factor" in curve
-        else f"grows as n^{curve['exponent']:.2f}"
-    )
+    if "bend" in curve:
+        return "grows as n^{1:.1f} up to n = {0:,}, and as n^{2:.1f} from there".format(
+            curve["bend"], *curve["exponents"]
+        )
+    if "factor" in curve:
+        return f"grows {curve['factor']:.1f}x with each step of n"
+    if "exponent" in curve:
+        return (
+            "grows in line with n, on top of a fixed part"
+            if "overhead" in curve
+            else f"grows as n^{curve['exponent']:.1f}"
+        )
+    return f"was measured at {len(curve['points'])} sizes, from which no law follows"
 
 
 def scale_note(summary: dict[str, Any]) -> str:
@@ -91,9 +94,11 @@ def reasons(summary: dict[str, Any]) -> list[str]:
     ]
     for item in why.get("ingredients", ()):
         slow_side = f", with the slow side at {show(item['cost'], summary['metric'])}" if unit == "ratio" else ""
-        lines.append(f"Without `{item['without']}`: {show(item['figure'], unit)}{slow_side}.")
+        change = "With one round of the loop" if item["without"] == LOOP else f"Without `{item['without']}`"
+        lines.append(f"{change}: {show(item['figure'], unit)}{slow_side}.")
     lines += [
-        f"A way out, with the same result: {item['rewrite']}: {show(item['figure'], unit)}."
+        f"A way out, {'with the same result' if item['same_result'] else 'if the padding is masked'}: "
+        f"{item['rewrite']}: {show(item['figure'], unit)}."
         for item in why.get("rewrites", ())
     ]
     return lines

@@ -27,7 +27,7 @@ def _bullets(lines: list[str]) -> str:
 
 def report(summary: dict[str, Any], repro: str, module_files: list[str]) -> str:
     blocks = [
-        f"# {findings.title(summary, repro)}",
+        f"# {findings.title(summary)}",
         "### Description",
         fenced(repro, "python"),
         findings.measured(summary),

@@ -181,7 +181,8 @@ class Reduction:
         trail = self.trail
         if trail.door.gauge.repeats_matter:
             # One statement has only a part of the cost, and more rounds of it may make up for that.
-            hoist(trail, with_room_to_grow(trail.door.gauge) if self._can_grow else None)
+            if hoist(trail, with_room_to_grow(trail.door.gauge) if self._can_grow else None):
+                self._find_knob()  # the count of its loop, which makes all that follows cheap
         for passes in TRIMS:
             cut(trail, passes)
         self._joiner.join()

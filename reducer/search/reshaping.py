@@ -16,19 +16,20 @@ from reducer.search.scaling import MAX_TURNS
 from reducer.search.trail import Trail
 
 
-def hoist(trail: Trail, room: Scale | None) -> None:
+def hoist(trail: Trail, room: Scale | None) -> bool:
     """Takes the innermost frame of the culprit's stack that will do as the whole program."""
     program, evidence, bar = trail.program, trail.evidence(), replace(trail.step.bar, spare=1.0)
     in_library = hoisting.call_in_library(program, evidence)
     # No line of the program is left in that, so there is no place to follow, nor a rival for it.
     if in_library and trail.offer("the library's own call", in_library, replace(bar, place=None)).accepted:
-        return
+        return True
     # Options are written down in the same step, since what parsed them is gone.
     settings = edits_of(program, evidence, FREEZES[0])
     for edit in edits_of(program, evidence, [hoisting.hoist_frames])[:MAX_TURNS]:
         candidate = apply(program, compatible([edit, *settings]), evidence.pins)
         if candidate and trail.offer(edit.kind, candidate, replace(bar, scale=bar.scale or room)).accepted:
-            return
+            return True
+    return False
 
 
 class Joiner:

@@ -15,6 +15,7 @@ from typing import Any
 
 import psutil
 
+from reducer.probe import overlay
 from reducer.program import size
 from reducer.program.place import PROGRAM_FILE
 from reducer.trials import scratch
@@ -31,6 +32,10 @@ FULL_DISK = 1 << 20
 CHILDREN = (
     "The program has child processes with jax loaded. What JAX does in them is not measured: "
     "if the slowdown is there, call that code in the main process."
+)
+FOR_THE_PROBE = (
+    *("fresh", "alone", "calls", "observe", "calls_seen", "diagnose", "results", "lift", "hlo", "outputs"),
+    *("time_limit", "output_limit", "reuse_compiles", "reuse_eager"),
 )
 KILLED = {
     "time": "it ran out of time",
@@ -100,6 +105,11 @@ class LocalExecutor:
             if self._closed:
                 raise InterruptedError("the executor was closed")
             return result
+
+    def cut_short(self) -> None:
+        """The trials that are running report what they have."""
+        for worker in list(self._workers.values()):
+            (worker.scratch / "stop").touch()
 
     def close(self) -> None:
         with self._state:
@@ -174,21 +184,7 @@ class LocalExecutor:
         variables |= {**side.variables, **dict(job.variables)}
         in_mirror = [scratch.inside(root, path) if path in setup.mirror.folders else path for path in setup.search_path]
         request = {
-            **{
-                name: getattr(job, name)
-                for name in (
-                    "fresh",
-                    "alone",
-                    "calls",
-                    "observe",
-                    "calls_seen",
-                    "lift",
-                    "hlo",
-                    "outputs",
-                    "time_limit",
-                    "output_limit",
-                )
-            },
+            **{name: getattr(job, name) for name in FOR_THE_PROBE},
             **{name: getattr(job.stop, name) for name in ("met", "grace", "enough", "culprit_only", "culprit")},
             **{name: getattr(job.stop, name) for name in ("before_xla", "culprit_line")},
             "side_variables": [name for other in setup.sides.values() for name in other.variables],
@@ -207,12 +203,11 @@ class LocalExecutor:
             "command": self._test_command() if job.test_script else None,
             "preloaded": [module.partition(".")[0] for module in worker.preload],
             "cache": cache and str(cache),
-            "reuse_compiles": job.reuse_compiles,
-            "reuse_eager": job.reuse_eager,
             "own_folders": [str(folder / "tmp"), *map(str, filter(None, [cache]))],
             "writable": list(map(str, filter(None, [folder, cache, *setup.allow_write]))),
             "network": setup.allow_network,
             "memory_limit": self.memory_limit,
+            "stop_file": str(worker.scratch / "stop"),
             "job_file": str(folder / "job.json"),
             "result_file": str(folder / "result.json"),
         }
@@ -252,6 +247,10 @@ class LocalExecutor:
             for folder in (cwd, program.parent):
                 folder.mkdir(parents=True, exist_ok=True)
             program.unlink(missing_ok=True)  # it may be a link to the user's file
+            for name, text in job.files:
+                overlay.make_own(str(path := scratch.inside(root, Path(name))), str(root), True, keep_content=False)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(text, encoding="utf-8")
         program.write_text(job.source, encoding="utf-8")
         return cwd, program
 

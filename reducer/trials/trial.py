@@ -32,6 +32,11 @@ class Job:
     observe: bool = False
     calls_seen: bool = False
     """Note which of the user's functions are called."""
+    diagnose: bool = False
+    results: bool = False
+    """With `diagnose`: sample the values that the program ends with."""
+    files: tuple[tuple[str, str], ...] = ()
+    """Paths of the user's, each with the text that it has in this trial."""
     lift: bool = False
     hlo: bool = False
     outputs: bool = False

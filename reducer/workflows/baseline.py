@@ -69,26 +69,26 @@ class Baseline:
         return replace(self, oracle=all_of(parts), sides=Sides(b))
 
 
-def measure(subject: Subject, runner: Runner, least_seconds: float) -> Baseline:
-    """A run is given the budget, or `least_seconds` if that is more."""
-    seconds = max(subject.options.budget_seconds or FIRST_RUN_LIMIT, least_seconds)
-    baselines = [_measure_once(subject, runner, 0, seconds)]
+def measure(subject: Subject, runner: Runner, like: Job) -> Baseline:
+    """`like` says what else to collect. A run is given the budget, or that job's time limit if it is more."""
+    like = replace(like, time_limit=max(subject.options.budget_seconds or FIRST_RUN_LIMIT, like.time_limit))
+    baselines = [_measure_once(subject, runner, 0, like)]
     while len(baselines) < STEP.most_runs and _is_in_doubt(baselines):
-        baselines.append(replace(_measure_once(subject, runner, len(baselines), seconds), oracle=baselines[0].oracle))
+        baselines.append(replace(_measure_once(subject, runner, len(baselines), like), oracle=baselines[0].oracle))
     return sorted(baselines, key=lambda baseline: baseline.verdict.margin)[(len(baselines) - 1) // 2]
 
 
-def _measure_once(subject: Subject, runner: Runner, repeat: int, seconds: float) -> Baseline:
+def _measure_once(subject: Subject, runner: Runner, repeat: int, like: Job) -> Baseline:
     needs = subject.oracle.needs
-    job = Job(
-        subject.entry.source,
+    job = replace(
+        like,
+        source=subject.entry.source,
         original=True,
         fresh=True,
         calls=needs.calls,
         hlo=needs.hlo,
         stop=first_stop(subject.oracle),
         repeat=repeat,
-        time_limit=seconds,
     )
     trials = [checked(run_with_script(runner.run, job, subject.oracle, judged_later=True), subject, "b")]
     _check_origins(subject, trials[0], "b")

@@ -1,12 +1,12 @@
-"""`reduce bisect`: the first release of jax on which a program is slow."""
+"""`reduce bisect`: the first release of a package on which a program is slow."""
 
 import itertools
 import math
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from oracles import Measurement, Oracle, Sides
@@ -28,16 +28,19 @@ CLOSE, MAX_RUNS = 1.5, 3
 
 
 def bisect(options: Options, good: str, bad: str, progress: Progress) -> dict[str, Any]:
-    first, last = _release(good, "--good"), _release(bad, "--bad")
+    names = {canonicalize_name(spec.partition("==")[0]) for spec in (good, bad) if "==" in spec}
+    if len(names) > 1:
+        raise ReduceError(f"--good and --bad must be releases of one package, not of {' and '.join(sorted(names))}.")
+    package, first, last = min(names, default="jax"), _release(good, "--good"), _release(bad, "--bad")
     if first >= last:
         raise ReduceError(f"--good must be an earlier release than --bad, and {first} is not before {last}.")
     oracle = parse(options.oracle) if options.oracle else Undecided(two_sides=True)
-    run = _Releases(options, oracle, progress)
+    run = _Releases(package, options, oracle, progress)
     fast, slow = run.on(str(first), 0), run.on(str(last), 0)
     oracle = decided(oracle, Sides(slow, fast))
     if isinstance(oracle, SideRatio) and not options.oracle:
         oracle = replace(oracle, threshold=max(1.5, round(math.sqrt(oracle.figure(Sides(slow, fast))), 1)))
-        progress.note(f"Picked the oracle '{oracle}', with jax {first} as side A.")
+        progress.note(f"Picked the oracle '{oracle}', with {package} {first} as side A.")
     tried: dict[str, dict[str, Any]] = {}
 
     def is_slow(version: str) -> bool | None:
@@ -49,7 +52,7 @@ def bisect(options: Options, good: str, bad: str, progress: Progress) -> dict[st
             reason = (
                 "it cannot be installed" if isinstance(error, releases.CannotInstall) else "the program fails on it"
             )
-            progress.note(f"Skipping jax {version}: {reason}.")
+            progress.note(f"Skipping {package} {version}: {reason}.")
             tried[version] = {"version": version, "skipped": reason}
             return None
         verdict = sorted(verdicts, key=lambda verdict: verdict.margin)[len(verdicts) // 2]
@@ -58,19 +61,19 @@ def bisect(options: Options, good: str, bad: str, progress: Progress) -> dict[st
 
     found: dict[str, Any] = {"status": "not_slow", "last_good": None, "first_bad": None}
     if is_slow(str(first)):
-        message = f"It is already slow on jax {first}. Give an earlier release as --good."
+        message = f"It is already slow on {package} {first}. Give an earlier release as --good."
     elif not is_slow(str(last)):
-        message = f"It does not meet {oracle} on jax {last}, so there is nothing to bisect."
+        message = f"It does not meet {oracle} on {package} {last}, so there is nothing to bisect."
     else:
-        listed = itertools.takewhile(lambda version: Version(version) > first, releases.releases(str(last)))
+        listed = itertools.takewhile(lambda version: Version(version) > first, releases.releases(str(last), package))
         between = [version for version in listed if Version(version) < last][::-1]
         last_good, first_bad = narrow([str(first), *between, str(last)], is_slow)
         found = {"status": "found", "last_good": last_good, "first_bad": first_bad}
-        message = f"The first slow release is jax {first_bad}; the last fast one is {last_good}."
+        message = f"The first slow release is {package} {first_bad}; the last fast one is {last_good}."
         if gap := [v for v in between if Version(last_good) < Version(v) < Version(first_bad)]:
             message += f" {', '.join(gap)} lie between them and could not be tried."
     lead = lead_of(oracle)
-    header = {"format": FORMAT, "oracle": str(oracle), "unit": lead.unit if lead else ""}
+    header = {"format": FORMAT, "package": package, "oracle": str(oracle), "unit": lead.unit if lead else ""}
     return (
         header | found | {"tried": sorted(tried.values(), key=lambda row: Version(row["version"])), "message": message}
     )
@@ -93,21 +96,26 @@ def narrow(versions: list[str], is_slow: Callable[[str], bool | None]) -> tuple[
 
 def _release(spec: str, flag: str) -> Version:
     try:
-        return Version(re.sub(r"^jax==", "", spec))
+        return Version(spec.rpartition("==")[2])
     except InvalidVersion:
-        raise ReduceError(f"{flag} takes a release of jax, such as jax==0.4.31, not {spec!r}.") from None
+        raise ReduceError(f"{flag} takes a release, such as jax==0.4.31 or diffrax==0.5.0, not {spec!r}.") from None
 
 
 class _Releases:
-    def __init__(self, options: Options, oracle: Oracle, progress: Progress) -> None:
+    def __init__(self, package: str, options: Options, oracle: Oracle, progress: Progress) -> None:
+        self.package = package
         self.options, self.oracle, self.progress = replace(options, oracle=""), oracle, progress
         self._measured: dict[tuple[str, int], Measurement] = {}
 
     def on(self, version: str, repeat: int) -> Measurement:
         if (version, repeat) not in self._measured:
-            subject = replace(prepare(replace(self.options, b=(f"jax=={version}",)), self.progress), oracle=self.oracle)
-            subject = replace(subject, entry=replace(subject.entry, name=f"{subject.entry.name} on jax {version}"))
-            self.progress.stage(f"measuring jax {version}")
+            subject = replace(
+                prepare(replace(self.options, b=(f"{self.package}=={version}",)), self.progress), oracle=self.oracle
+            )
+            subject = replace(
+                subject, entry=replace(subject.entry, name=f"{subject.entry.name} on {self.package} {version}")
+            )
+            self.progress.stage(f"measuring {self.package} {version}")
             needs = self.oracle.needs
             with local_runner(subject, self.progress) as runner:
                 trial = runner.run(

@@ -6,6 +6,7 @@ from typing import Any
 
 from oracles import Sides
 from reducer.progress import Progress
+from reducer.remedies.flags import BY_PLATFORM, FOR_COMPILING
 from reducer.search.closing import Repro
 from reducer.search.runs import Bench
 from reducer.trials import environment, releases
@@ -14,12 +15,6 @@ from reducer.trials.local import LocalExecutor, Setup
 from reducer.trials.trial import Job, Trial
 
 CURED_SHARE = 0.6
-# docs/reports.md says what each does.
-FLAGS = {
-    "any": ("--xla_disable_hlo_passes=constant_folding", "--xla_backend_optimization_level=0"),
-    "cpu": ("--xla_cpu_use_thunk_runtime=false", "--xla_cpu_use_fusion_emitters=false"),
-    "gpu": ("--xla_gpu_enable_command_buffer=", "--xla_gpu_autotune_level=0"),
-}
 
 
 def try_others(setup: Setup, bench: Bench, repro: Repro, progress: Progress) -> list[dict[str, Any]]:
@@ -60,7 +55,7 @@ def try_others(setup: Setup, bench: Bench, repro: Repro, progress: Progress) -> 
         tried = [measured(newest, replace(side, python=python))]
     except releases.CannotInstall:
         tried = [{"change": "the newest jax", "problem": "it could not be installed"}]
-    for flag in (*FLAGS["any"], *FLAGS.get(first.sides.b.platform, ())):
+    for flag in (*FOR_COMPILING, *BY_PLATFORM.get(first.sides.b.platform, ())):
         flags = f"{side.variables.get('XLA_FLAGS', '')} {flag}".strip()
         if "XLA_FLAGS" in repro.confirmed.text:
             tried.append({"change": f"XLA_FLAGS={flag}", "problem": "the repro sets XLA_FLAGS itself"})

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from oracles.parse import parse
 from reducer import passes
-from reducer.passes import anonymize, remedies, sizes
+from reducer.passes import anonymize, sizes
 from reducer.passes.offers import all_offers, tidied
 from reducer.program.apply import _with_blocks_filled, apply
 from reducer.program.edit import splice
@@ -21,7 +21,6 @@ EVERY_PASS = (
     *passes.REVEALING,
     *(cut for group in (*passes.TRIMS, *passes.FREEZES) for cut in group),
     sizes.shrink_numbers,
-    *remedies.REMEDIES,
 )
 HEADER = "import jax\nimport jax.numpy as jnp\nimport numpy as np\n"
 

@@ -5,8 +5,6 @@ from oracles.parse import parse
 from reducer.explain import compiler, variants
 from reducer.explain.growth import law
 from reducer.explain.lab import Lab
-from reducer.passes import remedies
-from reducer.program.apply import apply
 from reducer.search.bar import Bar
 from reducer.search.door import Outcome, Ruling
 from reducer.trials.trial import Job
@@ -18,11 +16,11 @@ def examine(run_trial):
         program, setup = program_of(source), {"focus": parse(oracle).needs.focus}
 
         def run(job):
-            return run_trial(job.source, setup, observe=job.observe, outputs=job.outputs)
+            return run_trial(job.source, setup, observe=job.observe, outputs=job.outputs, diagnose=job.diagnose)
 
         door = door_for(oracle, run_trial(program.source).measurement, run)
         lab = Lab(door.bench)
-        base = lab.run(program, 1, Job("", observe=True, outputs=True))
+        base = lab.run(program, 1, Job("", observe=True, outputs=True, diagnose=True))
         return lab, base, door.evidence(Outcome(Ruling.ACCEPTED, base), Bar())
 
     return start
@@ -31,23 +29,12 @@ def examine(run_trial):
 def test_a_recompile_is_explained_by_its_argument_its_loop_and_a_way_out(examine):
     lab, base, evidence = examine(RECOMPILING, "compiles>5")
     assert variants.changing_arguments(evidence) == [{"argument": "haircut", "position": 1, "changes": "value"}]
-    ingredients, rewrites = variants.ingredients(lab, base, evidence), variants.rewrites(lab, base, evidence)
+    ingredients, rewrites = variants.ingredients(lab, base, evidence), variants.rewrites(lab, base)
     assert {item["without"]: item["figure"] for item in ingredients}["for"] == 1
     assert [(item["rewrite"], item["figure"]) for item in rewrites] == [
         ("let the changing argument be traced, not static", 1)
     ]
     assert variants.nearest_fast_twin([*ingredients, *rewrites], 8)["figure"] == 1
-
-
-def test_a_closed_over_array_can_be_passed_as_an_argument_with_the_same_result(examine):
-    source = (
-        "import jax\nimport numpy as np\nx = jax.numpy.asarray(np.random.rand(99, 99))\njax.jit(lambda: x.sum(1))()"
-    )
-    lab, base, evidence = examine(source, "compile_time>1")
-    (edit,) = remedies.pass_constants_as_arguments(base.program, evidence)
-    variant = lab.run(apply(base.program, [edit]), 1)
-    assert [any(c.constant_bytes for c in outcome.sides.b.computations) for outcome in (base, variant)] == [True, False]
-    assert variant.trial.details["outputs"][0] == pytest.approx(base.trial.details["outputs"][0], rel=1e-4)
 
 
 def test_nothing_is_measured_beyond_the_allowance():
@@ -57,9 +44,25 @@ def test_nothing_is_measured_beyond_the_allowance():
 
 
 def test_growth_is_a_power_an_exponential_or_a_cliff():
-    assert law([(n, 3 * n**1.5) for n in (10, 20, 40)]) == {"exponent": pytest.approx(1.5)}
-    assert law([(n, 2.0**n) for n in (4, 5, 6)]) == {"factor": pytest.approx(2)}
+    assert law([(n, 3 * n**1.5) for n in (10, 20, 40, 80)]) == {"exponent": pytest.approx(1.5)}
+    assert law([(n, 2.0**n) for n in (4, 5, 6, 7)]) == {"factor": pytest.approx(2)}
     assert law([(10, 1), (20, 2), (40, 300), (80, 600)]) == {"cliff": [20, 40]}
+
+
+def test_a_law_needs_four_sizes_and_a_good_fit_and_names_a_bend():
+    assert law([(10, 1), (20, 5), (40, 25)]) == {} == law([(10, 1), (20, 3), (40, 1.5), (80, 5), (160, 3)])
+    assert law([(n, 5 + n / 10) for n in (10, 20, 40, 80)]) == {"exponent": 1.0, "overhead": pytest.approx(5)}
+    bent = law([(10, 1), (20, 2), (40, 4), (80, 16), (160, 64)])
+    assert bent == {"bend": 40, "exponents": pytest.approx([1, 2])}
+
+
+def test_an_ingredient_goes_alone_and_one_round_of_a_loop_is_no_twin(examine):
+    source = "import jax, numpy as np\nf = jax.jit(lambda x: jax.numpy.sin(x.T))\nfor n in range(6):\n    f(np.ones(n))"
+    lab, base, evidence = examine(source, "compiles>5")
+    found = {item["without"]: item for item in variants.ingredients(lab, base, evidence)}
+    assert "+f = jax.jit(lambda x: x.T)" in found["sin"]["diff"] and "sin(x))" in found[".T"]["diff"]
+    assert found["for"]["figure"] == 1 and variants.nearest_fast_twin(list(found.values()), 6) is None
+    assert [item["same_result"] for item in variants.rewrites(lab, base)] == [False], "padding changes the shapes"
 
 
 def test_xlas_passes_are_read_from_its_own_log(run_trial):

@@ -14,10 +14,11 @@ def test_narrowing_finds_the_first_slow_release(first_bad):
     assert narrow(list("012345678"), lambda v: int(v) >= first_bad) == (str(first_bad - 1), str(first_bad))
 
 
-def test_releases_that_cannot_be_installed_or_run_are_skipped_and_named(project, monkeypatch):
+@pytest.mark.parametrize("package", ["jax", "diffrax"])
+def test_releases_that_cannot_be_installed_or_run_are_skipped_and_named(project, monkeypatch, package):
     def build(base, pins, imported, progress):
         """An interpreter that tells the program which release it stands for."""
-        release = pins[0][-1]
+        release = pins[0].removeprefix(f"{package}==0.4.")
         if release == "3":
             raise releases.CannotInstall("no wheel")
         python = project.parent / f"python{release}"
@@ -26,7 +27,7 @@ def test_releases_that_cannot_be_installed_or_run_are_skipped_and_named(project,
         return str(python)
 
     monkeypatch.setattr(releases, "build", build)
-    monkeypatch.setattr(releases, "releases", lambda newest: (f"0.4.{n}" for n in range(5, -1, -1)))
+    monkeypatch.setattr(releases, "releases", lambda newest, package: (f"0.4.{n}" for n in range(5, -1, -1)))
     write(
         project,
         {
@@ -35,7 +36,7 @@ def test_releases_that_cannot_be_installed_or_run_are_skipped_and_named(project,
             )
         },
     )
-    found = bisect(Options("m.py", "b.compiles/a.compiles>3"), "jax==0.4.1", "0.4.5", Progress())
+    found = bisect(Options("m.py", "b.compiles/a.compiles>3"), f"{package}==0.4.1", "0.4.5", Progress())
     assert (found["last_good"], found["first_bad"]) == ("0.4.2", "0.4.5")
     assert [row.get("skipped") or row["figure"] for row in found["tried"]] == [
         1,

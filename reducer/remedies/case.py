@@ -1,0 +1,171 @@
+"""What a remedy is given and what it gives: the measured cause, files as they were written, and changes to them."""
+
+import ast
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from oracles import Computation, Measurement
+from oracles.gauges.compiling import REPEATED
+from reducer.program.edit import Change, splice
+
+Function = ast.FunctionDef | ast.Lambda
+Placed = ast.stmt | ast.expr | ast.arg | ast.keyword
+USUAL_NAMES = {"jax.numpy": "jnp", "numpy": "np"}
+
+
+class File:
+    """Changes are spans of its text, so all else keeps its layout and comments."""
+
+    def __init__(self, path: str, text: str) -> None:
+        self.path, self.text, self.tree, self._lines = path, text, ast.parse(text), text.split("\n")
+        self.nodes = list(ast.walk(self.tree))
+        self._parents = {child: node for node in self.nodes for child in ast.iter_child_nodes(node)}
+
+    def offset(self, line: int, column: int = 0) -> int:
+        return sum(len(text) + 1 for text in self._lines[: line - 1]) + len(
+            self._lines[line - 1].encode()[:column].decode()
+        )
+
+    def start(self, node: Placed) -> int:
+        return self.offset(node.lineno, node.col_offset)
+
+    def end(self, node: Placed) -> int:
+        return self.offset(node.end_lineno or node.lineno, node.end_col_offset or 0)
+
+    def text_of(self, node: Placed) -> str:
+        return self.text[self.start(node) : self.end(node)]
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node in self._parents:
+            yield (node := self._parents[node])
+
+    def statement(self, node: ast.AST) -> ast.stmt:
+        return next(outer for outer in (node, *self.ancestors(node)) if isinstance(outer, ast.stmt))
+
+    def calls(self, *qualified: str) -> list[ast.Call]:
+        return [node for node in self.nodes if isinstance(node, ast.Call) and self.meaning(node.func) in qualified]
+
+    @functools.cached_property
+    def imports(self) -> dict[str, str]:
+        """What each name stands for."""
+        found = {}
+        for node in self.nodes:
+            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+                if isinstance(node, ast.ImportFrom):
+                    found[alias.asname or alias.name] = f"{node.module}.{alias.name}"
+                else:
+                    top = alias.name.partition(".")[0]
+                    found[alias.asname or top] = alias.name if alias.asname else top
+        return found
+
+    def meaning(self, node: ast.AST) -> str:
+        """`jax.lax.scan` for `lax.scan`; empty for what is not imported."""
+        first, dot, rest = ast.unparse(node).partition(".") if isinstance(node, ast.Name | ast.Attribute) else ("",) * 3
+        return self.imports[first] + dot + rest if first in self.imports else ""
+
+    def name_for(self, qualified: str) -> tuple[str, list[Change]]:
+        """How to spell it here, and the import that this needs."""
+        module, _, member = qualified.rpartition(".")
+        for name, meaning in sorted(self.imports.items(), key=lambda item: -len(item[1])):
+            if f"{qualified}.".startswith(f"{meaning}."):
+                return name + qualified.removeprefix(meaning), []
+        name = USUAL_NAMES.get(module, module)
+        line = f"import {module}" + f" as {name}" * (name != module)
+        imports = [s for s in self.tree.body if isinstance(s, ast.Import | ast.ImportFrom)]
+        is_standard = module not in ("jax", *USUAL_NAMES)
+        anchor = next((s for s in imports if getattr(s, "module", "") != "__future__"), self.tree.body[0])
+        return f"{name}.{member}", [
+            self.before(anchor, line) if is_standard or not imports else self.after(imports[-1], line)
+        ]
+
+    def indent(self, statement: ast.stmt) -> str:
+        return self._lines[statement.lineno - 1][: statement.col_offset]
+
+    def before(self, statement: ast.stmt, line: str) -> Change:
+        at = self.offset(first_line(statement))
+        return Change(at, at, f"{self.indent(statement)}{line}\n")
+
+    def after(self, statement: ast.stmt, line: str) -> Change:
+        at = self.offset(last := statement.end_lineno or 0) + len(self._lines[last - 1])
+        return Change(at, at, f"\n{self.indent(statement)}{line}")
+
+    def replace(self, node: Placed, text: str) -> Change:
+        return Change(self.start(node), self.end(node), text)
+
+    def wrap(self, node: Placed, before: str, after: str) -> list[Change]:
+        return [Change(self.start(node), self.start(node), before), Change(self.end(node), self.end(node), after)]
+
+    def with_option(self, call: ast.Call, option: str) -> Change:
+        given: list[Placed] = [*call.args, *call.keywords]
+        at = max(map(self.end, given), default=self.end(call) - 1)
+        at = self.end(call) - 1 if not self.text[at : self.end(call) - 1].strip(") ") else at
+        return Change(at, at, ", " * bool(given) + option)
+
+    def jits_of(self, function: Function) -> list[ast.expr]:
+        """Its decorators and the calls that `jit` it: `jax.jit`, `jax.jit(f, ...)` or `partial(jax.jit, ...)`."""
+
+        def is_jit(node: ast.expr) -> bool:
+            parts = [node.func, *node.args[:1]] if isinstance(node, ast.Call) else [node]
+            return any(self.meaning(part).endswith("jit") for part in parts)
+
+        def takes_it(call: ast.Call) -> bool:
+            name = ast.unparse(call.args[0]).rpartition(".")[2]
+            return call.args[0] is function or name == getattr(function, "name", None)
+
+        calls = [node for node in self.nodes if isinstance(node, ast.Call) and node.args and is_jit(node)]
+        return [*filter(is_jit, getattr(function, "decorator_list", ())), *filter(takes_it, calls)]
+
+
+def first_line(node: ast.stmt | ast.expr) -> int:
+    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+
+
+@dataclass(frozen=True)
+class Patch:
+    advice: str
+    file: File
+    changes: list[Change]
+    keeps_shapes: bool = True
+
+    @property
+    def text(self) -> str:
+        return splice(self.file.text, dict.fromkeys(self.changes))
+
+
+@dataclass(frozen=True)
+class Case:
+    files: Mapping[str, File]
+    """By the names that stacks and definitions give them."""
+    measurement: Measurement
+    culprit: Computation
+    focus: str
+
+    @property
+    def recompiled_for(self) -> str:
+        return self.culprit.recompiled_for if self.culprit.compiles >= REPEATED else ""
+
+    def call(self, computation: Computation | None = None, depth: int = -1) -> tuple[File, ast.Call] | None:
+        """The program's call that led to the culprit, or to another computation."""
+        computation = computation or self.culprit
+        if len(computation.stack) < -depth or (file := self.files.get(computation.stack[depth][0])) is None:
+            return None
+        line, (start, end) = computation.stack[depth][1], computation.columns[depth]
+        calls = [
+            node for node in file.nodes if isinstance(node, ast.Call) and line in (node.lineno, node.func.end_lineno)
+        ]
+        exact = [
+            call for call in calls if call.end_col_offset == end and start >= call.col_offset * (call.lineno == line)
+        ]
+        return (file, (exact or calls)[0]) if calls else None
+
+    def function(self) -> tuple[File, Function] | None:
+        """The culprit's own. A library's wrapper hides it, and then it is known by its name."""
+        (path, line), name = self.culprit.definition or ("", 0), self.culprit.name
+        for file in self.files.values():
+            for node in file.nodes:
+                if not isinstance(node, Function):
+                    continue
+                if (file.path, first_line(node)) == (path, line) or not path and getattr(node, "name", "") == name:
+                    return file, node
+        return None

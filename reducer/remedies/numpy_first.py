@@ -1,0 +1,14 @@
+"""`jnp.array` looks at each element of a Python list in Python. NumPy does so in C."""
+
+from collections.abc import Iterator
+
+from reducer.remedies.case import Case, Patch
+
+
+def convert_with_numpy(case: Case) -> Iterator[Patch]:
+    if case.focus != "wall_time" or not (site := case.call()):
+        return
+    file, call = site
+    if call.args and file.meaning(call.func) in ("jax.numpy.array", "jax.numpy.asarray"):
+        asarray, changes = file.name_for("numpy.asarray")
+        yield Patch("make a NumPy array of the list first", file, changes + file.wrap(call.args[0], f"{asarray}(", ")"))

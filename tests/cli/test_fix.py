@@ -1,0 +1,79 @@
+import signal
+import subprocess
+import time
+
+from helpers import COMMAND, cli, write
+
+from reducer.report import diffs
+
+LIBRARY = """\
+import jax
+from functools import partial
+
+@partial(jax.jit, static_argnums=1)  # by the quarter
+def scale(amount, haircut):
+    return {}
+"""
+MAIN = "import lib\ntotal = 0.0\nfor quarter in range(8):\n    total += lib.scale(2.0, quarter)\nprint(total)\n"
+
+
+def test_the_patch_applies_to_the_file_as_it_was_saved_and_cures_it(project):
+    write(project, {"main.py": MAIN})
+    (project / "lib.py").write_bytes(
+        saved := LIBRARY.format("amount * haircut").replace("\n", "\r\n").encode("utf-8-sig")
+    )
+    done = subprocess.run([*COMMAND, "fix", "main.py", "--oracle", "compiles>5"], capture_output=True)
+    assert done.returncode == 0 and (project / "lib.py").read_bytes() == saved, done.stderr
+    assert b"`quarter` changed" in done.stderr and b"the program's" in done.stderr
+    subprocess.run(["git", "apply"], input=done.stdout, check=True)
+    assert (project / "lib.py").read_bytes() == saved.replace(b"partial(jax.jit, static_argnums=1)", b"jax.jit")
+    assert cli(project, "fix", "main.py", "--oracle", "compiles>5").returncode == 1
+
+
+def test_a_rewrite_that_changes_the_results_is_not_offered(project):
+    write(project, {"main.py": MAIN, "lib.py": LIBRARY.format("amount * (haircut if isinstance(haircut, int) else 1)")})
+    done = cli(project, "fix", "main.py", "--oracle", "compiles>5")
+    assert done.returncode == 3 and done.stdout == ""
+    assert "traced, not static: it changes `total`" in done.stderr
+
+
+def test_a_file_without_a_last_newline_is_patched_at_its_end(project):
+    (project / "a b.py").write_bytes(b"x = 1\ny = 2")
+    diff = diffs.unified(project / "a b.py", "x = 1\ny = 2\n", "x = 1\ny = 2\nz = 3\n")
+    subprocess.run(["git", "apply"], input=diff, check=True)
+    assert (project / "a b.py").read_text() == "x = 1\ny = 2\nz = 3\n"
+
+
+UNROLLED = """
+    import jax, jax.numpy as jnp
+    weights = [jax.random.uniform(jax.random.key(0), (n, 8)) for n in (2, 3, 5)]
+    @jax.jit
+    def step(x):
+        for _ in range(600):
+            x = jnp.sin(x) + 1
+        return x
+    step(1.0)
+"""
+
+
+def test_check_names_the_line_inside_the_step_and_no_one_off_operation_as_a_recompile(project):
+    write(project, {"m.py": UNROLLED})
+    printed = cli(project, "check", "m.py", "--oracle", "trace_time>1us").stdout
+    assert "operations of `step`: m.py:7 (1,200)" in printed and "is compiled" not in printed
+
+
+def test_an_interrupted_check_shows_what_it_has(project, tmp_path):
+    write(
+        project,
+        {"m.py": MAIN + f"open('{tmp_path}/seen', 'w')\nimport time\ntime.sleep(999)", "lib.py": LIBRARY.format("1")},
+    )
+    process = subprocess.Popen(
+        [*COMMAND, "check", "m.py", "--allow-write", tmp_path],
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    while not (tmp_path / "seen").exists() and process.poll() is None:
+        time.sleep(0.1)
+    process.send_signal(signal.SIGINT)
+    assert "is compiled 8 times" in process.communicate()[0] and process.returncode == 130
