@@ -31,7 +31,9 @@ def write_quantity(value: float, metric: str) -> str:
 
 def show(value: float, metric: str) -> str:
     if metric in IN_BYTES:
-        return f"{value / 1e9:.2f} GB" if value >= 1e9 else f"{value / 1e6:.3g} MB"
+        return (
+            f"{value / 1e9:.2f} GB" if value >= 1e9 else f"{value / 1e6:.3g} MB" if value >= 1e4 else f"{value:.0f} B"
+        )
     if metric == "compiles":
         return f"{value:.0f} compile{'s' * (value != 1)}"
     if metric == "ratio":

@@ -56,12 +56,13 @@ def law(table: list[tuple[float, float]]) -> dict[str, Any]:
     A `cliff` between two sizes; a line on top of an `overhead`; the `exponent` of a power, or the `factor` for each
     step of an exponential; or a `bend` at a size, with the `exponents` on its two sides.
     """
-    if len(table) < LEAST_POINTS:
+    if len(table) < LEAST_POINTS or table[-1][1] < FIT**2 * table[0][1]:
         return {}
     slopes = [fit(dict(pair)).exponent for pair in itertools.pairwise(table)]
     *others, steepest = sorted(slopes)
-    if steepest > CLIFF * max(others[-1], 0.8):
-        return {"cliff": [size for size, _ in table[slopes.index(steepest) :][:2]]}
+    (below_at, low), (above_at, high) = table[slopes.index(steepest) :][:2]
+    if steepest > CLIFF * max(others[-1], 0.8) and high > 2 * low:
+        return {"cliff": [below_at, above_at]}
     model, (sizes, costs) = fit(dict(table)), zip(*table, strict=True)
     slope, overhead = statistics.linear_regression(sizes, costs)
     if model.exponent < 1 / FIT and slope > 0 < overhead and _fits(table, lambda size: overhead + slope * size):

@@ -73,7 +73,7 @@ def rewrites(lab: Lab, base: Run) -> list[dict[str, Any]]:
     file = File((culprit.definition or [""])[0], base.program.source)
     case = Case({PROGRAM_FILE: file}, measurement, culprit, lab.gauge.focus)
     for remedy in (*remedies.SAFE, *remedies.FOR_REPROS):
-        for patch in remedy(case):
+        for patch in remedies.patches(remedy, case):
             variant = base.program.with_source(canonicalize(patch.text)[0])
             outcome = lab.run(variant, base.trial.seconds)
             is_cure = outcome and is_fast(lab.figure(outcome), lab.figure(base))

@@ -110,5 +110,12 @@ def _loop_counts(program: Program, evidence: Evidence) -> dict[int, int]:
         count = int(in_range[1]) if in_range else seen.length if seen and seen.length else evidence.rounds(loop)
         around = loop.kind == "For" and evidence.holds_culprit(loop)
         if count and (evidence.repeats_matter or not around):
-            counts[count] = max(counts.get(count, 0), ELEMENTS_PER_ROUND ** (3 if around else 1))
+            is_beside = loop.kind == "For" and not evidence.repeats_matter and not _builds_the_trace(loop, evidence)
+            counts[count] = max(counts.get(count, 0), ELEMENTS_PER_ROUND ** (3 if around else 0 if is_beside else 1))
     return counts
+
+
+def _builds_the_trace(loop: Node, evidence: Evidence) -> bool:
+    """Its rounds work on traced values, or make the functions or objects that will."""
+    made = [value for call in loop.find("Call") if call.role != "iter" for value in evidence.values(call)]
+    return not made or any("traced" in value.homes or value.kind in ("function", "object") for value in made)

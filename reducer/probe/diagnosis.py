@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .recorder import Record, Recorder
-from .values import samples
+from .values import COMPARED, samples
 
 # Elements. A smaller constant is no burden to XLA.
 LARGE_ARRAY = 1000
@@ -62,21 +62,22 @@ class Diagnosis:
                 counts[line] += not inner
         return known[id(jaxpr)]
 
-    def results(self, main: dict[str, Any]) -> dict[str, list[list[float]]]:
+    def results(self, main: dict[str, Any]) -> dict[str, Any]:
         """Samples of the numbers and arrays that the outermost frames ended with, and of their objects' attributes."""
         scopes = {"": main} | {
             code.co_name: frame.f_locals for code, frame in self._frames.items() if frame.f_locals is not main
         }
-        found = {}
+        found, arrays = {}, []
         for scope, variables in scopes.items():
             for name, value in list(variables.items()):
                 is_instance = not callable(value) and not inspect.ismodule(value)
                 parts = {"": value, **(getattr(value, "__dict__", {}) if is_instance else {})}
                 for attribute, part in parts.items():
                     with contextlib.suppress(Exception):  # a donated array, a dictionary whose keys have no order
-                        if not name.startswith("__") and (arrays := samples(_numeric_leaves(part))):
-                            found[".".join(filter(None, [scope, name, attribute]))] = arrays
-        return found
+                        if not name.startswith("__") and (leaves := _numeric_leaves(part)):
+                            found[key := ".".join(filter(None, [scope, name, attribute]))] = samples(leaves)
+                            arrays += [key] * any(hasattr(leaf, "dtype") for leaf in leaves)
+        return {"results": found, "arrays": arrays}
 
 
 def _bodies(eqn: Any) -> Iterator[Any]:
@@ -91,5 +92,10 @@ def _is_large(value: Any) -> bool:
 
 
 def _numeric_leaves(value: Any) -> list[Any]:
-    leaves = sys.modules["jax"].tree_util.tree_leaves(value[:8] if isinstance(value, list) else value)
-    return [leaf for leaf in leaves if type(leaf) in (int, float) or hasattr(leaf, "dtype") and hasattr(leaf, "ravel")]
+    """Evenly spread, up to the last."""
+    leaves = _spread(sys.modules["jax"].tree_util.tree_leaves(_spread(value) if isinstance(value, list) else value))
+    return [leaf for leaf in leaves if type(leaf) in (int, float) or isinstance(getattr(leaf, "shape", None), tuple)]
+
+
+def _spread(items: list[Any]) -> list[Any]:
+    return items[:: -(1 + len(items) // COMPARED)]

@@ -45,7 +45,7 @@ def collect(trial: Trial, failed: bool, ended: bool) -> dict[str, Any]:
         "device_variables": variables.of_devices(os.environ),
         "refused": trial.refused,
         "modules": modules,
-        "packages": sorted({name.partition(".")[0] for name in list(sys.modules)} - sys.stdlib_module_names),
+        "installed": _installed() if job["fresh"] else {},
         "observations": trial.observer.report() if trial.observer else None,
     }
     if trial.growth:
@@ -63,7 +63,7 @@ def collect(trial: Trial, failed: bool, ended: bool) -> dict[str, Any]:
     if job["outputs"]:
         result["outputs"] = samples(list(recorder.last_outputs))
     if job["results"]:
-        result["results"] = recorder.diagnosis.results(vars(trial.module))
+        result |= recorder.diagnosis.results(vars(trial.module))
     if recorder.capture:
         result["lifted"] = recorder.capture.report(job["calls"])
     for name, (function, source) in job["custom_metrics"].items():
@@ -79,12 +79,23 @@ def collect(trial: Trial, failed: bool, ended: bool) -> dict[str, Any]:
 
 
 def _local_modules(trial: Trial) -> dict[str, str]:
-    """Those that were loaded from their files, and that their names still lead to."""
+    """Those that were imported from their files. See `program/modules.py` for several of one name."""
     return {
-        name: min(paths)
+        f"{name}__again{number}" if number else name: path
         for name, paths in list(trial.loaded.items())
-        if len(paths) == 1 and name in sys.modules and _is_named_after(name, min(paths))
+        if name in sys.modules and all(_is_named_after(name, path) for path in paths)
+        for number, path in enumerate(paths)
     }
+
+
+def _installed() -> dict[str, str]:
+    """For each package that is not the user's or Python's, the first module of it that has a file."""
+    found: dict[str, tuple[str, str]] = {}
+    for name, module in sorted(dict(sys.modules).items()):
+        file, top = getattr(module, "__dict__", {}).get("__file__"), name.partition(".")[0]
+        if isinstance(file, str) and not is_users(file) and top not in sys.stdlib_module_names and top != __package__:
+            found.setdefault(top, (name, file))
+    return dict(found.values())
 
 
 def _is_named_after(name: str, path: str) -> bool:

@@ -14,6 +14,8 @@ from .observer import call
 from .recorder import Recorder
 
 ROUND = "_reduce_round"
+# A loop is brief if another goes on so many times as long.
+BRIEF = 10
 
 
 class Sample(NamedTuple):
@@ -30,6 +32,10 @@ class Loop:
     """That have ended."""
     samples: list[Sample] = field(default_factory=list)
     """After 1, 2, 4, 8, ... rounds. The first round sets things up, and never counts."""
+
+    @property
+    def seconds(self) -> float:
+        return (self.samples[-1].seconds - self.samples[0].seconds) * self.rounds / self.samples[-1].rounds
 
     @property
     def growth(self) -> float:
@@ -67,9 +73,11 @@ class Growth(ast.NodeTransformer):
 
     @property
     def loop(self) -> Loop | None:
-        """Of those with five rounds or more, the one that went on for longest."""
+        """Of those with five rounds or more, the one that grows most. One that soon ends only sets things up."""
         measured = [loop for loop in list(self._loops.values()) if len(loop.samples) > 2]
-        return max(measured, key=lambda loop: loop.samples[-1].seconds - loop.samples[0].seconds, default=None)
+        longest = max((loop.seconds for loop in measured), default=0.0)
+        lasting = [loop for loop in measured if loop.seconds >= longest / BRIEF]
+        return max(lasting, key=lambda loop: loop.growth, default=None)
 
     def figure(self) -> float:
         return loop.growth if (loop := self.loop) else 0.0

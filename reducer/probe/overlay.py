@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import shutil
+from os.path import realpath
+from typing import Any
 
 
 def make_own(path: str, root: str, last_too: bool, keep_content: bool) -> None:
@@ -14,7 +16,7 @@ def make_own(path: str, root: str, last_too: bool, keep_content: bool) -> None:
     parts, here = os.path.relpath(path, root).split(os.sep), root
     for number, part in enumerate(parts if last_too else parts[:-1], 1):
         here = os.path.join(here, part)
-        target = os.path.realpath(here)
+        target = realpath(here)
         if not os.path.islink(here) or target.startswith(root + os.sep):
             continue
         if os.path.isdir(target):
@@ -26,3 +28,14 @@ def make_own(path: str, root: str, last_too: bool, keep_content: bool) -> None:
             os.unlink(here)
             if keep_content and os.path.exists(target):
                 shutil.copyfile(target, here)
+
+
+def keep_resolved_paths_inside(root: str) -> None:
+    """`Path("logs").resolve()` would lead out through a link, to where nothing may be written."""
+
+    def resolved(path: Any, **options: Any) -> Any:
+        real, plain = realpath(path, **options), os.path.abspath(path)
+        is_mirrored = isinstance(plain, str) and plain.startswith(root + os.sep) and not real.startswith(root + os.sep)
+        return root + real if is_mirrored and os.path.exists(os.path.dirname(root + real)) else real
+
+    os.path.realpath = resolved  # type: ignore[assignment]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import gc
-import signal
 import sys
 import threading
+import time
 from collections import Counter, defaultdict
 from typing import Any
 
@@ -21,30 +21,24 @@ class Sampler:
         self._recorder = recorder
         self._seconds: dict[tuple[Any, ...], float] = defaultdict(float)
         self._last = 0.0
-        self._ticked = False
 
     def start(self) -> None:
-        # A thread could look only when the program lets go of the GIL, which favours the lines that do.
-        signal.signal(signal.SIGPROF, self._on_signal)
-        signal.siginterrupt(signal.SIGPROF, False)
-        signal.setitimer(signal.ITIMER_PROF, INTERVAL, INTERVAL)
+        """From a thread. A timer's signal also reaches XLA's threads, and was seen to corrupt their memory."""
+        # Else it would look only when the program lets go of the GIL, which favours the lines that do.
+        sys.setswitchinterval(min(sys.getswitchinterval(), INTERVAL / 100))
+        threading.Thread(target=self._look, args=(threading.get_ident(),), daemon=True).start()
 
-    def look_if_silent(self) -> None:
-        """From another thread: no signal is handled while the program sleeps, or is inside a native call."""
-        if not self._ticked:
+    def _look(self, thread: int) -> None:
+        while True:
+            time.sleep(INTERVAL)
             # Before Python 3.12, making a frame object may start a collection, in which the other thread frees it.
             collects = gc.isenabled()
             gc.disable()
             try:
-                self._sample(sys._current_frames().get(threading.main_thread().ident or 0))
+                self._sample(sys._current_frames().get(thread))
             finally:
                 if collects:
                     gc.enable()
-        self._ticked = False
-
-    def _on_signal(self, number: int, frame: Any) -> None:
-        self._ticked = True
-        self._sample(frame)
 
     def _sample(self, frame: Any) -> None:
         recorder, now = self._recorder, self._recorder.clock.now()

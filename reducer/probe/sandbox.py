@@ -16,6 +16,7 @@ import shutil
 import struct
 import sys
 from collections.abc import Callable, Sequence
+from os.path import realpath  # the program gets another
 from typing import Any, NamedTuple
 
 from . import overlay
@@ -142,7 +143,7 @@ def _resolved(path: str, follow: bool) -> str:
     """With a separator at its end."""
     folder, name = os.path.split(path)
     plain_name = not follow and name not in ("", ".", "..")
-    return (os.path.join(os.path.realpath(folder), name) if plain_name else os.path.realpath(path)) + os.sep
+    return (os.path.join(realpath(folder), name) if plain_name else realpath(path)) + os.sep
 
 
 def audit(writable: Sequence[str], network: bool, on_read: Callable[[str], None], scratch: str = "") -> list[str]:
@@ -151,7 +152,7 @@ def audit(writable: Sequence[str], network: bool, on_read: Callable[[str], None]
     Returns a list that fills with what it refuses, since the program may catch the error and fail later.
     """
     allowed = rules_for(Host.found(), writable, network).writable
-    roots = tuple(os.path.realpath(root).rstrip(os.sep) + os.sep for root in allowed)
+    roots = tuple(realpath(root).rstrip(os.sep) + os.sep for root in allowed)
     session, refused = os.getsid(0), list[str]()
 
     def refuse(what: str) -> None:
@@ -177,6 +178,8 @@ def audit(writable: Sequence[str], network: bool, on_read: Callable[[str], None]
                 check_write(args[0], truncates=bool(args[2] & os.O_TRUNC))
             elif not isinstance(args[0], int):
                 on_read(os.fsdecode(args[0]))
+        elif event == "sqlite3.connect" and scratch:  # it writes from native code
+            overlay.make_own(os.fsdecode(args[0]), scratch, last_too=True, keep_content=True)
         elif event in PATH_EVENTS:
             if event == "os.mkdir" and os.path.isdir(args[0]):
                 return  # changes nothing, and `exist_ok` expects the usual error
@@ -193,7 +196,7 @@ def audit(writable: Sequence[str], network: bool, on_read: Callable[[str], None]
         if not isinstance(address, (str, bytes)):
             return address is None
         name = os.fsdecode(address)
-        return name.startswith("\0") or os.path.realpath(name).startswith(roots)
+        return name.startswith("\0") or realpath(name).startswith(roots)
 
     sys.addaudithook(hook)
     return refused

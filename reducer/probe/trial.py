@@ -17,7 +17,7 @@ import traceback
 import types
 from typing import Any, NoReturn
 
-from . import findings, jax_hooks, ownership, sandbox, variables
+from . import findings, jax_hooks, overlay, ownership, sandbox, variables
 from .calls import CallTimer
 from .diagnosis import Diagnosis
 from .growth import Growth
@@ -48,7 +48,7 @@ class Trial:
         self.growth = Growth(self.recorder) if "memory_growth" in job["metrics_read"] else None
         self.refused: list[str] = []
         self.reads: set[str] = set()
-        self.loaded: dict[str, set[str]] = {}
+        self.loaded: dict[str, dict[str, None]] = {}
         self.called: set[tuple[str, int]] = set()
         self.variables = variables.watch(is_users, job["variables"])
         self.idle_memory = peak_resident_bytes()
@@ -65,6 +65,7 @@ class Trial:
         if job["written_in"]:
             sys.addaudithook(self._refuse_the_files)
         os._exit = self._on_exit
+        overlay.keep_resolved_paths_inside(job["root"])
         sys.argv = [job["program"], *job["args"]]
         sys.path[:0] = job["search_path"]
         vars(self.module).update(__file__=job["program"], __package__=job["package"] or None)
@@ -140,7 +141,7 @@ class Trial:
         def watched(own: Any, name: str) -> Any:
             if not is_users(own.path):
                 return get_code(own, name)
-            self.loaded.setdefault(name, set()).add(os.path.abspath(own.path))
+            self.loaded.setdefault(name, {})[os.path.abspath(own.path)] = None
             return self._compile(own.path) if self.timer.names or self.growth else get_code(own, name)
 
         loader.get_code = watched
@@ -186,8 +187,6 @@ class Trial:
             time.sleep(WATCH_EVERY)
             if time.monotonic() - self._started > self.job["time_limit"] or os.path.exists(self.job["stop_file"]):
                 self.finish(stopped="time")
-            if self.sampler:
-                self.sampler.look_if_silent()
             # Lifting traces, which is for the program's own thread to do.
             if not self.job["lift"]:
                 self._check_stop()

@@ -88,7 +88,10 @@ def _settings(value: Any, allowance: list[int]) -> dict[str, Any] | None:
         parts.append(_describe(value[name] if has_items else vars(value)[name], allowance))
         if not _is_plain(parts[-1]):
             return None
-    return {"kind": "settings", "name": cls.__name__, "keys": names, "parts": parts} if names else None
+    methods = [] if has_items else [name for name in dir(cls) if name[0] != "_" and callable(getattr(cls, name, None))]
+    return (
+        {"kind": "settings", "name": cls.__name__, "keys": names, "parts": parts, "methods": methods} if names else None
+    )
 
 
 def _is_plain(described: dict[str, Any]) -> bool:

@@ -12,6 +12,7 @@ from reducer.program.entry import Entry, check_length, check_nesting, read_sourc
 from reducer.program.modules import MAIN
 
 FUTURE = "from __future__ import annotations"
+POSTPONES = re.compile(r"^from __future__ import (?:\([^)]*|.*)\bannotations\b", re.MULTILINE)
 Origin = tuple[str, int]
 Lines = list[tuple[str, Origin]]
 
@@ -42,7 +43,7 @@ class Bundle:
 
 def bundle(project: Project, settings: Mapping[str, str]) -> Bundle:
     """`settings` are environment variables to write into the program, as its arguments are."""
-    entry, postpones = project.entry, all(FUTURE in text for text in project.texts.values())
+    entry, postpones = project.entry, all(map(POSTPONES.search, project.texts.values()))
     bodies = {name: _lines(text, project.paths[name], postpones) for name, text in project.texts.items()}
     preamble = ["import os"] * bool(settings) + [f"os.environ[{key!r}] = {value!r}" for key, value in settings.items()]
     preamble += ["import sys", f"sys.argv[1:] = {list(entry.args)!r}"] if entry.args else []
@@ -55,7 +56,7 @@ def bundle(project: Project, settings: Mapping[str, str]) -> Bundle:
 
 def _lines(text: str, path: Path, postpones: bool) -> Lines:
     """A file has one way to evaluate annotations, so those of a module that differs are quoted."""
-    source, numbers = canonicalize(text, quote_annotations=FUTURE in text and not postpones)
+    source, numbers = canonicalize(text, quote_annotations=bool(POSTPONES.search(text)) and not postpones)
     lines = source.split("\n")[:-1]
     if "__doc__" in source and re.match(r"[ru]?['\"]", lines[0]):
         lines[0] = f"__doc__ = {lines[0]}"

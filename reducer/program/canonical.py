@@ -90,6 +90,10 @@ class _Canonical(cst.CSTTransformer):
             return cst.IndentedBlock(self._lines(original, updated.body))
         if isinstance(updated, cst.IndentedBlock):
             return updated.with_changes(indent=None)
+        if isinstance(updated, cst.Else | cst.Finally):
+            updated = updated.with_changes(whitespace_before_colon=NOTHING)
+        if isinstance(updated, cst.Match):
+            return updated.with_changes(whitespace_after_match=SPACE, indent=None)
         if isinstance(getattr(updated, "body", None), cst.IndentedBlock):
             return self._compound(original, updated)
         if isinstance(updated, cst.Decorator):

@@ -148,6 +148,8 @@ class Evidence:
         parts = tuple(map(self._as_read, value.parts))
         if value.kind != "settings":
             return replace(value, parts=parts) if parts else value
+        if self._attributes.intersection(value.methods):
+            return Value("object", name=value.name)  # it does more than hold them
         read = {key: part for key, part in zip(value.keys, parts, strict=True) if key in self._attributes}
         if read:
             return Value("record", name="SimpleNamespace", keys=tuple(read), parts=tuple(read.values()))

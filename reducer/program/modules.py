@@ -2,6 +2,7 @@
 
 Each import of one of them runs the file again, in that module's own globals, and only that module's block is entered.
 So names, import order, registries and `__file__` mean what they did, and the passes see one text.
+Files that are imported under one name in turn, as `conftest.py` files are, are `NAME`, `NAME__again1` and so on.
 """
 
 import ast
@@ -11,23 +12,29 @@ from typing import NamedTuple
 
 MAIN = "__main__"
 LOADER = """\
-def _serve(files, code):
+def _serve_modules(files, code):
     import importlib.util
     import os
     import sys
+    served = set()
     class Finder:
         def find_spec(self, name, path, target=None):
             if name in files:
-                file = os.path.normpath(os.path.join(code.co_filename, '..', files[name]))
+                key = next((k for k in files if k.partition('__again')[0] == name and k not in served), name)
+                served.add(key)
+                file = os.path.normpath(os.path.join(code.co_filename, '..', files[key]))
                 spec = importlib.util.spec_from_file_location(name, file)
                 spec.loader.get_code = lambda name: code
+                spec.loader_state = key
                 return spec
     sys.meta_path.insert(0, Finder())
-_module = __spec__.name if __spec__ else '__main__'
-__spec__ or _serve(FILES, __import__('sys')._getframe().f_code)
+_this_module = __spec__.loader_state if __spec__ else '__main__'
+__spec__ or _serve_modules(FILES, __import__('sys')._getframe().f_code)
 """
-LOADER_TEXT = re.compile(r"^def _serve\(files, code\):\n(?:.*\n)*?__spec__ or _serve\((\{.*\}), .*\n", re.MULTILINE)
-BLOCK = re.compile(r"^(if _module == '(.*)':\n)(?:    .*\n)*", re.MULTILINE)
+LOADER_TEXT = re.compile(
+    r"^def _serve_modules\(files, code\):\n(?:.*\n)*?__spec__ or _serve_modules\((\{.*\}), .*\n", re.MULTILINE
+)
+BLOCK = re.compile(r"^(if _this_module == '(.*)':\n)(?:    .*\n)*", re.MULTILINE)
 
 
 class Block(NamedTuple):
@@ -43,7 +50,7 @@ def loader(files: Mapping[str, str]) -> str:
 
 
 def header(name: str) -> str:
-    return f"if _module == {name!r}:"
+    return f"if _this_module == {name!r}:"
 
 
 def files_of(source: str) -> dict[str, str]:

@@ -16,7 +16,8 @@ CALL = re.compile(
     re.MULTILINE,
 )
 # IPython would end it with its line, and a statement that was pasted after it may have several.
-TIMED_STATEMENT = re.compile(r"^([ \t]*)%time +", re.MULTILINE)
+TIMED_STATEMENT = re.compile(r"^([ \t]*)%time +(?=.*[(\[{])", re.MULTILINE)
+FUTURE = re.compile(r"^from __future__ import annotations$", re.MULTILINE)
 TIMEIT_OPTIONS = re.compile(r"(?:-(?:[nrp]\s*\d+|[tcqo]+)\s*)*")
 # Magics whose body is still Python that runs once.
 TRANSPARENT = ("time", "capture", "prun")
@@ -52,8 +53,11 @@ def read_cells(path: Path) -> list[str]:
 def translate_cells(cells: list[str]) -> Translated:
     dropped: list[str] = []
     texts = [_awaited(_translate(cell, dropped)).rstrip("\n") + "\n" for cell in cells]
+    # A cell may have it, and a file only at its top.
+    postpones = any(FUTURE.search(text) for text in texts)
+    texts = [FUTURE.sub("", text) for text in texts]
     source = "".join(texts)
-    preface = "".join(
+    preface = "from __future__ import annotations\n" * postpones + "".join(
         f"{name} = {value}\n"
         for name, value in BUILTINS.items()
         if re.search(rf"(?<![\w.]){name}\(", source) and not re.search(rf"(import|def) .*\b{name}\b", source)
@@ -67,6 +71,8 @@ def translate_cells(cells: list[str]) -> Translated:
 def _translate(cell: str, dropped: list[str]) -> str:
     from IPython.core.inputtransformer2 import TransformerManager  # slow to import
 
+    # Colab lets comments stand above a cell's magic.
+    cell = re.sub(r"\A(?:[ \t]*(?:#.*)?\n)+(?=%%)", lambda above: "\n" * above[0].count("\n"), cell)
     transform, blank = TransformerManager().transform_cell, re.match(r"(?:[ \t]*\n)*", cell)
     python = transform(TIMED_STATEMENT.sub(r"\1", cell))
     if len(cell.strip().splitlines()) == 1 and re.match(r"\s*\w+ +[\w./~-]", cell) and _code(python) is None:

@@ -15,7 +15,7 @@ MANY, HIGH_RANK, LARGE = 3, 6, 100_000
 @dataclass(frozen=True)
 class Value:
     kind: str
-    """plain, array, tuple, list, dict, record, function or object."""
+    """plain, array, tuple, list, dict, record, function or object; from the probe also settings."""
     source: str = ""
     name: str = ""
     defined_as: str = ""
@@ -29,6 +29,8 @@ class Value:
     structure: str = ""
     keys: tuple[str, ...] = ()
     parts: tuple["Value", ...] = ()
+    methods: tuple[str, ...] = ()
+    """Of an object that holds only plain values."""
     length: int = 0
     expression: str = ""
     """Of a plain value that follows the knob. Lengths that do are `Derived` numbers."""
@@ -39,7 +41,7 @@ class Value:
 
     @classmethod
     def from_json(cls, raw: Mapping[str, Any]) -> "Value":
-        tuples = {"shape": tuple(raw.get("shape", ())), "keys": tuple(raw.get("keys", ()))}
+        tuples = {name: tuple(raw.get(name, ())) for name in ("shape", "keys", "methods")}
         return cls(**{**raw, **tuples, "parts": tuple(map(cls.from_json, raw.get("parts", ())))})
 
     @functools.cached_property

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -98,8 +99,14 @@ class File:
 
     def with_option(self, call: ast.Call, option: str) -> Change:
         given: list[Placed] = [*call.args, *call.keywords]
-        at = max(map(self.end, given), default=self.end(call) - 1)
-        at = self.end(call) - 1 if not self.text[at : self.end(call) - 1].strip(") ") else at
+        between = self.text[max(map(self.end, given), default=self.end(call) - 1) : self.end(call) - 1]
+        # It goes after the last argument's own parentheses, and before a comma or a comment that follows.
+        at = (
+            self.end(call)
+            - 1
+            - len(between)
+            + len(re.sub(r"#.*", lambda text: " " * len(text[0]), between).rstrip(", \n"))
+        )
         return Change(at, at, ", " * bool(given) + option)
 
     def jits_of(self, function: Function) -> list[ast.expr]:

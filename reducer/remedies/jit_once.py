@@ -19,6 +19,8 @@ def jit_outside_the_loop(case: Case) -> Iterator[Patch]:
         for outer in file.ancestors(made):
             if not isinstance(outer, ast.For | ast.While | ast.FunctionDef):
                 continue
+            if _reads(function) & _sets(outer, but=function):
+                break  # compiled once, it would keep the first value
             if isinstance(made, ast.FunctionDef):
                 start, end = file.offset(first_line(made)), file.after(made, "").start + 1
                 extra = len(file.indent(made)) - len(file.indent(outer))
@@ -30,3 +32,16 @@ def jit_outside_the_loop(case: Case) -> Iterator[Patch]:
                 yield Patch(
                     ADVICE, file, [file.before(outer, f"{name} = {file.text_of(made)}"), file.replace(made, name)]
                 )
+
+
+def _reads(function: ast.AST) -> set[str]:
+    return {node.id for node in ast.walk(function) if isinstance(node, ast.Name)} - _sets(function)
+
+
+def _sets(code: ast.AST, but: ast.AST | None = None) -> set[str]:
+    """Also the objects that it stores into."""
+    skipped = set(ast.walk(but)) if but else set()
+    nodes = [node for node in ast.walk(code) if node not in skipped]
+    targets = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store)]
+    names = {name.id for target in targets for name in ast.walk(target) if isinstance(name, ast.Name)}
+    return names | {node.arg for node in nodes if isinstance(node, ast.arg)}

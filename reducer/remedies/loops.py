@@ -22,7 +22,7 @@ def loop_in_jax(case: Case) -> Iterator[Patch]:
     """For a loop of one assignment: over a range, or over lists of like arrays, such as the weights of layers."""
     for file in case.files.values():
         for loop in (node for node in file.nodes if isinstance(node, ast.For) and len(node.body) == 1):
-            if not isinstance(step := loop.body[0], ast.Assign):
+            if not (isinstance(step := loop.body[0], ast.Assign) and isinstance(step.targets[0], ast.Name)):
                 continue
             carry, item, value = map(ast.unparse, (step.targets[0], loop.target, step.value))
             called, lists = (

@@ -28,7 +28,7 @@ def diagnose(gauge: Gauge, entry: Entry, changed_packages: list[str]) -> dict[st
     for line in b.python:
         in_python.update({(place(*line.stack[-1]), line.name): line.python_time})
     return {
-        "hot_spot": {name: round(share, 2) for name, share in gauge.cause.hot_spots.items()},
+        "hot_spot": {name: round(share, 2) for name, share in gauge.cause.hot_spots.items() if gauge.cause.cost},
         "culprit": {"name": culprit.name, "place": place(*culprit.stack[-1])} if culprit.stack else None,
         "lines": [
             {"place": place(file, line), "operations": count} for file, line, count in culprit.lines[:SHOWN_LINES]
@@ -75,9 +75,11 @@ def _whose(gauge: Gauge, changed_packages: list[str]) -> dict[str, str]:
     elif culprit.recompiled_for == "a new function" and not culprit.definition and package not in ("", "jax"):
         whose, why = package, "it makes a new function to compile for each call"
     elif _is_recompiled(culprit):
-        whose, why = "the program", f"it calls `{culprit.name}` with {culprit.recompiled_for}"
+        whose, why = "the program", f"it has `{culprit.name}` compiled again for {culprit.recompiled_for}"
+    elif gauge.focus == "wall_time" and package in ("", "jax"):
+        whose, why = "the program", "it calls jax outside `jit`" if package else "the time is in its own Python"
     elif gauge.focus == "wall_time":
-        whose, why = "the program", f"it calls {package} outside `jit`" if package else "the time is in its own Python"
+        whose, why = "", f"the time is inside {package}. If `jit` cannot be put around that call, it is {package}'s"
     elif "a large constant" in spots:
         whose, why = "the program", "a jitted function closes over a large array, which XLA must take in as a constant"
     elif any(spot.startswith("XLA's copy") for spot in spots):

@@ -27,7 +27,7 @@ def verdict(name: str, oracle: Oracle, sides: Sides, computations: list[dict[str
     text = f"{name} {'meets' if holds else 'does not meet'} {oracle}"
     if lead := lead_of(failing):
         subject = f"its {WORDS[lead.metric]}" if lead.unit != "ratio" else f"the ratio of {WORDS[lead.metric]}"
-        text += f": {subject} is {show(lead.figure(sides), lead.unit)}"
+        text += f": {subject} is {show(lead.figure(sides), lead.unit).partition(' compile')[0]}"
     text += (
         f". It was stopped after {sides.b['wall_time']:.0f} s, before its end; --budget gives it longer."
         if timed_out

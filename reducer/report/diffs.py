@@ -7,7 +7,7 @@ import tokenize
 from pathlib import Path
 
 
-def unified(path: Path, before: str, after: str) -> bytes:
+def unified(path: Path, before: str, after: str, root: Path) -> bytes:
     """`before` is the file's text as the tool read it."""
     with tokenize.open(path) as file:
         encoding = file.encoding.removesuffix("-sig")
@@ -15,12 +15,14 @@ def unified(path: Path, before: str, after: str) -> bytes:
     mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
     old = data.removeprefix(mark).splitlines(keepends=True)
     ending = b"\r\n" if old[0].endswith(b"\r\n") else b"\n"
-    changed, new = after.split("\n"), list[bytes]()
-    for tag, start, end, first, last in difflib.SequenceMatcher(None, before.split("\n"), changed, False).get_opcodes():
+    # Blank lines at the end stay as they are.
+    read, changed, new = before.rstrip("\n").split("\n"), after.rstrip("\n").split("\n"), list[bytes]()
+    for tag, start, end, first, last in difflib.SequenceMatcher(None, read, changed, False).get_opcodes():
         new += old[start:end] if tag == "equal" else [line.encode(encoding) + ending for line in changed[first:last]]
+    new += old[len(read) :]
     new = [*(line if line.endswith(b"\n") else line + ending for line in new[:-1]), new[-1]]
     old[0], new[0] = mark + old[0], mark + new[0]
-    name = os.fsencode(os.path.relpath(path.resolve()))
+    name = os.fsencode(os.path.relpath(path.resolve(), root))
     tab = b"\t" * (b" " in name)  # tells `patch` where the name ends
     lines = difflib.diff_bytes(difflib.unified_diff, old, new, b"a/" + name + tab, b"b/" + name + tab)
     return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)

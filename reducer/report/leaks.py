@@ -15,10 +15,12 @@ import struct
 import tokenize
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from reducer.probe.variables import FOR_DEVICES
+from reducer.program.vocabulary import is_jax_string
 from reducer.report.public_words import Libraries, public_words, words_of
 
 SHORTEST_VALUE = 6
@@ -26,7 +28,7 @@ SHORTEST_VALUE = 6
 SHORTEST_WORD = 3
 # Significant digits that a size or a constant may have without saying anything.
 PLAIN_DIGITS = 4
-PATH = re.compile(r"(?<![\w.:/<*)\]])(?:~|/[\w.-]+)/[\w.-]+|\b[A-Z]:\\+\w+|\b\w+://[\w.-]+")
+PATH = re.compile(r"(?<![\w./<*)\]])(?:~|/[\w.-]+)/[\w.-]+|\b[A-Z]:\\+\w+|\b\w+://[\w.-]+")
 STRING = re.compile(r"""(["'])((?:(?!\1)[^\\\n]){6,200})\1""")
 CHECKSUM = re.compile(r"\b[0-9a-f]{8}\b")
 # The other detectors of detect-secrets look at entropy, which any hash or mangled name has.
@@ -87,6 +89,16 @@ class Private:
         names = {name: kind for name, kind in names.items() if len(name) > 2 and name not in public}
         return cls(frozenset(words - public), phrases, names, libraries, is_anonymous)
 
+    def with_variables(self, variables: Iterable[tuple[str, str]]) -> "Private":
+        """Those of a side. All but JAX's own settings are private, whatever words they are made of."""
+        named = {
+            text.lower(): "a variable of a side"
+            for name, value in variables
+            for text in (name, value)
+            if not is_jax_string(name) and not FOR_DEVICES.fullmatch(name) and (text is name or len(value) > 2)
+        }
+        return replace(self, names={**self.names, **named})
+
     def in_line(self, line: str) -> Iterator[tuple[str, str]]:
         lower = line.lower()
         yield from ((A_WORD, word) for word in self.words.intersection(words_of(CHECKSUM.sub("", line))))
@@ -134,6 +146,8 @@ def _not_public(source: str) -> Iterator[tuple[int, str, str]]:
             if token.type == tokenize.NUMBER and not _is_plain(ast.literal_eval(token.string)):
                 yield token.start[0], "a constant of the program", token.string
             elif token.type != tokenize.NUMBER:
+                if token.type == tokenize.STRING and re.search(r"\\[xuUN0-7]", token.string):
+                    yield token.start[0], "a string of the program", token.string
                 long_numbers = re.findall(rf"\d{{{PLAIN_DIGITS + 1},}}|\b\d\w{{{SHORTEST_VALUE},}}", token.string)
                 yield from ((token.start[0], "a string of the program", digits) for digits in long_numbers)
 

@@ -70,12 +70,15 @@ def _phases(summary: dict[str, Any]) -> str:
 
 def _command(name: str, side: dict[str, Any], sides: int) -> str:
     variables = [f"{variable}={shlex.quote(value)}" for variable, value in side["variables"].items()]
+    own = [f"{name}==" for name in side["not_known_to_be_public"]]
     # The plugin alone lacks the accelerator's libraries, which jax's extra brings.
     extras = ",".join(ACCELERATOR_EXTRAS[package][0] for package in side["packages"] if package in ACCELERATOR_EXTRAS)
     pins = [f"{p}{f'[{extras}]' if p == 'jax' and extras else ''}=={v}" for p, v in side["packages"].items()]
-    packages = [f"--with {shlex.quote(pin)}" for pin in pins if not pin.startswith(ACCELERATOR_PACKAGES)]
+    packages = [f"--with {shlex.quote(pin)}" for pin in pins if not pin.startswith((*ACCELERATOR_PACKAGES, *own))]
     words = [*variables, "uv run --no-project --python", side["python"].rpartition(".")[0], *packages, "repro.py"]
-    return f"# side {name.upper()}\n" * (sides > 1) + " ".join(words)
+    # A private name must not be asked of a public index, where anyone may have taken it.
+    also = f"# It also needs {', '.join(side['not_known_to_be_public'])}, from where you trust.\n" * bool(own)
+    return f"# side {name.upper()}\n" * (sides > 1) + also + " ".join(words)
 
 
 def _why(summary: dict[str, Any], module_files: list[str]) -> list[str]:

@@ -2,7 +2,6 @@
 
 import builtins
 import functools
-import importlib.metadata
 import importlib.util
 import keyword
 import re
@@ -11,10 +10,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 import oracles
 import reducer
 from reducer.trials.environment import Interpreter
-from reducer.trials.requirements import is_direct
+from reducer.trials.requirements import distributions, public_packages
 
 PIECE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_a-zA-Z]+")
 # The files in which jax and numpy list their public names.
@@ -46,7 +47,7 @@ COMPILER_WORDS = """
     multiply subtract divide negate exponential remainder floor shift logical sine cosine clamp select rewriter folding
     simplifier simplification expander assignment insertion normalization elimination verifier canonicalizer algsimp
     parallel task assigner propagate reduction tree wrapper library onednn dead sinking invariant motion
-    root linux darwin preallocate mem fraction allocator visible nvidia
+    most recent call last root linux darwin preallocate mem fraction allocator visible nvidia
 """
 
 
@@ -82,7 +83,7 @@ def _code_of(file: Path) -> str:
 
 @dataclass(frozen=True)
 class Libraries:
-    """What the sides have installed from an index. Its names and version numbers are no secrets."""
+    """What the sides have installed. Version numbers, and the names in public packages, are no secrets."""
 
     interpreters: tuple[Interpreter, ...] = ()
 
@@ -102,8 +103,7 @@ class Libraries:
 
     def _packages(self, mentioned: Collection[str]) -> Iterator[tuple[str, Path]]:
         for interpreter in self.interpreters:
+            public, installed = public_packages(interpreter), distributions(tuple(interpreter.paths))
             for module in sorted(interpreter.providers.keys() & mentioned):
-                for name in interpreter.providers[module]:
-                    found = next(iter(importlib.metadata.distributions(name=name, path=interpreter.paths)), None)
-                    if found and not is_direct(found):
-                        yield name, Path(str(found.locate_file(module)))
+                for name in public.intersection(map(canonicalize_name, interpreter.providers[module])):
+                    yield name, Path(str(installed[name].locate_file(module)))

@@ -18,7 +18,7 @@ from reducer.program.entry import Entry
 from reducer.program.place import PROGRAM_FILE
 from reducer.search.closing import Repro
 from reducer.trials.environment import Interpreter
-from reducer.trials.requirements import ACCELERATOR_PACKAGES
+from reducer.trials.requirements import ACCELERATOR_PACKAGES, public_packages
 
 FORMAT = 1
 SHOWN_COMPUTATIONS = 8
@@ -138,4 +138,10 @@ def _side(interpreter: Interpreter, variables: Mapping[str, str], packages: list
     ]
     names += [name for name in interpreter.versions if name.startswith(ACCELERATOR_PACKAGES)]
     versions = {name: interpreter.versions[name] for name in names if name in interpreter.versions}
-    return {"python": interpreter.python, "packages": versions, "variables": dict(variables)}
+    unknown = sorted(versions.keys() - public_packages(interpreter) - {"jax", "jaxlib"})
+    return {
+        "python": interpreter.python,
+        "packages": versions,
+        "not_known_to_be_public": unknown,
+        "variables": dict(variables),
+    }

@@ -179,10 +179,10 @@ class Reduction:
 
     def _trim(self) -> None:
         trail = self.trail
-        if trail.door.gauge.repeats_matter:
-            # One statement has only a part of the cost, and more rounds of it may make up for that.
-            if hoist(trail, with_room_to_grow(trail.door.gauge) if self._can_grow else None):
-                self._find_knob()  # the count of its loop, which makes all that follows cheap
+        # One statement has only a part of the cost, and more rounds of it may make up for that.
+        room = with_room_to_grow(trail.door.gauge) if self._can_grow else None
+        if trail.door.gauge.repeats_matter and hoist(trail, room):
+            self._find_knob()  # the count of its loop, which makes all that follows cheap
         for passes in TRIMS:
             cut(trail, passes)
         self._joiner.join()

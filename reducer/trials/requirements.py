@@ -1,6 +1,7 @@
 """What another side's environment is made of. No name is asked of an index unless it is known to be public."""
 
 import configparser
+import functools
 import importlib.metadata
 import os
 from collections.abc import Collection, Iterator
@@ -11,6 +12,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from reducer.errors import ReduceError
 from reducer.trials.environment import Interpreter
 
 # By plugin: the extras of jax that bring one for the same hardware. Which of them a release has, only it can tell.
@@ -32,6 +34,7 @@ WELL_KNOWN = frozenset(
     dm-haiku rlax distrax jraph jmp orbax-checkpoint numpyro blackjax keras einops treescope penzai ott-jax brax
     mujoco mujoco-mjx jax-md e3nn-jax tensorflow-probability tensorstore grain clu absl-py ml-collections etils
     pandas matplotlib scikit-learn pillow h5py pyyaml pydantic omegaconf hydra-core tqdm pytest dm-tree
+    click typer rich transformers gymnax dynamax jax-dataclasses
     """.split()
 )
 PIP_FILES = ("/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
@@ -55,10 +58,7 @@ def plan(base: Interpreter, pins: list[str], imported: Collection[str]) -> Plan:
     wanted: dict[str, str] = {canonicalize_name(pin.partition("==")[0]): pin for pin in pins}
     release = wanted.get("jax", f"jax=={base.versions['jax']}").partition("==")[2]
     wanted.setdefault("jaxlib", f"jaxlib<={release}")
-    installed: dict[str, importlib.metadata.Distribution] = {
-        canonicalize_name(found.metadata["Name"] or ""): found
-        for found in reversed(list(importlib.metadata.distributions(path=base.paths)))
-    }
+    installed = distributions(tuple(base.paths))
     names: list[str] = [
         canonicalize_name(name) for module in sorted(imported) for name in base.providers.get(module, ())
     ]
@@ -74,6 +74,23 @@ def plan(base: Interpreter, pins: list[str], imported: Collection[str]) -> Plan:
             names += (needed for needed in _needs(installed[name]) if needed in installed)
     extras = next((extras for plugin, extras in ACCELERATOR_EXTRAS.items() if plugin in base.versions), ())
     return Plan([pin for name, pin in wanted.items() if name != "jax"], borrowed, release, extras)
+
+
+@functools.cache
+def distributions(paths: tuple[str, ...]) -> dict[str, importlib.metadata.Distribution]:
+    found = reversed(list(importlib.metadata.distributions(path=list(paths))))
+    return {canonicalize_name(each.metadata["Name"] or ""): each for each in found}
+
+
+def public_packages(interpreter: Interpreter) -> set[str]:
+    """Of those that are installed: the well-known ones, and all that they need."""
+    installed, public = distributions(tuple(interpreter.paths)), set[str]()
+    names = [name for name in installed if name in WELL_KNOWN or name.startswith(ACCELERATOR_PACKAGES)]
+    for name in names:
+        if name in installed and name not in public and not is_direct(installed[name]):
+            public.add(name)
+            names += _needs(installed[name])
+    return public
 
 
 def is_direct(distribution: importlib.metadata.Distribution) -> bool:
@@ -111,7 +128,10 @@ def index_variables(base_python: str) -> dict[str, str]:
     """pip's index, which uv would not look for. One that is given to uv itself comes first."""
     config = configparser.RawConfigParser()
     files = (*PIP_FILES, str(Path(base_python).parent.parent / "pip.conf"), os.environ.get("PIP_CONFIG_FILE", ""))
-    config.read(map(os.path.expanduser, files))
+    try:
+        config.read(map(os.path.expanduser, files))
+    except (configparser.Error, UnicodeError) as error:
+        raise ReduceError(f"Cannot tell from pip's settings which index to use: {error}\nMend that file.") from None
     found = [config.get(section, "index-url", fallback="") for section in ("install", "global")]
     index = os.environ.get("PIP_INDEX_URL") or next(filter(None, found), "")
     return {"UV_INDEX_URL": index} if index and not {"UV_INDEX_URL", "UV_DEFAULT_INDEX"} & os.environ.keys() else {}

@@ -8,12 +8,12 @@ from oracles.gauges.calls import ROUNDING
 from reducer.trials.trial import Trial
 
 NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.(\d+))?(?:e[-+]?\d+)?")
-TIMING = re.compile(r"\d ?(?:[mµun]?s|sec\w*|min\w*|\w*/s)\b")
+TIMING = re.compile(r"[\d.]+ ?(?:[mµun]?s|sec\w*|min\w*|\w*/s)\b")
 TOLERANCE = f"{ROUNDING:.1%} of each array's largest element"
 
 
 class Agreement:
-    """Results are the values that the outermost frames end with, and the lines on stdout that are not timings."""
+    """Results are the values that the outermost frames end with, and what is on stdout but for timings."""
 
     def __init__(self, original: Trial, run_again: Callable[[], Trial]) -> None:
         self._original, self._run_again = original, run_again
@@ -32,11 +32,12 @@ class Agreement:
         self.compared = len(same - unsteady)
         if different - unsteady:
             return f"it changes {min(different - unsteady)}"
-        return "" if self.compared else "the program keeps and prints no result to compare"
+        has_a_result = any(name.startswith("line") or _is_array(self._original, name) for name in same - unsteady)
+        return "" if has_a_result else "the program keeps no array and prints no number to compare"
 
 
 def _is_array(trial: Trial, name: str) -> bool:
-    return any(size > 1 for size, *_ in trial.details.get("results", {}).get(name.strip("`"), ()))
+    return name.strip("`") in trial.details.get("arrays", ())
 
 
 def _compare(original: Trial, other: Trial) -> tuple[set[str], set[str]]:
@@ -47,7 +48,8 @@ def _compare(original: Trial, other: Trial) -> tuple[set[str], set[str]]:
     if len(old) != len(new):
         verdicts["how much is printed"] = False
     for number, (before, after) in enumerate(zip(old, new, strict=False), 1):
-        if not TIMING.search(before):
+        before, after = TIMING.sub("", before), TIMING.sub("", after)
+        if before != after or NUMBER.search(before):
             verdicts[f"line {number} of the output"] = _lines_agree(before, after)
     return {name for name, same in verdicts.items() if same}, {name for name, same in verdicts.items() if not same}
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from packaging.utils import canonicalize_name
+
 from oracles import Oracle, Sides, Verdict
 from oracles.builtin import SideRatio, Threshold, all_of, parts_of
 from oracles.choose import decided, round_down
@@ -16,7 +18,9 @@ from reducer.program.pytest_case import PASSED
 from reducer.search.door import STEP
 from reducer.search.noise import Decision, decide
 from reducer.search.runs import as_far_as, run_with_script
+from reducer.trials import environment
 from reducer.trials.local import KILLED, LocalExecutor, Setup
+from reducer.trials.requirements import public_packages
 from reducer.trials.runner import Runner
 from reducer.trials.trial import Job, Stopped, Trial
 from reducer.workflows.subject import Subject
@@ -92,7 +96,10 @@ def _measure_once(subject: Subject, runner: Runner, repeat: int, like: Job) -> B
     )
     trials = [checked(run_with_script(runner.run, job, subject.oracle, judged_later=True), subject, "b")]
     _check_origins(subject, trials[0], "b")
-    if needs.two_sides:
+    # Of a program that hangs before it has run anything, there is nothing to compare.
+    if needs.two_sides and trials[0].stopped is Stopped.TIME and not trials[0].measurement["executions"]:
+        trials.append(trials[0])
+    elif needs.two_sides:
         trials.append(checked(_run_a(subject, runner, replace(job, side="a", stop=as_far_as(trials[0]))), subject, "a"))
         _check_platforms(subject, *trials)
     sides = Sides(*(trial.measurement for trial in trials))
@@ -120,12 +127,16 @@ def _check_origins(subject: Subject, trial: Trial, side: str) -> None:
         return
     repository, folder = subject.export
     modules = {name: Path(path) for name, path in trial.details.get("modules", {}).items()}
-    installed = set(trial.details.get("packages", ())) - {name.partition(".")[0] for name in modules}
     foreign = [
         name for name, path in modules.items() if path.is_relative_to(repository) and not path.is_relative_to(folder)
     ]
+    # An installed module whose path is the end of one of the commit's is a copy of that.
+    own = {path.parts[-n:] for path in folder.rglob("*.py") for n in range(1, len(path.relative_to(folder).parts) + 1)}
     foreign += [
-        name for name in installed for home in (folder, folder / "src") if (home / name / "__init__.py").exists()
+        name
+        for name, file in trial.details.get("installed", {}).items()
+        if tuple(Path(file).parts[-len(name.split(".")) - file.endswith("__init__.py") :]) in own
+        and _is_the_projects(name.partition(".")[0], subject.sides[side].python)
     ]
     if foreign:
         raise ReduceError(
@@ -133,6 +144,14 @@ def _check_origins(subject: Subject, trial: Trial, side: str) -> None:
             "commit's: it was installed, or the commit lacks it. "
             "Install the project with `pip install -e`, or not at all."
         )
+
+
+def _is_the_projects(module: str, python: str) -> bool:
+    """As opposed to a public package, which a file of the project's may be named after."""
+    interpreter = environment.inspect(python)
+    return not any(
+        canonicalize_name(name) in public_packages(interpreter) for name in interpreter.providers.get(module, ())
+    )
 
 
 def _check_platforms(subject: Subject, b: Trial, a: Trial) -> None:
@@ -174,7 +193,7 @@ def checked(trial: Trial, subject: Subject, side: str) -> Trial:
         raise ReduceError(f"{name} fails before anything is edited:\n{ending}\n{advice}")
     if subject.entry.is_test and not trial.stopped and not PASSED.search(trial.measurement.stdout):
         raise ReduceError(f"{name} did not run:\n{printed.rstrip()[-500:]}\nName a test that pytest does not skip.")
-    if subject.entry.is_test and not trial.stopped and "jax" not in trial.details["packages"]:
+    if subject.entry.is_test and not trial.stopped and "jax" not in trial.details["installed"]:
         raise ReduceError(f"{name} passes without importing jax, so there is nothing to measure. Name another test.")
     missing = [call for call in subject.oracle.needs.calls if call not in trial.measurement.calls]
     if missing:

@@ -1,6 +1,7 @@
 """`reduce fix`: try the remedies on copies of the user's files, and offer only what was measured to work."""
 
 import contextlib
+import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -56,7 +57,8 @@ def fix(options: Options, progress: Progress) -> Fixed:
         is_cured = mender.mend()
     lines = [checked.message, *causes.sentences(checked.result["diagnosis"]), *mender.refused, *_release(subject)]
     if is_cured:
-        return Fixed("fixed", [*lines, mender.summary], mender.diff)
+        where = [f"Its paths begin at {mender.root}: apply it there."] * (mender.root != subject.cwd)
+        return Fixed("fixed", [*lines, mender.summary, *where], mender.diff)
     lines.append("No patch was found that makes it fast and keeps its results.")
     if not changed_packages(subject) and end - time.monotonic() > reducing.USUAL_RUNS[0] * baseline.seconds:
         oracle = options.oracle if ".py:" in options.oracle or options.test else str(baseline.oracle)
@@ -129,7 +131,7 @@ class _Mender:
         culprit = gauge.cause.culprit if gauge.cause.culprit.stack else self.sides.b.culprit("wall_time")
         case = Case(files, self.sides.b, culprit, gauge.focus)
         for remedy in (*remedies.SAFE, flags.set_xla_flag):
-            yield from remedy(case)
+            yield from remedies.patches(remedy, case)
 
     def _try(self, patch: Patch) -> bool:
         if time.monotonic() + self.seconds > self.end:
@@ -179,11 +181,19 @@ class _Mender:
         figures = self._figure(self.first, " It goes from {} ") + self._figure(self.sides, "to {}.")
         return (
             f"The patch: {', and '.join(dict.fromkeys(self.taken))}.{figures} "
-            f"`{self.baseline.oracle}` no longer holds, and {self.agreement.compared} variables and printed lines "
+            f"`{self.baseline.oracle}` no longer holds, and all results that were compared ({self.agreement.compared}) "
             f"agree to within {TOLERANCE}."
         )
 
     @property
+    def _changed(self) -> list[str]:
+        return [path for path, text in self.texts.items() if text != self.written[path]]
+
+    @property
+    def root(self) -> Path:
+        """`patch` takes no path that leads out of its folder."""
+        return Path(os.path.commonpath([self.subject.cwd, *(Path(path).resolve().parent for path in self._changed)]))
+
+    @property
     def diff(self) -> bytes:
-        changed = [path for path, text in self.texts.items() if text != self.written[path]]
-        return b"".join(diffs.unified(Path(path), self.written[path], self.texts[path]) for path in changed)
+        return b"".join(diffs.unified(Path(p), self.written[p], self.texts[p], self.root) for p in self._changed)

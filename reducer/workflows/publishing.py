@@ -84,4 +84,6 @@ class Publisher:
         texts = [*(f'{name} "{value}"' for name, value in variables), *map(str, parts_of(oracle))]
         if not options.keep_names:
             texts += [*project.texts.values(), *project.texts, *entry.args, entry.name, repro]
-        return leaks.Private.of(texts, options.deny, libraries, is_anonymous=not options.keep_names)
+        return leaks.Private.of(texts, options.deny, libraries, is_anonymous=not options.keep_names).with_variables(
+            variables
+        )

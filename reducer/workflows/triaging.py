@@ -3,8 +3,9 @@
 import contextlib
 import logging
 import os
+import re
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,10 +14,13 @@ from oracles import Measurement, Sides
 from oracles.builtin import SideRatio, Threshold, all_of, parts_of
 from oracles.choose import NOTABLE, decided, round_down
 from oracles.parse import parse
+from oracles.units import parse_quantity
 from reducer.errors import Crash, ReduceError
 from reducer.progress import Progress
 from reducer.report import folder, leaks, triage_report
+from reducer.report.public_words import Libraries
 from reducer.report.triage_report import Finding
+from reducer.trials import environment
 from reducer.workflows import checking, reducing
 from reducer.workflows.isolation import in_own_process, shared_log
 from reducer.workflows.options import Options
@@ -64,7 +68,7 @@ def _report(findings: list[Finding], repros: dict[str, bytes], config: Config, p
     quoted = [text for f in findings for text in (f.message * (f.status == "error"), f.problem)]
     deny = [word for entry in config.programs for word in entry.options.deny]
     named = [entry.name for entry in config.programs] if config.strict else []
-    private = leaks.Private.of([*quoted, *named], deny)
+    private = leaks.Private.of([*quoted, *named], deny, Libraries(_interpreters(config)))
     result, summary = triage_report.as_json(findings), triage_report.markdown(findings, repros)
     own = {"junit.xml": triage_report.junit(findings), "summary.md": summary.encode(errors="backslashreplace")}
     found = leaks.find(own | {folder.RESULT: folder.as_bytes(result)}, private)
@@ -84,6 +88,16 @@ def _report(findings: list[Finding], repros: dict[str, bytes], config: Config, p
     return Triaged(result, triage_report.plain(findings), exit_code)
 
 
+def _interpreters(config: Config) -> tuple[environment.Interpreter, ...]:
+    found = []
+    for python in {entry.options.python for entry in config.programs}:
+        with contextlib.suppress(ReduceError):  # its programs are reported as errors
+            found.append(
+                environment.inspect(environment.find_python(python) if python else environment.default_python())
+            )
+    return tuple(found)
+
+
 def _check(entry: Entry, label: str, config: Config, stored: dict[str, float] | None, seconds: float) -> Finding:
     options = replace(entry.options, oracle=entry.options.oracle or DEFAULT_COMPARISON, budget=f"{max(seconds, 1):.0f}")
     if seconds < LEAST_BUDGET and not entry.options.budget or seconds < 1:
@@ -95,20 +109,40 @@ def _check(entry: Entry, label: str, config: Config, stored: dict[str, float] | 
         message = "It could not be checked; .reduce/triage.log says why." if config.strict else str(error)
         return Finding(label, "error", message, crashed=isinstance(error, Crash))
     result = checked.result
-    if result["timed_out"] and result["status"] != "slow":
-        message = f"It was stopped after its share of the budget, {seconds:.0f} s, and so was not judged."
-        return Finding(label, "error", f"{message} Mend the hang, or give it a `budget` of its own.", result["seconds"])
     verdict = triage_report.verdict(result, config.strict)
     finding = Finding(label, "ok", verdict, result["seconds"], result["before"]["figure"], result.get("unit", ""))
-    if result["status"] != "slow":
-        return finding
-    culprit = next(iter(result["computations"]), {"name": entry.name, "file": "", "line": 0})
-    # Without the line, so that it outlives edits around it. Ids of format 1 lack the distinction, and still match.
+    if result["status"] == "slow":
+        culprit, is_known = _culprit(result, entry.name, config.known)
+        where = (
+            "" if config.strict or not culprit["file"] else f"{culprit['name']} ({culprit['file']}:{culprit['line']})"
+        )
+        finding = replace(finding, status="known" if entry.known or is_known else "slow", where=where)
+        finding = replace(finding, culprit=_ids(result, culprit)[0], options=replace(entry.options, oracle=oracle))
+    if result["timed_out"] and finding.status != "slow":
+        message = f"It was stopped after its share of the budget, {seconds:.0f} s, and so was not judged."
+        return Finding(label, "error", f"{message} Mend the hang, or give it a `budget` of its own.", result["seconds"])
+    return finding
+
+
+def _culprit(result: Mapping[str, Any], program: str, known: Collection[str]) -> tuple[Mapping[str, Any], bool]:
+    """The costliest computation, and whether it is known. A known one does not hide another that is slow by itself."""
+    first, *others = result["computations"] or [{"name": program, "file": "", "line": 0}]
+    if set(_ids(result, first)).isdisjoint(known):
+        return first, False
+    metric, before = result.get("metric", ""), result["before"]
+    threshold = re.match(r"[\w./]+>([^ ]+)", result["oracle"])
+    if metric not in first or not threshold:
+        return first, True
+    # Under a ratio, by itself it must cost so many times as much as all of side A.
+    least = parse_quantity(threshold[1], result["unit"]) * (before["a"][metric] if "a" in before else 1)
+    new = [other for other in others if other[metric] > least and set(_ids(result, other)).isdisjoint(known)]
+    return (new[0], False) if new else (first, True)
+
+
+def _ids(result: Mapping[str, Any], culprit: Mapping[str, Any]) -> tuple[str, str]:
+    """Without the line, so that they outlive edits around it. The second is of format 1, as users stored it."""
     parts = (result.get("metric"), culprit["name"], culprit.get("defined_in"))
-    identity = digest(*parts, *filter(None, [culprit.get("distinction")]))[:8]
-    where = "" if config.strict or not culprit["file"] else f"{culprit['name']} ({culprit['file']}:{culprit['line']})"
-    status = "known" if entry.known or {identity, digest(*parts)[:8]} & set(config.known) else "slow"
-    return replace(finding, status=status, culprit=identity, where=where, options=replace(entry.options, oracle=oracle))
+    return digest(*parts, culprit.get("distinction"))[:8], digest(*parts)[:8]
 
 
 def _compare(options: Options, stored: dict[str, float] | None, has_baseline: bool) -> tuple[checking.Checked, str]:

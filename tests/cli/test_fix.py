@@ -39,7 +39,7 @@ def test_a_rewrite_that_changes_the_results_is_not_offered(project):
 
 def test_a_file_without_a_last_newline_is_patched_at_its_end(project):
     (project / "a b.py").write_bytes(b"x = 1\ny = 2")
-    diff = diffs.unified(project / "a b.py", "x = 1\ny = 2\n", "x = 1\ny = 2\nz = 3\n")
+    diff = diffs.unified(project / "a b.py", "x = 1\ny = 2\n", "x = 1\ny = 2\nz = 3\n", project)
     subprocess.run(["git", "apply"], input=diff, check=True)
     assert (project / "a b.py").read_text() == "x = 1\ny = 2\nz = 3\n"
 

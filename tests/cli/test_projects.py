@@ -10,6 +10,7 @@ import reducer
 LOOP = "import jax\nimport numpy as np\nf = jax.jit(lambda x: x * 2)\nfor n in range(1, 9):\n    f(np.ones(n))\n"
 TESTS = {
     "conftest.py": "import jax, pytest\n@pytest.fixture(name='step')\ndef step():\n    yield jax.jit(lambda x: x * 2)",
+    "tests/conftest.py": "import pytest\n@pytest.fixture\ndef first():\n    return 1",
     "tests/test_it.py": """
         import numpy as np, pytest
         @pytest.mark.parametrize("shape", [(1,), (2, 2)])
@@ -17,8 +18,8 @@ TESTS = {
             @classmethod
             def setup_class(cls):
                 cls.steps = 9
-            def test_step(self, step, shape):
-                for n in range(1, self.steps):
+            def test_step(self, step, shape, first):
+                for n in range(first, self.steps):
                     step(np.ones((n, *shape)))
             @pytest.mark.skip
             def test_skipped(self, shape):

@@ -89,3 +89,8 @@ def test_a_librarys_own_jitted_function_is_called_with_the_shapes_that_it_saw(ev
     evidence = replace(evidence, culprit=replace(evidence.culprit, package="trainer"))
     source = hoisting.call_in_library(program_of("import trainer"), evidence).source
     assert "(2, i + 1)" in source and run_trial(source).measurement["compiles"] == 6
+
+
+def test_an_object_whose_methods_are_called_is_no_config(evidence_of):
+    program = program_of("import jax, random\nrng = random.Random(0)\njax.jit(abs)(rng.randrange(3))")
+    assert evidence_of(program).value(program.tree.find("Call")[0]).spelled(x64=False) is None

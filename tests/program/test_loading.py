@@ -41,6 +41,11 @@ def test_source_as_people_save_it_loads_as_a_clean_file_does(project, data):
     assert bundled("my model.py").source == CLEAN
 
 
+def test_a_clause_may_be_spaced_in_any_way():
+    source = "def f(x):\n  try :\n    match(x):\n      case 1: pass\n  finally :\n    if x: pass\n    else : return"
+    assert [s.kind for s in program_of(source).tree.statements] == "FunctionDef Try Match Pass If Pass Return".split()
+
+
 def test_syntax_newer_than_this_python_is_analysed():
     tree = program_of("type P[T] = list[T]\ndef f[T](x: T):\n    return f'{x['k']}'\n").tree
     assert [use.text for use in tree.find("Param")[0]["name"].variable.uses] == ["x"]
@@ -71,6 +76,8 @@ def test_a_notebook_and_magics_pasted_into_a_script_load_alike(project):
     "cell, printed",
     [
         ("pip install jax", ""),
+        ("#@title Setup\n%%bash\nls -l a b", ""),
+        ("x = 1\nfrom __future__ import annotations\ndisplay(x)", "1\n"),
         ("    x = 1\n    print(x)", "1\n"),
         ("%timeit -n1 -r1 for i in range(2): print(i)", "0\n1\n"),
         ("r = %timeit -o -n1 -r1 print(3)\nprint(r.best > 0)", "3\nTrue\n"),

@@ -40,7 +40,8 @@ JOINABLE = {
     },
     "annotations that only one module postpones": {
         "lib.py": "def f(x: int): pass",
-        "main.py": "from __future__ import annotations\nimport lib\ndef g(x: Nope): pass\nprint(lib.f.__annotations__)",
+        "main.py": "from __future__ import division, annotations\nimport lib\ndef g(x: No): pass\n"
+        "print(lib.f.__annotations__)",
     },
 }
 OTHERS = {

@@ -85,6 +85,27 @@ CASES = {
 }
 
 
+def test_a_function_that_reads_what_the_loop_sets_stays_in_the_loop(run_trial, project):
+    source = HEADER + "for i in range(5):\n    y = jax.jit(lambda x: x * i)(1.0)\n"
+    measured = run_trial(source, diagnose=True).measurement
+    case = Case({PROGRAM_FILE: File(str(project / "program.py"), source)}, measured, measured.culprit("compiles"), "")
+    assert case.recompiled_for == "a new function" and not any(remedies.patches(r, case) for r in remedies.SAFE)
+
+
+@pytest.mark.parametrize(
+    "template, difference",
+    [
+        ("print(f'loss {{{}:.2f}} ({{time.time() % 1:.3f}}s)')", "it changes line 1 of the output"),
+        ("y, losses = jnp.ones(2), [0.5] * 200 + [{}]", "it changes `losses`"),
+        ("n = 70\njax.jit(abs)({})", "keeps no array"),
+    ],
+)
+def test_results_that_differ_or_cannot_be_seen_do_not_agree(run_trial, template, difference):
+    sources = (f"{HEADER}import time\n{template.format(number)}" for number in (1.0, 2.0))
+    before, after = (run_trial(source, diagnose=True, results=True) for source in sources)
+    assert difference in Agreement(before, lambda: before).difference(after)
+
+
 @pytest.mark.parametrize("source, focus, written, is_cured", CASES.values(), ids=CASES)
 def test_a_remedy_removes_its_cause_and_keeps_the_results(run_trial, project, source, focus, written, is_cured):
     def run(text):

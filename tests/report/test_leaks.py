@@ -110,11 +110,13 @@ def test_a_path_under_any_root_is_found(path):
     assert "a path" in [leak.kind for leak in leaks.find({"a.md": f"see {path}".encode()}, leaks.Private.of([], ()))]
 
 
-def test_the_names_and_versions_of_installed_libraries_are_no_leak():
+def test_the_names_and_versions_of_public_libraries_are_no_leak_but_those_of_others_are():
     libraries = Libraries((inspect(sys.executable),))
-    source = f"import libcst\nlibcst.MaybeSentinel\nzanzibar = '{libraries.interpreters[0].versions['numpy']}'"
-    files = {"a.md": source.encode()}
-    assert {leak.text for leak in leaks.find(files, leaks.Private.of([source], (), libraries))} == {"zanzibar"}
+    source = (
+        f"scipy.special.gegenbauer\nxdist.looponfail\nzanzibar = '{libraries.interpreters[0].versions['numpy']}'"
+    )
+    found = leaks.find({"a.md": source.encode()}, leaks.Private.of([source], (), libraries))
+    assert {leak.text for leak in found} == {"zanzibar", "xdist", "looponfail"}
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -88,7 +88,8 @@ def test_a_trial_may_change_what_is_only_linked_and_the_real_files_stay(run_tria
     write(project, files)
     source = """
         import os, shutil
-        open('logs/7.txt', 'a').write('er'), open('logs/new.txt', 'w').write('new'), open('big.bin', 'w').write('')
+        open(os.path.realpath('logs') + '/new.txt', 'w').write('new')
+        open('logs/7.txt', 'a').write('er'), open('big.bin', 'w').write('')
         os.replace('logs/8.txt', 'logs/9.txt'), shutil.rmtree('ckpt')
         print(open('logs/7.txt').read(), len(os.listdir('logs')), os.path.getsize('big.bin'), os.path.exists('ckpt'))
     """

@@ -10,7 +10,7 @@ from helpers import RECOMPILING, cli, write
 
 import reducer
 from reducer.cli import main
-from reducer.workflows import checking, isolation
+from reducer.workflows import checking, isolation, triaging
 from reducer.workflows.workspace import Workspace, digest
 
 PACKAGE = {
@@ -72,6 +72,16 @@ def test_two_lambdas_have_two_ids_and_an_id_of_format_1_still_matches(project):
     write(project, files | {"t.toml": f'oracle = "compiles>4"\nknown = "{stored}"\nprograms = ["a.py", "b.py"]'})
     result = json.loads(cli(project, "triage", "t.toml", "--json").stdout)
     assert len(result["culprits"]) == 2 and {program["status"] for program in result["programs"]} == {"known"}
+
+
+def test_a_known_culprit_hides_no_other(project):
+    loops = "for n in range(1, 12): old(np.ones(n))\nfor n in range(1, 8): new(np.ones(n))"
+    source = f"import jax, numpy as np\n@jax.jit\ndef old(x): return x\n@jax.jit\ndef new(x): return x\n{loops}"
+    write(project, {"m.py": source})
+    result = reducer.check("m.py", "compiles>4")
+    old, new = (triaging._ids(result, computation) for computation in result["computations"])
+    assert triaging._culprit(result, "m.py", old[:1]) == (result["computations"][1], False)
+    assert triaging._culprit(result, "m.py", [old[0], new[0]])[1] and old[0] != old[1]
 
 
 def test_what_a_traceback_says_is_listed_and_under_strict_is_not_written(project):
