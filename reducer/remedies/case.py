@@ -152,9 +152,9 @@ class Case:
     def recompiled_for(self) -> str:
         return self.culprit.recompiled_for if self.culprit.compiles >= REPEATED else ""
 
-    def call(self, computation: Computation | None = None, depth: int = -1) -> tuple[File, ast.Call] | None:
-        """The program's call that led to the culprit, or to another computation."""
-        computation = computation or self.culprit
+    def call(self, depth: int = -1) -> tuple[File, ast.Call] | None:
+        """The program's call that led to the culprit; -1 is the innermost."""
+        computation = self.culprit
         if len(computation.stack) < -depth or (file := self.files.get(computation.stack[depth][0])) is None:
             return None
         line, (start, end) = computation.stack[depth][1], computation.columns[depth]

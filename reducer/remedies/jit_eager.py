@@ -3,14 +3,20 @@
 import ast
 from collections.abc import Iterator
 
-from reducer.remedies.case import Case, Patch
+from reducer.remedies.case import Case, File, Patch
+
+FRAMES = 3
 
 
 def jit_the_call(case: Case) -> Iterator[Patch]:
-    """The function that the culprit's line is in, or else the one that it calls."""
-    if case.focus != "wall_time" or not (site := case.call()):
-        return
-    file, call = site
+    """From the innermost frame outward, since one that a library calls back may not be jitted alone."""
+    for depth in range(1, min(FRAMES, len(case.culprit.stack)) + 1) if case.focus == "wall_time" else ():
+        if site := case.call(depth=-depth):
+            yield from _jitted(*site)
+
+
+def _jitted(file: File, call: ast.Call) -> Iterator[Patch]:
+    """The function that the call is in, or else the one that it calls."""
     jit, imports = file.name_for("jax.jit")
     outer = [node for node in file.ancestors(call) if isinstance(node, ast.FunctionDef | ast.ClassDef)]
     # One that is called only once would be compiled for nothing, and `self` is no array.

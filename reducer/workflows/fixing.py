@@ -60,7 +60,7 @@ def fix(options: Options, progress: Progress) -> Fixed:
         where = [f"Its paths begin at {mender.root}: apply it there."] * (mender.root != subject.cwd)
         return Fixed("fixed", [*lines, mender.summary, *where], mender.diff)
     lines.append("No patch was found that makes it fast and keeps its results.")
-    if not changed_packages(subject) and end - time.monotonic() > reducing.USUAL_RUNS[0] * baseline.seconds:
+    if not changed_packages(subject) and end - time.monotonic() > reducing.PATIENCE_RUNS * baseline.seconds:
         oracle = options.oracle if ".py:" in options.oracle or options.test else str(baseline.oracle)
         lines += _on_a_repro(replace(options, oracle=oracle, budget=f"{end - time.monotonic():.0f}"), progress)
     return Fixed("unfixed", lines)
