@@ -32,7 +32,7 @@ class Running(Gauge):
 class InPython(Gauge):
     """The cost is the time inside one package, or else in the program's own code, wherever it is called from."""
 
-    clear = 1.0
+    clear = 0.5
     lifts = Lifts.NEVER
 
     @property

@@ -14,6 +14,7 @@ from reducer.passes.sizes import shrink_numbers
 from reducer.program.apply import apply
 from reducer.program.place import Place
 from reducer.program.program import Program
+from reducer.program.size import TINY
 from reducer.search.bar import Bar
 from reducer.search.calibration import with_room_to_grow
 from reducer.search.closing import Choices, Closer, Repro
@@ -246,9 +247,11 @@ class Reduction:
 
     def _is_time_to_close(self) -> bool:
         """A first repro is made once that adds little to the time spent, or half of the time is gone."""
-        reserve = self.budget.reserve
-        if self.repro or self._reads_outside() or self.trail.program.size.weight > MOST * self._weight_when_closed:
+        reserve, size = self.budget.reserve, self.trail.program.size
+        if self.repro or self._reads_outside() or size.weight > MOST * self._weight_when_closed:
             return False
+        if size.tokens < TINY:
+            return False  # few edits are left, and after them it would be confirmed all over again
         return (
             self.budget.now() - self._started > min(GROWTH * reserve, self.budget.left) and self.budget.left > reserve
         )

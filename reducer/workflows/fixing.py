@@ -55,7 +55,12 @@ def fix(options: Options, progress: Progress) -> Fixed:
             return Fixed("not_slow", [checked.message])
         mender = _Mender(subject, baseline, runner, progress, end)
         is_cured = mender.mend()
-    lines = [checked.message, *causes.sentences(checked.result["diagnosis"]), *mender.refused, *_release(subject)]
+    lines = [
+        checked.message,
+        *causes.sentences(checked.result["diagnosis"]),
+        *dict.fromkeys(mender.refused),
+        *_release(subject),
+    ]
     if is_cured:
         where = [f"Its paths begin at {mender.root}: apply it there."] * (mender.root != subject.cwd)
         return Fixed("fixed", [*lines, mender.summary, *where], mender.diff)
@@ -120,7 +125,13 @@ class _Mender:
         while len(self.taken) < MAX_REMEDIES and any(map(self._try, self._patches())):
             if not self.baseline.oracle.judge(self.sides).holds and self._stays_cured():
                 return True
+        if self.taken:
+            self.refused.append(f"It helps, but not enough, to {self._advice}{self._figure(self.sides, ' ({})')}.")
         return False
+
+    @property
+    def _advice(self) -> str:
+        return ", and ".join(dict.fromkeys(self.taken))
 
     def _patches(self) -> Iterator[Patch]:
         files, main = {}, str(self.subject.entry.path)
@@ -180,7 +191,7 @@ class _Mender:
     def summary(self) -> str:
         figures = self._figure(self.first, " It goes from {} ") + self._figure(self.sides, "to {}.")
         return (
-            f"The patch: {', and '.join(dict.fromkeys(self.taken))}.{figures} "
+            f"The patch: {self._advice}.{figures} "
             f"`{self.baseline.oracle}` no longer holds, and all results that were compared ({self.agreement.compared}) "
             f"agree to within {TOLERANCE}."
         )
