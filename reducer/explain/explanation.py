@@ -43,7 +43,8 @@ class Explanation:
 def _where_the_cause_dominates(lab: Lab, repro: Repro) -> Run | None:
     """The repro at the search's size, or larger if a variant without the cause would not count as fast there."""
     program, scale = repro.step.program, repro.step.bar.scale
-    job = Job("", observe=not lab.gauge.minds_watching, hlo=True, outputs=True, diagnose=True)
+    may_watch = not lab.gauge.minds_watching
+    job = Job("", observe=may_watch, hlo=True, outputs=may_watch, diagnose=True)
     base = lab.run(program, repro.trial_seconds, job)
     if not (base and scale and program.knob and lab.gauge.absolute):
         return base
@@ -87,7 +88,7 @@ def explain(door: Door, repro: Repro) -> Explanation:
         changing_arguments=variants.changing_arguments(evidence) if gauge.focus == "compiles" else [],
         rewrites=rewrites,
         ingredients=ingredients,
-        fast_twin=variants.nearest_fast_twin([*rewrites, *ingredients], figure),
+        fast_twin=variants.nearest_fast_twin(rewrites),
         growth=curve,
         xla_passes=passes,
         modules=modules,

@@ -71,7 +71,7 @@ def law(table: list[tuple[float, float]]) -> dict[str, Any]:
         return {"factor": model.factor}
     if _is_a_power(table):
         return {"exponent": model.exponent}
-    for middle in range(1, len(table) - 1):
+    for middle in range(1, len(table) - 1) if not model.steep else ():
         below, above = table[: middle + 1], table[middle:]
         exponents = [fit(dict(part)).exponent for part in (below, above)]
         if _is_a_power(below) and _is_a_power(above) and exponents[1] > exponents[0] > 0:

@@ -21,7 +21,7 @@ class Lab:
         """None if there is no time for it, or it does not run. That it may be another bug now does not matter."""
         if expected_seconds * (1 + self.gauge.oracle.needs.two_sides) > self.seconds_left:
             return None
-        job = replace(job or Job("", outputs=True), source=program.source, calls=program.timed)
+        job = replace(job or Job("", outputs=not self.gauge.minds_watching), source=program.source, calls=program.timed)
         job = replace(job, reuse_compiles=not (self.gauge.measures_compiling or job.hlo or self.gauge.minds_watching))
         job = replace(job, time_limit=GROWTH * expected_seconds + EXTRA_SECONDS)
         run = self.bench.with_a(self.bench.run_b(program, job), job)

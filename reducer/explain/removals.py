@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from reducer.passes.flow import is_transformation
-from reducer.program.edit import Edit, delete, replace
+from reducer.program.edit import Edit, delete, drop, replace
 from reducer.program.evidence import Evidence
 from reducer.program.program import Program
 
@@ -14,6 +14,12 @@ def without_transformations(program: Program, evidence: Evidence) -> Iterator[Ed
             yield Edit.of("transformation", 1.0, replace(node, node.positional[0].text))
         elif node.parent.kind == "Decorator":
             yield Edit.of("transformation", 1.0, delete(node.parent))
+
+
+def without_options(program: Program) -> Iterator[tuple[str, Edit]]:
+    for call in program.tree.find("Call"):
+        for name, value in call.keywords.items() if call.callee.startswith(("jax.", "functools.partial")) else ():
+            yield f"{name}=", Edit.of("option", 1.0, drop(value.parent))
 
 
 def without_reading(program: Program, evidence: Evidence) -> Iterator[tuple[str, Edit]]:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 from oracles.gauges.calls import agree
+from oracles.reading import MOST
 from reducer import remedies
 from reducer.explain import removals
 from reducer.explain.lab import Lab
@@ -21,6 +22,7 @@ from reducer.program.place import PROGRAM_FILE
 from reducer.program.program import Program
 from reducer.remedies.case import Case, File
 from reducer.search.runs import Run
+from reducer.trials.trial import Job
 
 ATTEMPTS_PER_CONSTRUCT = 3
 # A variant is fast if it has at most this share of the repro's figure.
@@ -30,8 +32,8 @@ RESPELLINGS = ("plainer", "operator", "method call", "import", "array library", 
 WHOLESALE = ("ones", "traced ones", "random", "value", "first value", "scalar", "statement", "return", "dead", "hoist")
 # Without these nothing is compiled at all.
 STAGES = ("lower", "compile")
-# They only make the inputs.
-INPUTS = tuple("ones zeros arange rand randint uniform random asarray lax numpy environ config".split())
+# They only make the inputs, or are part of how something else is spelled.
+INPUTS = tuple("ones zeros arange rand randint uniform random asarray lax numpy environ config partial".split())
 LOOP = "for"
 
 
@@ -44,8 +46,8 @@ def ingredients(lab: Lab, base: Run, evidence: Evidence) -> list[dict[str, Any]]
         lost = [word for word in offer.stakes if word not in (*INPUTS, *STAGES)]
         if len(lost) == 1 and _takes_away(offer.edit, program):
             edits[lost[0]].append(offer.edit)
-    for attribute, edit in removals.without_reading(program, evidence):
-        edits[attribute].append(edit)
+    for name, edit in (*removals.without_options(program), *removals.without_reading(program, evidence)):
+        edits[name].append(edit)
     for construct in sorted(edits, key=lambda word: not STRUCTURAL.fullmatch(word)):
         variants = filter(None, (apply(program, [edit], evidence.pins) for edit in edits[construct]))
         for variant in itertools.islice(variants, ATTEMPTS_PER_CONSTRUCT):
@@ -77,15 +79,17 @@ def rewrites(lab: Lab, base: Run) -> list[dict[str, Any]]:
             variant = base.program.with_source(canonicalize(patch.text)[0])
             outcome = lab.run(variant, base.trial.seconds)
             is_cure = outcome and is_fast(lab.figure(outcome), lab.figure(base))
-            if outcome and is_cure and (not patch.keeps_shapes or _same_result(base, outcome)):
+            # A ratio also falls when the fast side is made slow.
+            is_cure = is_cure and outcome and (lab.gauge.absolute or outcome.reading.cost < MOST * base.reading.cost)
+            if outcome and is_cure and (not patch.keeps_shapes or _same_result(lab, base, outcome)):
                 figures = {"figure": lab.figure(outcome), "same_result": patch.keeps_shapes}
                 found.append({"rewrite": patch.advice, **figures, "diff": _diff(base.program, variant)})
                 break
     return found
 
 
-def nearest_fast_twin(variants: list[dict[str, Any]], figure: float) -> dict[str, Any] | None:
-    """One that does less of the same, as with a single round of the loop, is no twin."""
+def nearest_fast_twin(rewrites: list[dict[str, Any]]) -> dict[str, Any] | None:
+    """A twin gives the same result. What is fast because it does less is none."""
 
     def distance(variant: dict[str, Any]) -> int:
         old, new = (
@@ -94,8 +98,7 @@ def nearest_fast_twin(variants: list[dict[str, Any]], figure: float) -> dict[str
         matching = difflib.SequenceMatcher(None, old, new, False).get_matching_blocks()
         return len(old) + len(new) - 2 * sum(block.size for block in matching)
 
-    twins = [variant for variant in variants if is_fast(variant["figure"], figure) and variant.get("without") != LOOP]
-    twin = min(twins, key=distance, default=None)
+    twin = min((rewrite for rewrite in rewrites if rewrite["same_result"]), key=distance, default=None)
     return twin and {"figure": twin["figure"], "diff": twin["diff"]}
 
 
@@ -103,12 +106,19 @@ def is_fast(figure: float, repro_figure: float) -> bool:
     return figure <= FAST * repro_figure
 
 
-def _same_result(base: Run, variant: Run) -> bool:
+def _same_result(lab: Lab, base: Run, variant: Run) -> bool:
     if base.sides.b.calls:
         return all(
             agree(call.outputs, variant.sides.b.calls[name].outputs) for name, call in base.sides.b.calls.items()
         )
-    before, after = (outcome.trial.details.get("outputs", []) for outcome in (base, variant))
+    # Seeing every result slows Python, so a run that times Python has none.
+    runs = [
+        run if "outputs" in run.trial.details else lab.run(run.program, run.trial.seconds, Job("", outputs=True))
+        for run in (base, variant)
+    ]
+    if None in runs:
+        return False
+    before, after = (run.trial.details["outputs"] for run in filter(None, runs))
     return before == after or agree(before, after)
 
 

@@ -203,5 +203,7 @@ def round_constants(program: Program, evidence: Evidence) -> Iterator[Edit]:
             rounded: complex = value if value < 100 or value.bit_count() == 1 else round(value, 1 - len(str(value)))
         else:
             rounded = float(f"{value:.0e}") if isinstance(value, float) else complex(f"{value.imag:.0e}j")
+        if rounded == 1 and isinstance(value, float):
+            rounded = round(value, 1)  # XLA would fold a factor of 1 away
         if rounded != value:
             yield Edit.of("round", 0.8, *(replace(node, repr(rounded)) for node in nodes))

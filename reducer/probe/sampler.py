@@ -56,6 +56,9 @@ class Sampler:
                 inside = inside if own else OWN_CODE  # made for one of the program's classes, as by `dataclass`
             elif not own and (package := module.partition(".")[0]) not in sys.stdlib_module_names:
                 inside = OWN_CODE if package == __package__ else f"{package}.{code.co_name}"
+            elif own and inside.partition(".")[0] == module.partition(".")[0] not in (OWN_CODE, "jax"):
+                # A library that calls the program back is known by its way in, such as `init` or `apply`.
+                inside = f"{module.partition('.')[0]}.{code.co_name}"
             frame = frame.f_back
         if own:
             self._seconds[inside, tuple(reversed(own))] += elapsed

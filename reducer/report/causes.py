@@ -77,7 +77,10 @@ def _whose(gauge: Gauge, changed_packages: list[str]) -> dict[str, str]:
     elif _is_recompiled(culprit):
         whose, why = "the program", f"it has `{culprit.name}` compiled again for {culprit.recompiled_for}"
     elif gauge.focus == "wall_time" and package in ("", "jax"):
-        whose, why = "the program", "it calls jax outside `jit`" if package else "the time is in its own Python"
+        whose, why = (
+            "the program",
+            "it has jax work in Python, outside compiled code" if package else "the time is in its own Python",
+        )
     elif gauge.focus == "wall_time":
         whose, why = "", f"the time is inside {package}. If `jit` cannot be put around that call, it is {package}'s"
     elif "a large constant" in spots:

@@ -73,7 +73,7 @@ def growth_law(curve: dict[str, Any]) -> str:
             if "overhead" in curve
             else f"grows as n^{curve['exponent']:.1f}"
         )
-    return f"was measured at {len(curve['points'])} sizes, from which no law follows"
+    return f"was measured at {len(curve['points'])} sizes, which show no simple law"
 
 
 def scale_note(summary: dict[str, Any]) -> str:
@@ -133,6 +133,8 @@ def caveats(summary: dict[str, Any]) -> list[str]:
         )
     if "lifted" in notes:
         lines.append("This is the original's traced computation, written out as plain JAX and reduced.")
+    if "stand_in" in notes:
+        lines.append("The function stands in for one that a library jits, and that the original gives ever new shapes.")
     if "own_loop" in notes:
         lines.append(
             "The original has many different operations rather than a loop. The repro repeats a few of them, which "

@@ -22,6 +22,7 @@ def hoist(trail: Trail, room: Scale | None) -> bool:
     in_library = hoisting.call_in_library(program, evidence)
     # No line of the program is left in that, so there is no place to follow, nor a rival for it.
     if in_library and trail.offer("the library's own call", in_library, replace(bar, place=None)).accepted:
+        trail.state.notes["stand_in"] = "a library's jitted function"
         return True
     # Options are written down in the same step, since what parsed them is gone.
     settings = edits_of(program, evidence, FREEZES[0])

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from oracles import Sides
-from oracles.builtin import lead_of
+from oracles.builtin import CallRatio, lead_of
 from oracles.gauges import gauge_for
 from oracles.gauges.base import ROOM, TIMING_NOISE
 from oracles.reading import Stop
@@ -155,6 +155,10 @@ class _Mender:
             problem = "the program fails with it" if trial.error else "it does not help"
         elif oracle.judge(sides).margin * LEAST_GAIN > oracle.judge(self.sides).margin:
             problem = f"it does not help{self._figure(sides, ' ({})')}"
+        elif isinstance(lead := lead_of(oracle), CallRatio) and (
+            lead.of(lead.slow, sides) * LEAST_GAIN > lead.of(lead.slow, self.sides)
+        ):
+            problem = "it only makes the fast one slower"
         else:
             problem = self.agreement.difference(trial)
         if problem:

@@ -205,3 +205,24 @@ def test_on_a_jax_that_the_hooks_do_not_fit_public_measurements_stand_in(run_tri
     misfit = "import sys\nsys.modules['_reduce_probe.jax_hooks'].Hooks.__init__ = lambda self, *_: self.gone\n"
     trial = run_trial(misfit + SIN + "f(1.0)")
     assert trial.measurement["compiles"] == 1 and "does not fit" in trial.details["warnings"][0]
+
+
+def test_a_diagnosis_has_the_lines_the_closed_over_array_and_the_variable_that_changed(run_trial):
+    source = (
+        "import jax\ntable = jax.numpy.ones(2000)\ndef f(x, k):\n    return jax.numpy.sin(table * x) * k\n"
+        "for k in range(3):\n    y = jax.jit(f, static_argnums=1)(1.0, k)"
+    )
+    trial = run_trial(source, diagnose=True, results=True)
+    culprit = trial.measurement.culprit("compiles")
+    assert (culprit.closed_over, culprit.varying, culprit.lines[0][1]) == (["table"], ["k"], 4)
+    assert "y" in trial.details["arrays"]
+
+
+def test_time_in_a_library_that_calls_back_goes_by_the_way_in(run_trial, tmp_path):
+    library = "import time\ndef apply(f): f()\ndef layer(): time.sleep(0.2)"
+    (folder := tmp_path / "site-packages").mkdir()
+    (folder / "somenet.py").write_text(library)
+    source = (
+        f"import jax, sys\nsys.path.append('{folder}')\nnet = __import__('somenet')\nnet.apply(lambda: net.layer())"
+    )
+    assert run_trial(source).measurement.python[0].name == "somenet.apply"

@@ -30,11 +30,11 @@ def test_a_recompile_is_explained_by_its_argument_its_loop_and_a_way_out(examine
     lab, base, evidence = examine(RECOMPILING, "compiles>5")
     assert variants.changing_arguments(evidence) == [{"argument": "haircut", "position": 1, "changes": "value"}]
     ingredients, rewrites = variants.ingredients(lab, base, evidence), variants.rewrites(lab, base)
-    assert {item["without"]: item["figure"] for item in ingredients}["for"] == 1
+    assert {item["without"]: item["figure"] for item in ingredients}.items() >= {("for", 1), ("static_argnums=", 1)}
     assert [(item["rewrite"], item["figure"]) for item in rewrites] == [
         ("let the changing argument be traced, not static", 1)
     ]
-    assert variants.nearest_fast_twin([*ingredients, *rewrites], 8)["figure"] == 1
+    assert variants.nearest_fast_twin(rewrites)["figure"] == 1
 
 
 def test_nothing_is_measured_beyond_the_allowance():
@@ -56,13 +56,14 @@ def test_a_law_needs_four_sizes_and_a_good_fit_and_names_a_bend():
     assert bent == {"bend": 40, "exponents": pytest.approx([1, 2])}
 
 
-def test_an_ingredient_goes_alone_and_one_round_of_a_loop_is_no_twin(examine):
+def test_an_ingredient_goes_alone_and_a_twin_has_the_same_result(examine):
     source = "import jax, numpy as np\nf = jax.jit(lambda x: jax.numpy.sin(x.T))\nfor n in range(6):\n    f(np.ones(n))"
     lab, base, evidence = examine(source, "compiles>5")
     found = {item["without"]: item for item in variants.ingredients(lab, base, evidence)}
     assert "+f = jax.jit(lambda x: x.T)" in found["sin"]["diff"] and "sin(x))" in found[".T"]["diff"]
-    assert found["for"]["figure"] == 1 and variants.nearest_fast_twin(list(found.values()), 6) is None
-    assert [item["same_result"] for item in variants.rewrites(lab, base)] == [False], "padding changes the shapes"
+    assert found["for"]["figure"] == 1
+    (padded,) = variants.rewrites(lab, base)
+    assert not padded["same_result"] and variants.nearest_fast_twin([padded]) is None
 
 
 def test_xlas_passes_are_read_from_its_own_log(run_trial):

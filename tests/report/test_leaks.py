@@ -141,3 +141,9 @@ def test_markers_in_every_origin_of_a_whole_reduction_are_gone_or_reported(proje
         for word in (word.rstrip("ж") for word in (*marker.values(), "5EC2E7C0DE")):
             is_reported = re.search(rf"{path.name}:\d+: .*{word}", done.stderr)
             assert word not in path.read_text() or is_reported, (word, path.name, done.stderr)
+
+
+def test_a_constant_of_any_spelling_is_rounded_but_not_to_a_factor_of_one():
+    program = program_of("x = [0x5EC2E7C0DE, 2.718311j, 1.4142135, 0.5, 1024]")
+    changes = [change for edit in anonymize.round_constants(program, Evidence(program)) for change in edit.changes]
+    assert splice(program.source, changes) == "x = [400000000000, 3j, 1.4, 0.5, 1024]\n"
