@@ -49,7 +49,9 @@ def _describe(value: Any, allowance: list[int]) -> dict[str, Any]:
         shown = value if len(value) <= 16 else [*value[:3], *value[-3:]]
         return {"kind": type(value).__name__, "length": len(value), "parts": [_describe(p, allowance) for p in shown]}
     if callable(value) and not isinstance(value, type) and type(value).__module__ != "__main__":
-        return {"kind": "function", "defined_as": value.__qualname__ if type(value) is types.FunctionType else ""}
+        # What a transformation gives has the name of the function that it took.
+        is_itself = type(value) is types.FunctionType and value.__code__.co_name == value.__name__
+        return {"kind": "function", "defined_as": value.__qualname__ if is_itself else ""}
     return opaque | {"defined_as": value.__qualname__} if isinstance(value, type) else opaque
 
 

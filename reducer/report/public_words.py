@@ -18,6 +18,8 @@ from reducer.trials.environment import Interpreter
 from reducer.trials.requirements import distributions, public_packages
 
 PIECE = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_a-zA-Z]+")
+# The letters of an einsum only number the axes.
+EINSUM = re.compile(r"""(?:(?<=einsum\()|^)\s*\\?["'](?:[a-z.]{1,8}, ?)*[a-z.]{1,8}->[a-z.]{0,8}(?=\\?["'])""")
 # The files in which jax and numpy list their public names.
 API_FILES = {
     "jax": (
@@ -53,7 +55,7 @@ COMPILER_WORDS = """
 
 def words_of(text: str) -> Iterator[str]:
     """`HTTPServer_mask2` has `http`, `server` and `mask`."""
-    return (word.lower() for word in PIECE.findall(text) if len(word) > 1 or not word.isascii())
+    return (word.lower() for word in PIECE.findall(EINSUM.sub("", text)) if len(word) > 1 or not word.isascii())
 
 
 @functools.cache

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from helpers import program_of, write
 
-from reducer.passes import hoisting
+from reducer.passes import hoisting, synthetic
 from reducer.program.apply import apply
 from reducer.program.bundle import Project, bundle
 from reducer.program.entry import read_entry
@@ -94,3 +94,9 @@ def test_a_librarys_own_jitted_function_is_called_with_the_shapes_that_it_saw(ev
 def test_an_object_whose_methods_are_called_is_no_config(evidence_of):
     program = program_of("import jax, random\nrng = random.Random(0)\njax.jit(abs)(rng.randrange(3))")
     assert evidence_of(program).value(program.tree.find("Call")[0]).spelled(x64=False) is None
+
+
+def test_a_lookup_becomes_the_function_that_it_gave_and_a_transformation_does_not(evidence_of):
+    program = program_of("import jax\ndef f(x):\n    return x\njax.jit(jax.grad({'a': f}['a']))(1.0)")
+    (edit,) = synthetic.replace_lookups(program, evidence_of(program))
+    assert apply(program, [edit]).source.endswith("jax.jit(jax.grad(f))(1.0)\n")

@@ -81,6 +81,7 @@ def test_each_kind_of_leak_is_found_wherever_it_stands(monkeypatch, name, data, 
 
 def test_jaxs_own_words_are_no_leak():
     source = "import jax\njax.lax.conv_general_dilated(x, padding='SAME')  # the compile time\n"
+    source += "jax.numpy.einsum('abcd,cde->abe', x, x)\n"
     assert leaks.find({"repro.py": source.encode()}, leaks.Private.of([source], ())) == []
 
 
