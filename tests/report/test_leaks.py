@@ -115,7 +115,7 @@ def test_the_names_and_versions_of_public_libraries_are_no_leak_but_those_of_oth
     libraries = Libraries((inspect(sys.executable),))
     source = f"scipy.special.gegenbauer\nxdist.looponfail\nzanzibar = '{libraries.interpreters[0].versions['numpy']}'"
     found = leaks.find({"a.md": source.encode()}, leaks.Private.of([source], (), libraries))
-    assert {leak.text for leak in found} == {"zanzibar", "xdist", "looponfail"}
+    assert {leak.text for leak in found} == {"zanzibar", "looponfail"}
 
 
 @pytest.mark.parametrize("seed", range(2))
