@@ -28,7 +28,8 @@ def collect(trial: Trial, failed: bool, ended: bool) -> dict[str, Any]:
     reads = [path for path in list(trial.reads) if is_users(path) and os.path.isfile(path)]
     modules = _local_modules(trial)
     # Code that is loaded by its path cannot be written into a candidate, so it counts as data.
-    reads += {path for paths in list(trial.loaded.values()) for path in paths} - set(modules.values())
+    loaded = {path for paths in list(trial.loaded.values()) for path in paths if os.path.isfile(path)}
+    reads += loaded - set(modules.values())
     result: dict[str, Any] = {
         "metrics": metrics,
         "computations": recorder.costliest(share_kept),

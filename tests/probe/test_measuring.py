@@ -226,3 +226,10 @@ def test_time_in_a_library_that_calls_back_goes_by_the_way_in(run_trial, tmp_pat
         f"import jax, sys\nsys.path.append('{folder}')\nnet = __import__('somenet')\nnet.apply(lambda: net.layer())"
     )
     assert run_trial(source).measurement.python[0].name == "somenet.apply"
+
+
+def test_code_that_is_loaded_by_its_path_counts_as_data_if_it_is_there(run_trial, project):
+    (project / "settings.py").write_text("x = 1")
+    loading = "with contextlib.suppress(OSError): importlib.machinery.SourceFileLoader('c', name).get_code('c')"
+    source = f"import contextlib, importlib.machinery\nfor name in ('settings.py', 'missing.py'):\n    {loading}"
+    assert run_trial(source).details["reads"] == [str(project / "settings.py")]
