@@ -52,9 +52,8 @@ def collect(trial: Trial, failed: bool, ended: bool) -> dict[str, Any]:
     if trial.growth:
         metrics.update(trial.growth.metrics())
         result["computations"] += trial.growth.as_computations()
-    for file, line in list(trial.called):
-        if is_users(file):
-            result.setdefault("called", {}).setdefault(file, []).append(line)
+    for (file, line), number in list(trial.called.items()):
+        result.setdefault("called", {}).setdefault(file, []).append((line, number))
     ranked = recorder.ranked(job["focus"])
     culprit = next((record for record in ranked if record.name == job["culprit"]), ranked[0] if ranked else None)
     if failed:

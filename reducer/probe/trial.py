@@ -49,7 +49,8 @@ class Trial:
         self.refused: list[str] = []
         self.reads: set[str] = set()
         self.loaded: dict[str, dict[str, None]] = {}
-        self.called: set[tuple[str, int]] = set()
+        self.called: dict[tuple[str, int], str | None] = {}
+        """The user's functions that ran, each with the whole number that it always gave, if it did."""
         self.variables = variables.watch(is_users, job["variables"])
         self.idle_memory = peak_resident_bytes()
         self._pid, self._started = os.getpid(), time.monotonic()
@@ -147,8 +148,16 @@ class Trial:
         loader.get_code = watched
 
     def _note_calls(self) -> None:
-        def on_call(frame: Any, event: str, argument: Any) -> None:
-            self.called.add((frame.f_code.co_filename, frame.f_code.co_firstlineno))
+        def on_call(frame: Any, event: str, value: Any) -> Any:
+            code = frame.f_code
+            if code.co_name == "<module>" or not is_users(code.co_filename):
+                return None
+            frame.f_trace_lines = False
+            if event == "return":
+                place, plain = (code.co_filename, code.co_firstlineno), repr(value) if type(value) is int else ""
+                self.called[place] = plain if self.called.get(place) in (None, plain) else ""
+            self.called.setdefault((code.co_filename, code.co_firstlineno), None)
+            return on_call
 
         threading.settrace(on_call)
         sys.settrace(on_call)

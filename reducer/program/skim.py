@@ -22,15 +22,16 @@ def is_large(project: Project) -> bool:
     return sum(text.count("\n") + text.count(",") // 10 for text in project.texts.values()) > LARGE
 
 
-def skimmed(project: Project, called: Mapping[str, Collection[int]], boldly: bool) -> Project:
+def skimmed(project: Project, called: Mapping[str, Collection[tuple[int, str | None]]], boldly: bool) -> Project:
     """Without the bodies of functions that never ran. `called` has the first lines of the others, by file.
 
-    Boldly, also without what nothing reads, and with long tables made of their first row.
+    Boldly, also without what nothing reads, with long tables made of their first row, and with a long function that
+    always gave the same whole number as that number.
     """
     texts = dict(project.texts)
     for name, text in project.texts.items():
         with contextlib.suppress(SyntaxError):  # newer than this Python
-            texts[name] = _without_idle_bodies(text, set(called.get(str(project.paths[name]), ())), boldly)
+            texts[name] = _without_idle_bodies(text, dict(called.get(str(project.paths[name]), ())), boldly)
     if boldly:
         modules_with = Counter(word for text in texts.values() for word in set(NAME.findall(text)))
         for name, text in texts.items():
@@ -39,23 +40,25 @@ def skimmed(project: Project, called: Mapping[str, Collection[int]], boldly: boo
     return replace(project, texts=texts)
 
 
-def _without_idle_bodies(text: str, called: Collection[int], shortens_tables: bool) -> str:
+def _without_idle_bodies(text: str, called: Mapping[int, str | None], boldly: bool) -> str:
     lines = text.encode().split(b"\n")
-    changes = list(_idle(ast.parse(text), called, shortens_tables))
+    changes = list(_idle(ast.parse(text), called, boldly))
     for first, last, new in sorted(changes, key=lambda change: (-change[0].lineno, -change[0].col_offset)):
         if not _is_kept(lines, first, last):
             _put(lines, first, last, new)
     return b"\n".join(lines).decode()
 
 
-def _idle(tree: ast.Module, called: Collection[int], shortens_tables: bool) -> Iterator[tuple[ast.stmt, ast.stmt, str]]:
+def _idle(tree: ast.Module, called: Mapping[int, str | None], boldly: bool) -> Iterator[tuple[ast.stmt, ast.stmt, str]]:
     pending: list = [tree]
     while pending:
         node = pending.pop()
         if isinstance(node, FUNCTIONS) and _first_line(node) not in called:
             is_generator = any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in ast.walk(node))
             yield node.body[0], node.body[-1], "yield from ()" if is_generator else "pass"
-        elif shortens_tables and isinstance(node, ast.List | ast.Tuple) and len(node.elts) > LARGE // 10:
+        elif boldly and isinstance(node, FUNCTIONS) and (number := called[_first_line(node)]) and _is_long(node):
+            yield node.body[0], node.body[-1], f"return {number}"
+        elif boldly and isinstance(node, ast.List | ast.Tuple) and len(node.elts) > LARGE // 10:
             row = ast.unparse(type(node)(node.elts[:1], ast.Load()))
             yield node, node, f"({row} * {len(node.elts)})"  # type: ignore[misc]
         else:
@@ -106,6 +109,10 @@ def _sets(statement: ast.stmt) -> str:
         is_plain = isinstance(statement, (*FUNCTIONS, ast.ClassDef)) and not statement.decorator_list
         name = statement.name if is_plain and not getattr(statement, "bases", ()) else ""  # type: ignore[attr-defined]
     return "" if name.startswith("__") else name
+
+
+def _is_long(statement: ast.stmt) -> bool:
+    return (statement.end_lineno or 0) - statement.lineno > LARGE // 10
 
 
 def _first_line(statement: ast.stmt) -> int:

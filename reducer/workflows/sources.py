@@ -48,6 +48,6 @@ class Sources:
 
     def _projects(self) -> Iterator[Project]:
         if skim.is_large(self.project):
-            called = self._runner.run(replace(self._baseline.job, calls_seen=True)).details.get("called")
-            yield from (skim.skimmed(self.project, called, boldly) for boldly in (True, False) if called)
+            called = self._runner.run(replace(self._baseline.job, calls_seen=True)).details.get("called", {})
+            yield from (skim.skimmed(self.project, called, boldly) for boldly in (True, False))
         yield self.project

@@ -100,12 +100,13 @@ def test_arguments_and_settings_are_written_in_and_each_line_knows_its_origin(pr
 def test_skimming_leaves_what_ran_and_is_read_on_its_lines(project, run_trial):
     table = json.dumps([[i, 0.5] for i in range(300)], indent=1)
     files = {
-        "lib.py": "def used(a):\n    return a + 1\ndef idle():\n    secret = 1\n    yield secret\nprint(len([idle]))",
+        "lib.py": "def used(a):\n" + "    a = a + 0\n" * 300 + "    return a + 1\n"
+        "def idle():\n    secret = 1\n    yield secret\nprint(len([idle]))",
         "main.py": f"import lib\ndef g(): return 1\nk = g()\nk = lib.used(2)\nT = {table}\nprint(k, len(T))",
     }
     whole = project_of(project, files)
     small = skimmed(whole, run_trial(whole.entry.source, calls_seen=True).details["called"], boldly=True)
     assert [text.count("\n") for text in small.texts.values()] == [text.count("\n") for text in whole.texts.values()]
     source = bundle(small, {}).source
-    assert "secret" not in source and "g()" not in source and "299" not in source
+    assert "secret" not in source and "g()" not in source and "299" not in source and "a + 0" not in source
     assert alone(source, project) == "1\n3 300\n"
