@@ -104,6 +104,7 @@ class Simulation:
         self.trials: dict[str, Trial] = {}
         self._rng, self._clock = random.Random(seed), 0.0
         self._ends: dict[Future, float] = {}
+        self._busy_until = self._taken_until = 0.0
 
     def now(self) -> float:
         return self._clock
@@ -132,7 +133,10 @@ class Simulation:
         metrics = {metric: sum(computation[metric] for computation in computations) for metric in METRICS}
         measurement = Measurement(metrics | {"idle_memory": 0.0, "executions": 0.0}, computations)
         trial = Trial(measurement, min(metrics["wall_time"], job.time_limit) + START_UP, stopped=stopped)
-        self._clock += trial.seconds
+        # As in the local executor, an exclusive trial waits for all that have begun, and later ones wait for it.
+        self._clock = max(self._clock, self._busy_until if job.exclusive else self._taken_until) + trial.seconds
+        self._busy_until = max(self._busy_until, self._clock)
+        self._taken_until = self._clock if job.exclusive else self._taken_until
         if stopped is not Stopped.TIME:
             self.trials[repr(job)] = trial
         return trial

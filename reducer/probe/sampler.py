@@ -11,7 +11,10 @@ from typing import Any
 
 from .recorder import Recorder, columns
 
-INTERVAL = 0.005
+# Each look takes the GIL from the program: at the shortest interval, that makes eager code a sixth slower.
+SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.005, 0.05
+# As a run goes on, the interval grows with it, so that its later half gets about this many looks.
+LOOKS = 50
 REPORTED = 40
 OWN_CODE = ""
 
@@ -20,17 +23,17 @@ class Sampler:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._seconds: dict[tuple[Any, ...], float] = defaultdict(float)
-        self._last = 0.0
+        self._last = self._in_python = 0.0
 
     def start(self) -> None:
         """From a thread. A timer's signal also reaches XLA's threads, and was seen to corrupt their memory."""
         # Else it would look only when the program lets go of the GIL, which favours the lines that do.
-        sys.setswitchinterval(min(sys.getswitchinterval(), INTERVAL / 100))
+        sys.setswitchinterval(min(sys.getswitchinterval(), SHORTEST_INTERVAL / 100))
         threading.Thread(target=self._look, args=(threading.get_ident(),), daemon=True).start()
 
     def _look(self, thread: int) -> None:
         while True:
-            time.sleep(INTERVAL)
+            time.sleep(min(LONGEST_INTERVAL, max(SHORTEST_INTERVAL, self._in_python / LOOKS)))
             # Before Python 3.12, making a frame object may start a collection, in which the other thread frees it.
             collects = gc.isenabled()
             gc.disable()
@@ -62,6 +65,7 @@ class Sampler:
             frame = frame.f_back
         if own:
             self._seconds[inside, tuple(reversed(own))] += elapsed
+            self._in_python += elapsed
 
     def report(self, share_kept: float) -> list[dict[str, Any]]:
         return [

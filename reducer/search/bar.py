@@ -66,6 +66,8 @@ class Bar:
     """What is kept in hand, so that noise does not refuse the edits after this one."""
     watched: bool = True
     """Its first trial gathers the evidence for the next edits."""
+    sheds_overhead: bool = False
+    """The steps after it will cut what does not follow the knob."""
     least: float = 0.0
     """A cost that must stay, beyond what the rule asks."""
     breakdowns: Mapping[str, Shares] = field(default_factory=dict)

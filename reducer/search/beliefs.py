@@ -62,22 +62,28 @@ class Beliefs:
         return math.prod(1 - self.stakes.get(word, prior) for word, prior in offer.stakes.items())
 
     def next_batch(self, offers: Sequence[Offer], step: int, busy: Collection[str], retry: bool) -> list[Offer]:
-        rated = [(self.chance(offer, step), offer) for offer in offers if offer.key not in busy]
+        """Edits that held beside one another ride along in every batch, which merges them at no trial's cost."""
+        rated = [(self.chance(offer, step), offer) for offer in offers]
         rated = [(chance, offer) for chance, offer in rated if chance > 0 and (retry or offer.key not in self)]
         rated.sort(key=lambda pair: -pair[0] * pair[1].gain)
         batch, claims, gain = list[Offer](), Claims(), 0.0
-        for chance, offer in rated[:MAX_CONSIDERED]:
-            if not batch and offer.edit.opens:
+        proven = [offer for _, offer in rated if self._is_proven(offer) and claims.take(offer.edit)]
+        untried = [(chance, offer) for chance, offer in rated if offer.key not in busy and offer not in proven]
+        for chance, offer in untried[:MAX_CONSIDERED]:
+            if not batch and not proven and offer.edit.opens:
                 return [offer]
             if chance * (gain + offer.gain) > gain and not offer.edit.opens and claims.take(offer.edit):
                 batch.append(offer)
                 gain += offer.gain
-        return batch
+        return [*proven, *batch] if batch or any(offer.key not in busy for offer in proven) else []
+
+    def _is_proven(self, offer: Offer) -> bool:
+        return self.chances.get(_id(offer.key)) == CERTAIN and offer.key not in self and not offer.edit.opens
 
     def accepted(self, batch: Sequence[Offer]) -> None:
-        """Made on a program that has since been replaced, they come first in the next batch."""
         for offer in batch:
-            self._count(offer, accepted=True)
+            if not self._is_proven(offer):
+                self._count(offer, accepted=True)
             self.chances[_id(offer.key)] = CERTAIN
             self.refuted.pop(_id(offer.key), None)
 

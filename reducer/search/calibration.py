@@ -8,6 +8,7 @@ from oracles.gauges.base import GROWTH, ROOM
 from reducer.search.bar import Scale
 from reducer.search.door import Outcome
 from reducer.search.fit import fit
+from reducer.search.runs import Run
 from reducer.search.trail import SPARE
 
 
@@ -44,3 +45,12 @@ def calibrated(
     goal, at_limit = (earlier or with_room_to_grow(gauge)).goal * flattery, scale.projected(small.cost, small_work)
     # No step is asked for more than this one has, but each must still be able to meet the oracle.
     return replace(scale, goal=min(goal, max(at_limit / SPARE**2, min(at_limit, gauge.cost_for(1.0)))))
+
+
+def extended(scale: Scale, small: Outcome, large: Run) -> Scale:
+    """With the growth that one program showed from its step's size to a far larger one."""
+    small_work, overhead = scale.work(small.run.reading, scale.value), small.run.reading.cost - small.cost
+    points = {small_work: small.cost, large.reading.work: large.reading.cost - overhead}
+    if large.reading.work < ROOM * max(small_work, scale.measured) or min(points.values()) <= 0:
+        return scale
+    return replace(scale, exponent=max(1.0, fit(points).exponent), measured=large.reading.work)

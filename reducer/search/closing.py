@@ -15,7 +15,7 @@ from reducer.search.delta import TRIALS_PER_CUT, take_most
 from reducer.search.door import CONFIRMATION, HARMLESS, Outcome
 from reducer.search.trail import EXTRA_SECONDS, Step, Trail
 
-# What a confirmation takes, and with one run to find the size and one more if that missed.
+# What a confirmation takes, and with two more runs for sizes that miss.
 USUAL_RUNS = CONFIRMATION.least_runs + 1
 FRESH_RUNS = USUAL_RUNS + 2
 # A name that is left leaks, so halving goes on until each that must stay is found.

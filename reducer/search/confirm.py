@@ -66,8 +66,10 @@ class Confirmer:
                 sizer.too_large = min(sizer.too_large, value if value > max(sizer.works) else math.inf)
                 continue
             sizer.add(outcome.run, self._shown(outcome.run))
+            if not outcome.accepted and sizer.has_stalled:
+                break
             if outcome.accepted and 1 / LEAST_MARGIN < self._shown(outcome.run) / self._target < 1 / MOST:
-                if isinstance(found := self._confirm(outcome.program, bar, sizer), Confirmed):
+                if isinstance(found := self._confirm(outcome.program, bar, sizer, outcome), Confirmed):
                     return found
                 tried[value] = replace(outcome, ruling=Ruling.TOO_FAST)
         holding = [value for value, outcome in tried.items() if outcome.accepted]
@@ -90,19 +92,26 @@ class Confirmer:
         short = [sizer.works[v] for v, o in tried.items() if o.ruling is Ruling.TOO_FAST and v in sizer.works]
         least = sizer.value_with(LEAST_MARGIN * max(short)) if short else 1
         least = least if self.door.gauge.absolute else sizer.scale.value
-        value = sizer.rounded_up(max(sizer.value_for(self._target), least))
+        # A long way up is taken in two steps: the first costs little, and shows how the cost bends.
+        halfway = math.sqrt(max(sizer.costs.values()) * self._target)
+        is_far = self.door.gauge.absolute and not tried and GROWTH * halfway < self._target
+        value = sizer.rounded_up(max(sizer.value_for(halfway if is_far else self._target), least))
         falls_short = value in tried and self._shown(tried[value].run) < self._target
         return sizer.rounded_up(value + 1) if falls_short else value
 
-    def _confirm(self, program: Program, bar: Bar, sizer: Sizer | None = None) -> Confirmed | str:
-        outcome = self._test(program, ONE_RUN if self.rehearsing else CONFIRMATION, bar)
+    def _confirm(
+        self, program: Program, bar: Bar, sizer: Sizer | None = None, first: Outcome | None = None
+    ) -> Confirmed | str:
+        """The run that found the size counts, if it was let run to its end."""
+        known = first if first and not first.run.trial.stopped else None
+        outcome = self._test(program, ONE_RUN if self.rehearsing else CONFIRMATION, bar, known)
         if outcome.accepted:
             return Confirmed(self.present(program), program, outcome.runs, self.data)
         if sizer and outcome.runs:
             sizer.add(outcome.run, min(map(self._shown, outcome.runs)))
         return outcome.reason
 
-    def _test(self, program: Program, proof: Proof, bar: Bar) -> Outcome:
+    def _test(self, program: Program, proof: Proof, bar: Bar, known: Outcome | None = None) -> Outcome:
         gauge = self.door.gauge
         # A size that is tried may turn out far too large.
         stop = gauge.stop_at(gauge.cost_for(ROOM / MOST)) if proof is ONE_RUN and program.knob else Stop()
@@ -116,6 +125,6 @@ class Confirmer:
             stop=first_stop(gauge.oracle) if gauge.endless and not bar.finishes else stop,
             time_limit=self.seconds + GROWTH * gauge.seconds_for(gauge.cost_for(ROOM)),
         )
-        outcome = self.door.test(program, Bar(place=bar.place, source=bar.source), proof, job)
+        outcome = self.door.test(program, Bar(place=bar.place, source=bar.source), proof, job, known)
         log_outcome(f"in a fresh process at {knob.value_of(program)}", outcome)
         return outcome

@@ -34,12 +34,14 @@ class Proof:
     presumed: bool = False
     """It holds unless it is shown not to."""
     first_repeat: int = 0
+    alone: bool = False
+    """No other trial runs beside it."""
 
 
 # A wrong step is undone later, so it may be cheap. A wrong repro is handed over.
 STEP = Proof(risk=0.15, least_runs=1, most_runs=3)
 HARMLESS = replace(STEP, presumed=True)
-AUDIT = replace(HARMLESS, first_repeat=STEP.most_runs)
+AUDIT = replace(HARMLESS, first_repeat=STEP.most_runs, alone=True)
 ONE_RUN = Proof(risk=0.5, least_runs=1, most_runs=1)
 CONFIRMATION = Proof(risk=0.002, least_runs=2, most_runs=7)
 
@@ -86,11 +88,15 @@ class Door:
         self.least_cost = self.working_cost / GROWTH
         """Below this, a cost says more about the machine than about the program."""
 
-    def test(self, program: Program, bar: Bar, proof: Proof = STEP, final: Job | None = None) -> Outcome:
-        """`final` runs the text that would be handed over, in place of the program's own."""
+    def test(
+        self, program: Program, bar: Bar, proof: Proof = STEP, final: Job | None = None, known: Outcome | None = None
+    ) -> Outcome:
+        """`final` runs the text that would be handed over, in place of the program's own. `known` is its first run."""
         outcomes: list[Outcome] = []
         while True:
-            outcomes.append(self._once(program, bar, proof.first_repeat + len(outcomes), final))
+            repeat = proof.first_repeat + len(outcomes)
+            job = replace(final or self.job(program, bar, repeat), repeat=repeat, exclusive=bool(final) or proof.alone)
+            outcomes.append(known if known and not outcomes else self._once(program, bar, job))
             if outcomes[-1].ruling in (Ruling.BROKE, Ruling.LATE):
                 return outcomes[-1]
             logs = [math.log(o.margin / bar.spare) if o.margin > 0 else -math.inf for o in outcomes]
@@ -134,20 +140,18 @@ class Door:
         decisive = min(logs) if proof.least_runs > 1 else statistics.median_low(logs)
         return None if may_go_on else proof.presumed or decisive >= 0
 
-    def _once(self, program: Program, bar: Bar, repeat: int, final: Job | None) -> Outcome:
+    def _once(self, program: Program, bar: Bar, job: Job) -> Outcome:
         """The cheapest questions first: a margin can only fall, so one that is lost ends them."""
-        bench, scale = self.bench, bar.scale
-        job = replace(final, repeat=repeat) if final else self.job(program, bar, repeat)
+        bench, scale, final = self.bench, bar.scale, job.fresh
         run, lower = bench.run_b(program, job, bar), None
         cost, floor = run.reading.cost, self._floor(run, bar)
         # Where the cost is that of a module, the same module has the same cost, whatever the noise says.
-        inherits = not (repeat or bar.least) and bool(bar.module) and run.reading.module == bar.module
+        inherits = not (job.repeat or bar.least) and bool(bar.module) and run.reading.module == bar.module
         speed = {"it is too fast": cost / floor if floor and not inherits else math.inf}
         cause = self._of_cause(run, bar) | ({"it costs more than before": bar.most / cost} if cost > bar.most else {})
 
         def in_doubt() -> bool:
-            margin = 0.0 if run.problem else min((*speed.values(), *cause.values())) / bar.spare
-            return margin > 0 and decide([math.log(margin)], self.noise.level, STEP.risk) is not Decision.NO
+            return not (run.problem or self._is_refuted(min((*speed.values(), *cause.values())) / bar.spare))
 
         if (final or in_doubt()) and not (run := bench.with_a(run, job)).problem:
             speed |= self._of_oracle(run, bar, final)
@@ -159,12 +163,18 @@ class Door:
             floor = self._floor(run, replace(bar, scale=scale.within_reach(*works)))
             cost, margin = _following(run, lower, works[0] / works[1], floor, bar.spare)
             inherits &= lower.reading.module == bar.lower_module
-            cause["its cost does not follow the size"] = math.inf if inherits else margin
-        if problem := run.problem or lower and lower.problem or final and _outside_reads(run, final):
+            # No number of repeats tells a slope under that much overhead. The steps that have shed it will.
+            is_drowned = bar.sheds_overhead and run.reading.cost - cost > self.working_cost
+            is_excused = inherits or is_drowned and not self._is_refuted(margin)
+            cause["its cost does not follow the size"] = math.inf if is_excused else margin
+        if problem := run.problem or lower and lower.problem or job.alone and _outside_reads(run, job):
             return Outcome(Ruling.LATE if self.budget.spent else Ruling.BROKE, run, reason=problem)
         reason, margin = min((speed | cause).items(), key=lambda item: item[1])
         ruling = Ruling.ACCEPTED if margin >= 1 else Ruling.TOO_FAST if reason in speed else Ruling.OTHER_CAUSE
         return Outcome(ruling, run, lower, margin, cost, reason, inherits=inherits)
+
+    def _is_refuted(self, margin: float) -> bool:
+        return margin <= 0 or decide([math.log(margin)], self.noise.level, STEP.risk) is Decision.NO
 
     def _floor(self, run: Run, bar: Bar) -> float:
         """Intensity: the least cost that the culprit must have for its work."""
@@ -186,7 +196,7 @@ class Door:
         was, now = self.gauge.original.b.platform, run.sides.b.platform
         return margins | ({"it runs on another kind of device": 0.0} if was and now not in ("", was) else {})
 
-    def _of_oracle(self, run: Run, bar: Bar, final: Job | None) -> dict[str, float]:
+    def _of_oracle(self, run: Run, bar: Bar, final: bool) -> dict[str, float]:
         """Each part of the oracle, but for a threshold on the cost while that is scaled down."""
         gauge, margins = self.gauge, {}
         for part in parts_of(gauge.oracle):
@@ -241,10 +251,10 @@ def _following(run: Run, lower: Run, share_of_work: float, floor: float, spare: 
     return min(high, max(0.0, high - low) / moved), spare * high / (low + spare * floor * moved)
 
 
-def _outside_reads(run: Run, final: Job) -> str | None:
+def _outside_reads(run: Run, job: Job) -> str | None:
     details = run.trial.details
-    files = [] if final.data or not final.alone else details.get("reads", [])
-    variables = [f"${name}" for name in details.get("variables", [])] if final.alone else []
+    files = [] if job.data else details.get("reads", [])
+    variables = [f"${name}" for name in details.get("variables", [])]
     return next((f"it reads {name}" for name in (*files, *variables)), None)
 
 

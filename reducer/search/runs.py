@@ -33,7 +33,7 @@ class Bench:
         self._run, self.gauge, self.budget = run, gauge, budget
 
     def job(self, program: Program, bar: Bar, met: float, repeat: int = 0) -> Job:
-        """The first measurement shares the machine and reuses what it can. A repeat is made alone, and afresh."""
+        """The first measurement reuses what it can. A repeat is made afresh."""
         gauge, name = self.gauge, bar.place.culprit.name if bar.place else ""
         return Job(
             program.source,
@@ -45,7 +45,7 @@ class Bench:
             stop=gauge.stop(met, bar.finishes, name if name in re.findall(r"\w+", program.source) else ""),
             repeat=repeat,
             time_limit=bar.seconds,
-            exclusive=bool(repeat),
+            exclusive=False,
         )
 
     def run_b(self, program: Program, job: Job, bar: Bar | None = None) -> Run:

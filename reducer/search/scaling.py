@@ -1,5 +1,6 @@
 """Going small: turning the knob to where trials are quick and still telling, and keeping it there."""
 
+import logging
 import math
 from dataclasses import replace
 
@@ -8,12 +9,14 @@ from oracles.reading import MOST
 from reducer.program import knob
 from reducer.program.program import Program
 from reducer.search.bar import Bar, Scale
-from reducer.search.calibration import calibrated
+from reducer.search.calibration import calibrated, extended
 from reducer.search.door import HARMLESS, ONE_RUN, STEP, Outcome, Proof, Ruling, log_outcome
 from reducer.search.screening import Guesser, Lead, Screener, in_the_source
 from reducer.search.sizing import DEEPEST_TURN, Sizer
 from reducer.search.trail import SPARE, Step, Trail
 from reducer.trials.trial import Stopped
+
+log = logging.getLogger(__name__)
 
 MAX_TURNS = 4
 # The lowest value, in granules, that leaves one below it.
@@ -27,6 +30,7 @@ class Scaler:
         self._weight_when_screened = math.inf
         self._cost_when_stuck = 0.0
         self._turns: set[Program] = set()
+        self._looked_ahead = False
 
     def has_work(self) -> bool:
         """A knob may have come to light, or the cost has drifted from where it is best measured."""
@@ -138,6 +142,8 @@ class Scaler:
         if not outcome.accepted:
             return
         sizer = Sizer.around(scale, outcome)
+        if outcome.cost < self.door.working_cost and not self._looked_ahead:
+            scale = self._look_ahead(sizer, outcome)
         value = sizer.on_grid(sizer.value_for(self._wanted(outcome)), TWO_SIZES)
         if value == scale.value or (target := knob.turned(trail.program, value)) in self._turns:
             return
@@ -160,6 +166,26 @@ class Scaler:
             self._cost_when_stuck = found.cost if is_stuck else 0.0
         if rulings[0] is Ruling.BROKE and not found and value > scale.value and scale.goal:
             self._find_ceiling(steps[first], scale, value)
+
+    def _look_ahead(self, sizer: Sizer, small: Outcome) -> Scale:
+        """Once cuts have made it cheap, measures a step with as much work as the original did.
+
+        Beyond what was measured, growth counts as linear. It is often steeper, and then less may be asked of a step.
+        """
+        trail, scale, self._looked_ahead = self.trail, sizer.scale, True
+        if not (scale.counted and scale.goal and GROWTH * scale.measured < MOST * scale.limit):
+            return scale
+        program = knob.turned(trail.program, sizer.on_grid(sizer.value_with(scale.limit / GROWTH)))
+        job = replace(self.door.job(program, replace(trail.step.bar, watched=False)), time_limit=math.inf)
+        with trail.budget.limit(self.gauge.seconds_for(scale.goal) + trail.step.bar.seconds):
+            run = self.door.bench.run_b(program, replace(job, stop=self.gauge.stop_at(scale.goal)), trail.step.bar)
+        log.debug("looking ahead to %d: %.3g for %.3g", knob.value_of(program), run.reading.cost, run.reading.work)
+        if run.problem or min(run.reading.keeps(self.gauge.cause).values(), default=1) < 1:
+            return scale
+        sizer.scale = scale = extended(scale, small, run)
+        sizer.add(run)
+        trail.rescale(scale.exponent, scale.measured)
+        return scale
 
     def _first_with_the_knob(self) -> int:
         return 1 + max(

@@ -3,6 +3,7 @@
 import math
 
 from oracles.gauges.base import GROWTH, ROOM
+from oracles.reading import MOST
 from reducer.program import knob
 from reducer.search.bar import Scale
 from reducer.search.door import Outcome
@@ -35,6 +36,12 @@ class Sizer:
         self.works[value] = self.scale.work(run.reading, value)
         if (cost := run.reading.cost if cost is None else cost) > 0:
             self.costs[value] = cost
+
+    @property
+    def has_stalled(self) -> bool:
+        """The work has ceased to follow the knob, as when a loop runs out of something else first."""
+        top = {value: self.works[value] for value in sorted(self.works)[-2:]}
+        return len(top) > 1 and max(top) > ROOM * min(top) and fit(top).exponent < MOST
 
     def value_for(self, cost: float) -> float:
         """From the nearest run. The scale's exponent serves until a second run, far enough from it, gives one."""

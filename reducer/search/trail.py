@@ -142,6 +142,15 @@ class Trail:
         del self.state.steps[length:]
         self._moved(None)
 
+    def rescale(self, exponent: float, measured: float) -> None:
+        """What was learned of the growth holds for all the steps with this knob."""
+        steps = self.state.steps
+        for index, step in reversed(list(enumerate(steps))):
+            if not (step.bar.scale and step.program.knob):
+                break
+            scale = replace(step.bar.scale, exponent=exponent, measured=measured)
+            steps[index] = replace(step, bar=replace(step.bar, scale=scale))
+
     def clear(self) -> None:
         """For a start by another route."""
         self.state.steps, self.state.finished_stages, self.state.notes = [], [], {}

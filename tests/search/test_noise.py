@@ -71,5 +71,5 @@ def test_every_run_of_a_confirmation_has_both_sides():
 
     original = Sides(measurement(compiled(xla=4.5, trace=4.4)), measurement(compiled(1)))
     door = door_for("b.compile_time/a.compile_time>3", original, run)
-    outcome = door.test(Program("x\n"), Bar(), CONFIRMATION, Job("x\n"))
+    outcome = door.test(Program("x\n"), Bar(), CONFIRMATION, Job("x\n", fresh=True))
     assert outcome.accepted and len(outcome.runs) > 2 and all(run.sides.a for run in outcome.runs)
