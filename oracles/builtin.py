@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from oracles.api import Needs, Oracle, Verdict
+from oracles.api import Needs, Oracle, OracleError, Verdict
+from oracles.faults import Mismatch, Wrong
 from oracles.measurement import COMPILE_METRICS, METRICS, Sides
 from oracles.units import write_quantity
 
@@ -128,6 +129,8 @@ class All(Oracle):
 
 
 def all_of(parts: list[Oracle]) -> Oracle:
+    if len(parts) > 1 and (wrong := next((part for part in parts if isinstance(part, Wrong)), None)):
+        raise OracleError(f"The oracle '{wrong}' cannot be combined with another, or with --test. Give it alone.")
     return parts[0] if len(parts) == 1 else All(tuple(parts))
 
 
@@ -142,6 +145,8 @@ def lead_of(oracle: Oracle) -> Comparison | None:
 
 def renamed(oracle: Oracle, names: Mapping[str, str]) -> Oracle:
     """The same oracle, for a program whose callables have new names."""
+    if isinstance(oracle, Mismatch):
+        return replace(oracle, calls=tuple(names.get(name, name) for name in oracle.calls))
     return all_of(
         [
             replace(part, slow=names.get(part.slow, part.slow), fast=names.get(part.fast, part.fast))

@@ -8,8 +8,14 @@ from oracles.builtin import Comparison, SideRatio, Threshold, all_of, parts_of
 from oracles.measurement import Measurement, Sides
 
 # Below these, nobody would call a program slow.
-NOTABLE = {"compile_time": 1.0, "run_time": 1.0, "wall_time": 2.0, "compiles": 5.0, "peak_memory": 300e6}
-NOTABLE["memory_growth"] = 1e6
+NOTABLE = {
+    "compile_time": 1.0,
+    "run_time": 1.0,
+    "wall_time": 2.0,
+    "compiles": 5.0,
+    "peak_memory": 300e6,
+    "memory_growth": 1e6,
+}
 LEAST_RATIO = 1.5
 
 

@@ -9,6 +9,8 @@ METRICS = (*COMPILE_METRICS, "run_time", "wall_time", "compiles", "peak_memory")
 # Measured only when an oracle names it, since that slows the program's loops.
 ON_REQUEST = ("memory_growth",)
 IN_BYTES = ("peak_memory", "memory_growth")
+# What an oracle may look for in place of a metric.
+FAULTS = ("error", "nan", "mismatch")
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,8 @@ class Computation:
 
     def __getitem__(self, metric: str) -> float:
         """Its share of a metric."""
+        if metric in FAULTS:
+            return 0.0
         if metric == "peak_memory":
             return self.temp_bytes + self.output_bytes
         return self.compile_time + self.run_time if metric == "wall_time" else getattr(self, metric)
@@ -113,6 +117,52 @@ class Call:
 
 
 @dataclass(frozen=True)
+class Fault:
+    """An exception, a fatal signal, or the making of a NaN."""
+
+    what: str
+    """The exception's type, the signal, or the primitive."""
+    culprit: Computation = Computation("")
+    where: str = ""
+    """The function of jax or a library that raised it, or the file of XLA's check. Empty for the program's own."""
+    message: str = ""
+    """Of a NaN: what it has become by the end, "NaN" or "infinity"."""
+    names: Sequence[str] = ()
+    """The program's functions on the way to it, which the message may quote."""
+    phase: str = ""
+    """If a whole computation failed: lowering, compiling or running. For a NaN: differentiating, or none."""
+    from_infinity: bool = False
+    """The NaN was made from an infinity that the program gave on purpose, as for a mask."""
+    only_in_derivative: bool = False
+    """The function that was being differentiated is sound by itself."""
+    rivals: Sequence[Computation] = ()
+    """Other lines with the same primitive."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Of an array."""
+
+    shape: Sequence[int]
+    epsilon: float
+    """Of its type; 0 for whole numbers."""
+    values: Sequence[float]
+
+
+@dataclass(frozen=True)
+class Result:
+    """One run of a computation, or one call of a callable that the oracle named."""
+
+    culprit: Computation
+    inputs: Sequence[Sample]
+    outputs: Sequence[Sample]
+    turn: int = 0
+    """How many runs came before it from the same line."""
+    control: Sequence[Sample] = ()
+    """Of a callable: its outputs for ordinary inputs."""
+
+
+@dataclass(frozen=True)
 class Measurement:
     """`measurement["compile_time"]` gives a metric, in seconds, bytes or a count."""
 
@@ -127,6 +177,10 @@ class Measurement:
     python: Sequence[Computation] = ()
     """Under a wall time oracle: the program's lines that took `python_time`, each named after the function of jax or
     a library that it was spent in. The name is empty for the program's own code."""
+    fault: Fault | None = None
+    """Under `error` and `nan`."""
+    results: Sequence[Result] = ()
+    """Under `mismatch`."""
 
     def __getitem__(self, metric: str) -> float:
         return self.metrics[metric]

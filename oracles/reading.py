@@ -1,7 +1,8 @@
 """What a gauge reads off a measurement, and the one comparison that says whether two readings are the same bug."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from oracles.measurement import Computation
 
@@ -41,6 +42,10 @@ class Reading:
     """Ways to divide the cost, each into named parts. One that could not be measured is left out."""
     module: str = ""
     """Equal for readings that must have the same cost; empty where that cannot be known."""
+    marks: Mapping[str, Any] = field(default_factory=dict)
+    """What the gauge compares with the step before, as JSON."""
+    rivals: Sequence[Computation] = ()
+    """What might be taken for the culprit, if that is not the run's other computations."""
 
     @property
     def hot_spots(self) -> dict[str, float]:

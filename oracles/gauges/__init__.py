@@ -2,21 +2,33 @@
 
 from oracles.api import Oracle
 from oracles.builtin import CallRatio, lead_of
+from oracles.faults import Fails, MakesNan, Mismatch
 from oracles.gauges.base import Gauge
 from oracles.gauges.calls import TimedCalls
 from oracles.gauges.compiling import Compiling, Recompiling
+from oracles.gauges.faults import Differing, Failing, NotFinite
 from oracles.gauges.memory import Leaking, Memory
 from oracles.gauges.running import InPython, Running
 from oracles.measurement import COMPILE_METRICS, Sides
 
 __all__ = ["Gauge", "gauge_for"]
 
+WITHOUT_A_METRIC: dict[type[Oracle], type[Gauge]] = {Fails: Failing, MakesNan: NotFinite, Mismatch: Differing}
+BY_METRIC: dict[str, type[Gauge]] = {
+    **dict.fromkeys(COMPILE_METRICS, Compiling),
+    "run_time": Running,
+    "wall_time": InPython,
+    "compiles": Recompiling,
+    "peak_memory": Memory,
+    "memory_growth": Leaking,
+}
+
 
 def gauge_for(oracle: Oracle, original: Sides, endless: bool = False) -> Gauge:
     """`endless` says that the original was stopped before its end."""
     lead, b = lead_of(oracle), original.b
     if lead is None:
-        return Gauge(oracle, original, endless, oracle.needs.focus)
+        return WITHOUT_A_METRIC.get(type(oracle), Gauge)(oracle, original, endless, oracle.needs.focus)
     if isinstance(lead, CallRatio):
         return TimedCalls(oracle, original, endless, oracle.needs.focus)
     metric = lead.metric
@@ -24,6 +36,4 @@ def gauge_for(oracle: Oracle, original: Sides, endless: bool = False) -> Gauge:
         in_python = sum(line.python_time for line in b.python)
         parts = {"compile_time": b["compile_time"], "run_time": b["run_time"], "wall_time": in_python}
         metric = max(parts, key=parts.__getitem__)
-    kinds = {"run_time": Running, "wall_time": InPython, "compiles": Recompiling, "peak_memory": Memory}
-    kinds["memory_growth"] = Leaking
-    return (Compiling if metric in COMPILE_METRICS else kinds[metric])(oracle, original, endless, metric)
+    return BY_METRIC[metric](oracle, original, endless, metric)

@@ -2,10 +2,13 @@
 
 import functools
 import math
+from collections.abc import Mapping
 from enum import Enum
+from typing import Any
 
 from oracles.api import Oracle
 from oracles.builtin import SideRatio, Threshold, lead_of, parts_of
+from oracles.faults import Mismatch
 from oracles.measurement import COMPILE_METRICS, IN_BYTES, Computation, Measurement, Sides
 from oracles.reading import MOST, AtPlace, Reading, Stop
 from oracles.units import show
@@ -41,6 +44,12 @@ class Gauge:
     counts_before_paying = False
     """Its work is known before most of its cost is incurred."""
     measures_compiling = False
+    values_matter = False
+    """Not any inputs of the right types will do."""
+    reads_both = False
+    """Its reading needs side A too."""
+    edits_singly = False
+    """It could not tell a wrong edit that is made together with another."""
 
     def __init__(self, oracle: Oracle, original: Sides, endless: bool, focus: str) -> None:
         self.oracle, self.original, self.endless, self.lead = oracle, original, endless, lead_of(oracle)
@@ -55,6 +64,19 @@ class Gauge:
     @functools.cached_property
     def cause(self) -> Reading:
         return self.read(self.original)
+
+    @property
+    def follows_a_culprit(self) -> bool:
+        """A plugin or a script does not say which lines its verdict is about."""
+        return self.lead is not None
+
+    def problem(self, measurement: Measurement) -> str | None:
+        """Why a run counts as broken, though it ended in a way that the oracle may want."""
+        return None
+
+    def drift(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+        """Why a reading with the marks `now` may not follow one with those `before`, if it may not."""
+        return ""
 
     @property
     def repeats_matter(self) -> bool:
@@ -121,6 +143,14 @@ class Gauge:
         is_culprits = self.has_one_culprit and self.oracle.needs.focus == self.focus
         return Stop(met=cost, enough=cost, culprit_only=is_culprits) if is_time else Stop()
 
+    def stop_to_lift(self) -> Stop:
+        return self.stop_at_the_culprit(before_xla=self.measures_compiling)
+
+    def stop_at_the_culprit(self, before_xla: bool) -> Stop:
+        culprit = self.cause.culprit
+        line = culprit.stack[-1][1] if culprit.stack else 0
+        return Stop(culprit=culprit.name, culprit_line=line, before_xla=before_xla)
+
     def at(self, measurement: Measurement, at_place: AtPlace) -> tuple[Computation, float]:
         """The culprit and its cost. If the original's was spread over many computations, all of it counts."""
         eligible = filter(at_place if self.has_one_culprit else anywhere, measurement.computations)
@@ -147,4 +177,6 @@ def first_stop(oracle: Oracle) -> Stop:
         return Stop(oracle.threshold, grace, math.inf if oracle.metric in IN_BYTES else enough)
     if isinstance(oracle, SideRatio) and oracle.metric == "run_time":
         return Stop(met=2 * LONG_ENOUGH, enough=2 * LONG_ENOUGH)
+    if isinstance(oracle, Mismatch) and oracle.calls:
+        return Stop(oracle.tolerance, GRACE)
     return Stop(grace=GRACE) if oracle.needs.calls and len(parts_of(oracle)) == 1 else Stop()

@@ -16,7 +16,8 @@ OracleText = Annotated[
         metavar="EXPR",
         show_default=False,
         help="What counts as slow: `compile_time>30`, `b.run_time/a.run_time>3`, `time(f)/time(g)>5`, "
-        "`file.py:plugin`. Left out, it is picked from the first run.",
+        "`file.py:plugin`. Or as wrong: `error`, `nan`, `mismatch`, `mismatch(f, g)`. "
+        "Left out, it is picked from the first run.",
     ),
 ]
 SideA = Annotated[

@@ -37,8 +37,16 @@ from reducer.errors import ReduceError
 from reducer.workflows import bisecting, checking, doctor, fixing, reducing, triaging
 from reducer.workflows.options import Options, as_tuple, clear_errors
 
-EXIT_CODES = {"confirmed": 0, "slow": 0, "found": 0, "not_slow": 1, "unconfirmed": 3, "withheld": 3}
-EXIT_CODES |= {"fixed": 0, "unfixed": 3}
+EXIT_CODES = {
+    "confirmed": 0,
+    "slow": 0,
+    "found": 0,
+    "not_slow": 1,
+    "unconfirmed": 3,
+    "withheld": 3,
+    "fixed": 0,
+    "unfixed": 3,
+}
 BAD_INPUT, CRASH, INTERRUPTED = 2, 4, 130
 
 # Typer has no default command beside subcommands, so each command is an application of its own.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-QUANTITY = re.compile(r"=?\d[\d.]*(e\d+)?(us|ms|s|sec|m|min|h|x|[kmgt]i?b)?", re.IGNORECASE)
+QUANTITY = re.compile(r"=?\d[\d.]*(e-?\d+)?(us|ms|s|sec|m|min|h|x|[kmgt]i?b)?", re.IGNORECASE)
 
 
 def recover_threshold(oracle: str) -> tuple[str, str | None]:

@@ -35,13 +35,15 @@ def show_check(checked: Checked) -> None:
     table = Table("computation", "where", *COLUMNS.values(), box=box.SIMPLE_HEAD, pad_edge=False)
     for column in table.columns[2:]:
         column.justify = "right"
-    for found in checked.result["computations"]:
+    # The line that a fault comes from is listed too, but has no figures.
+    computations = [found for found in checked.result["computations"] if "found" not in before or found["compiles"]]
+    for found in computations:
         figures = [
             f"{found[metric]:.0f}" if metric == "compiles" else show(found[metric], metric) for metric in COLUMNS
         ]
         table.add_row(Text(found["name"]), Text(f"{found['file']}:{found['line']}"), *figures)
     console = Console()
-    if checked.result["computations"]:
+    if computations:
         Console(width=None if console.is_terminal else 160).print(table)
     for side in filter(before.__contains__, "ba"):
         totals = ", ".join(
@@ -65,6 +67,8 @@ def show_repro(reduced: Reduced) -> None:
         say(f"\n{reduced.repro}")
     say(findings.measured(summary), "bold")
     before, after = summary["before"], summary["after"]
+    if after.get("detail"):
+        say(after["detail"])
     say(
         f"From {before['lines']} lines to {after['lines']} ({before['tokens']} tokens to {after['tokens']}), in "
         f"{summary['seconds']:.0f} s and {summary['trials']} trials."
@@ -93,10 +97,11 @@ def _show_private(reduced: Reduced) -> None:
 
 def show_bisection(found: dict[str, Any]) -> None:
     for tried in found["tried"]:
-        outcome = (
-            f"skipped: {tried['skipped']}"
-            if "skipped" in tried
-            else f"{show(tried['figure'], found['unit'])}  {'slow' if tried['slow'] else 'fast'}"
-        )
+        if "skipped" in tried:
+            outcome = f"skipped: {tried['skipped']}"
+        elif found["unit"]:
+            outcome = f"{show(tried['figure'], found['unit'])}  {'slow' if tried['slow'] else 'fast'}"
+        else:
+            outcome = "bad" if tried["slow"] else "good"
         say(f"{found['package']} {tried['version']:<9} {outcome}")
     say(found["message"], "bold")

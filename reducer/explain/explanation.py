@@ -73,9 +73,11 @@ def explain(door: Door, repro: Repro) -> Explanation:
     texts = {"stablehlo.mlir": base.sides.b.stablehlo, "optimized_hlo.txt": base.sides.b.optimized_hlo}
     modules = {name: compiler.without_names(text) for name, text in texts.items() if text}
     size = value if (value := knob.value_of(base.program)) != repro.confirmed.value else None
-    if gauge.lead is None:
+    if not gauge.follows_a_culprit:
         return Explanation(measured_at=size, modules=modules)
     evidence, figure = door.evidence(Outcome(Ruling.ACCEPTED, base), step.bar), lab.figure(base)
+    if gauge.lead is None:
+        return Explanation(figure, ingredients=variants.ingredients(lab, base, evidence))
     rewrites = variants.rewrites(lab, base)
     with lab.bench.budget.share(MOST):
         ingredients = variants.ingredients(lab, base, evidence)

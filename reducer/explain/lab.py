@@ -30,5 +30,6 @@ class Lab:
     def figure(self, run: Run) -> float:
         """A count or a size is the culprit's own. A time is the whole, since a variant may only move it elsewhere."""
         lead = self.gauge.lead
-        assert lead is not None
+        if lead is None:
+            return float(self.gauge.oracle.judge(run.sides).holds)
         return run.reading.cost if self.gauge.absolute and not lead.metric.endswith("time") else lead.figure(run.sides)

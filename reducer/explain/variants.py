@@ -33,7 +33,7 @@ WHOLESALE = ("ones", "traced ones", "random", "value", "first value", "scalar", 
 # Without these nothing is compiled at all.
 STAGES = ("lower", "compile")
 # They only make the inputs, or are part of how something else is spelled.
-INPUTS = tuple("ones zeros arange rand randint uniform random asarray lax numpy environ config partial".split())
+INPUTS = tuple("ones zeros full arange rand randint uniform random asarray lax numpy environ config partial".split())
 LOOP = "for"
 
 
@@ -44,7 +44,7 @@ def ingredients(lab: Lab, base: Run, evidence: Evidence) -> list[dict[str, Any]]
     offers = all_offers(program, evidence, (*PASSES, removals.without_transformations))
     for offer in sorted(offers, key=lambda offer: abs(offer.gain)):
         lost = [word for word in offer.stakes if word not in (*INPUTS, *STAGES)]
-        if len(lost) == 1 and _takes_away(offer.edit, program):
+        if len(lost) == 1 and _takes_away(offer.edit, program, lab):
             edits[lost[0]].append(offer.edit)
     for name, edit in (*removals.without_options(program), *removals.without_reading(program, evidence)):
         edits[name].append(edit)
@@ -58,9 +58,9 @@ def ingredients(lab: Lab, base: Run, evidence: Evidence) -> list[dict[str, Any]]
     return found
 
 
-def _takes_away(edit: Edit, program: Program) -> bool:
+def _takes_away(edit: Edit, program: Program, lab: Lab) -> bool:
     """As opposed to spelling the same thing otherwise, or changing only the fast one of two functions."""
-    fast = [f for f in program.tree.find("FunctionDef") if f.name in program.timed[1:2]]
+    fast = [f for f in program.tree.find("FunctionDef") if f.name in program.timed[1:2] and lab.gauge.lead]
     in_fast = any(all(f.lines[0] <= change.start < f.lines[1] for change in edit.changes) for f in fast)
     return not in_fast and edit.kind.removeprefix("every ") not in (*RESPELLINGS, *WHOLESALE)
 

@@ -17,6 +17,9 @@ def cuts(graph: Graph) -> list[frozenset[int]]:
     """Stretches of every length, the beginnings and ends, each wrapper, and all that is outside one."""
     groups = twins(graph)
     found = (keys for function in graph.functions for keys in _of_a_function(list(function.walk())))
+    if graph.compared:
+        # What only one of the two has goes by itself, so that it shows if that changes the one's result.
+        found = ([key for key in keys if len(groups[key]) > 1 or len(keys) == 1] for keys in found)
     return list(dict.fromkeys(frozenset(twin for key in keys for twin in groups[key]) for keys in found if keys))
 
 

@@ -1,6 +1,7 @@
 """The first, large guess at what of a graph matters."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from oracles.gauges.base import GROWTH
 from oracles.reading import MOST
@@ -30,3 +31,16 @@ def hoisted(graph: Graph) -> Graph | None:
     kept = {op for op in kept if "jax.random." not in op.text}
     # What the computation is spread over is no mere wrapper.
     return without(graph, {op.key for op in graph.ops if op not in kept and op.kind not in (Kind.SINK, Kind.SHARD_MAP)})
+
+
+def around_the_suspect(graph: Graph) -> Iterator[Graph]:
+    """Its operations in their wrappers, with ever more of those before and after them. The last is the whole."""
+    ops, reach = graph.ops, 0
+    first = next((position for position, op in enumerate(ops) if op.place == graph.suspect and not op.blocks), None)
+    while first is not None and reach < len(ops):
+        last = next((i for i in range(first, len(ops)) if ops[i].place != graph.suspect), len(ops))
+        near = set(ops[max(0, first - reach) : last + reach])
+        kept = {op.key for op in ops if op.kind is Kind.SINK or not near.isdisjoint(op.walk())}
+        yield without(graph, {op.key for op in ops} - kept)
+        reach = 3 * reach + 1
+    yield graph

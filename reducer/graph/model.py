@@ -171,6 +171,12 @@ class Graph:
     knob: Knob | None = None
     follows: Mapping[int, tuple[int, int]] = field(default_factory=dict)
     """Dimensions that grow with a loop: its count, and how much they grow with each round."""
+    suspect: int | None = None
+    """The place that a NaN was seen to come from."""
+    fill: str = ""
+    """What all its inputs hold, if they are not like the program's."""
+    compared: bool = False
+    """Its two functions should give the same results. They are not jitted, except as they say."""
 
     @functools.cached_property
     def ops(self) -> list[Op]:
@@ -196,7 +202,8 @@ class Graph:
             return Op(**fields)
 
         functions = (Block((), (*b.ops, *map(sink, b.results))) for b in map(block, raw["functions"]))
-        return cls(tuple(functions), tuple(raw.get("settings", ())), raw["mesh"], raw["x64"])
+        graph = cls(tuple(functions), tuple(raw.get("settings", ())), raw["mesh"], raw["x64"])
+        return replace(graph, suspect=raw.get("suspect"), compared=raw.get("compared", False))
 
 
 def link(output: Value, *sources: Value) -> Op:

@@ -84,7 +84,7 @@ class _Writer:
             self._definitions.append(f"{name} = jax.jit({call_of(work, [inner], [], False, '', set())[1]})")
         else:
             body, sunk = self._body(function, arguments)
-            self._definitions += [f"@partial(jax.jit{donating})" if donated else "@jax.jit"]
+            self._definitions += [f"@partial(jax.jit{donating})" if donated else "@jax.jit"] * (not self.graph.compared)
             self._definitions += [f"def {name}({', '.join(names)}):", *_indented([*body, f"return {tupled(sunk)}"])]
         if not self.graph.calls:
             return f"{name}.lower({', '.join(names)}).compile()"
@@ -112,7 +112,9 @@ class _Writer:
         array = values.Value("array", shape=shape, dtype=dtype, home="jax", **hints)
         # Values matter to what is run, and XLA looks at those of constants.
         is_drawn = about.constant or self.graph.calls and (hints or len(self.names) > 1)
-        text = array.spelled(self.graph.x64, "random" if is_drawn else "ones") or f"jnp.ones({shape}, jnp.{dtype})"
+        is_drawn = is_drawn or self.graph.suspect is not None
+        fill = self.graph.fill or ("random" if is_drawn else "ones")
+        text = array.spelled(self.graph.x64, fill) or f"jnp.ones({shape}, jnp.{dtype})"
         text = self._sized(f"jax.device_put({text}, {about.sharding})" if about.sharding else text, 1)
         if ROUND in shape:
             # Each new shape would cost jax a compile of its own.

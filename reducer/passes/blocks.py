@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from reducer.passes.statements import keep_only, only_branch_taken, otherwise, yields
-from reducer.program.edit import Change, Edit, block_with, delete, replace, rewrite
+from reducer.program.edit import Change, Edit, block_with, delete, drop, replace, rewrite
 from reducer.program.evidence import Evidence
 from reducer.program.program import Program
 from reducer.program.scopes import fresh_name, reached
@@ -75,6 +75,23 @@ def simplify_loops(program: Program, evidence: Evidence) -> Iterator[Edit]:
             yield Edit.of(
                 "range", 0.8, replace(clause["target"], "_"), replace(clause["iter"], f"range({value.length})")
             )
+
+
+def drop_unread_zipped(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """`for x in xs` for `for _, x in zip(ys, xs)`."""
+    for loop in program.tree.find("For", "CompFor"):
+        targets, sources = loop["target"].children, loop["iter"].positional if loop["iter"].callee == "zip" else []
+        if loop["target"].kind != "Tuple" or len(targets) != len(sources) or len(sources) < 2:
+            continue
+        for position, (target, source) in enumerate(zip(targets, sources, strict=True)):
+            if target.kind == "Name" and not reached(target):
+                changes = [drop(target), drop(source.parent)]
+                if len(sources) == 2:
+                    changes = [
+                        replace(loop["target"], targets[1 - position].text),
+                        replace(loop["iter"], sources[1 - position].text),
+                    ]
+                yield Edit.of("zipped", 0.9, *changes)
 
 
 def run_once(program: Program, evidence: Evidence) -> Iterator[Edit]:

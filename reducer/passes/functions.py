@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from reducer.passes.variables import fits_on_line
-from reducer.program.edit import Change, Edit, block_with, delete, insert_before, replace, text_with
+from reducer.program.edit import Change, Edit, block_with, delete, insert_before, replace, rewrite, text_with
 from reducer.program.evidence import Evidence
 from reducer.program.precedence import argument, atom
 from reducer.program.program import Program
@@ -48,6 +48,40 @@ def functions_to_lambdas(program: Program, evidence: Evidence) -> Iterator[Edit]
             text = applied(decorator["decorator"], text)
         if fits_on_line(uses[0], text):
             yield Edit.of("lambda", 0.85, delete(function), replace(uses[0], text))
+
+
+def share_equal_functions(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """Use a function of the top level in place of another that differs only in the names of its variables."""
+    shapes = {f: _without_names(f) for f in program.tree.find("FunctionDef", "Lambda") if not f.all("decorators")}
+    for kept in (f for f in shapes if f.parent.kind == "Module"):
+        for other in (f for f in shapes if f is not kept and shapes[f] == shapes[kept]):
+            if other.kind == "Lambda":
+                yield Edit.of("shared", 0.9, replace(other, kept.name))
+            elif other.name not in evidence.timed and (variable := other["name"].variable):
+                yield Edit.of("shared", 0.9, delete(other), *(replace(use, kept.name) for use in variable.uses))
+
+
+def _without_names(function: Node) -> tuple[int, str]:
+    variables = list(own_scope(function).variables.values())
+    numbered = [
+        Change(name.start, name.end, f"_{variables.index(name.variable)}")
+        for name in function.find("Name")
+        if name.variable in variables
+    ]
+    result = result_of(function)
+    return len(function.all("params")), text_with(result, numbered) if result else block_with(
+        function.all("body"), numbered
+    )
+
+
+def drop_forwarding(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """`g = jax.jit(f)` for a `g` that only hands its arguments to that."""
+    for function in program.tree.find("FunctionDef"):
+        call, names = result_of(function), [parameter.name for parameter in function.all("params")]
+        forwards = call and call.kind == "Call" and [arg.text for arg in call.all("args")] == names
+        if call and forwards and function.parent.kind == "Module" and not function.all("decorators"):
+            if not any(name.value in names for name in call["func"].find("Name")):
+                yield Edit.of("forward", 0.7, rewrite(function, f"{function.name} = {call['func'].text}"))
 
 
 def _has_plain_parameters(function: Node) -> bool:

@@ -8,7 +8,7 @@ from reducer.program.liveness import mutated_by
 from reducer.program.program import Program
 from reducer.program.scopes import fresh_name, reaching
 from reducer.program.syntax import LITERALS, LOOPS, Node
-from reducer.program.values import HIGH_RANK, Value
+from reducer.program.values import FILLS, HIGH_RANK, Value
 
 DISPLAYS = ("Tuple", "List", "Dict")
 GENERATORS = (
@@ -114,6 +114,9 @@ def _stand_ins(node: Node, value: Value, program: Program, evidence: Evidence) -
         is_timed = _is_remade_each_round(node) and evidence.focus.endswith("time")
         changes = _drawn_outside(node, ones, value, program) if is_timed else [replace(node, ones)]
         yield Edit.of("traced ones" if traced else "ones", odds, *changes)
+    if not traced and evidence.focus in ("nan", "mismatch"):
+        texts = {value.spelled(program.x64, fill) for fill in FILLS} - {ones, node.text}
+        yield from (Edit.of("simple values", 0.3, replace(node, text)) for text in sorted(filter(None, texts)))
     if not traced and (drawn := value.spelled(program.x64)) and drawn != ones:
         yield Edit.of("random", 0.75, *_drawn_outside(node, drawn, value, program))
     if not traced and value.kind == "array" and value.shape and not value.follows_knob:

@@ -28,7 +28,9 @@ SHOWING = 10
 def present(program: Program, *, oracle: Oracle, evidence: Evidence, sides: Sides) -> str:
     """`evidence` and `sides` are of the same lines, maybe at another size."""
     lead, changes = lead_of(oracle), list[Change]()
-    if isinstance(lead, CallRatio):
+    if oracle.needs.focus in ("nan", "mismatch"):
+        changes = _show_values(program)
+    elif isinstance(lead, CallRatio):
         quick = lead.of(lead.slow, sides) < QUICK_CALL
         changes = [change for name in program.timed for change in _time_call(program, name, lead.metric, quick)]
     elif lead and lead.metric == "compiles":
@@ -95,6 +97,31 @@ def _stopwatch(program: Program, evidence: Evidence, metric: str, without_compil
     return [insert_before(statements[0], before), *awaited, _at_end(program, f'print(f"{{{elapsed}:.2f}} s")')]
 
 
+def _show_values(program: Program) -> list[Change]:
+    """Prints what the two callables give, or else the last result, from the same random numbers in every run."""
+    calls = [call for name in program.timed if (call := _first_call(program, name))]
+    statements = [call.statement for call in calls] or _code(program)[-1:]
+    changes = []
+    for statement in dict.fromkeys(statements):
+        while statement.kind in ("For", "With", "If"):
+            statement = statement.all("body")[-1]
+        if statement.kind == "Expr" and statement["value"].callee != "print":
+            changes.append(rewrite(statement, f"print({statement['value'].text})"))
+        elif statement.kind == "Assign":
+            end = statement.lines[1]
+            changes.append(Change(end, end, f"{statement.indent}print({statement['targets'].text})\n"))
+    drawn = [call for call in program.tree.find("Call") if call.callee.startswith("numpy.random.")]
+    if drawn and not any(call.callee.endswith(("seed", "default_rng", "RandomState")) for call in drawn):
+        changes.append(insert_before(_code(program)[0], f"{drawn[0]['func'].text.rpartition('.')[0]}.seed(0)"))
+    return changes
+
+
+def _first_call(program: Program, name: str) -> Node | None:
+    """Of those that are made by name outside any function."""
+    calls = (call for call in program.tree.find("Call") if call["func"].text.rpartition(".")[2] == name)
+    return next((call for call in calls if call.scope.parent is None), None)
+
+
 def _count_compiles(program: Program) -> list[Change]:
     events = fresh_name("events", program.tree.names)
     listen = f"{events} = []\n{LISTEN}(lambda name, _, **kw: {events}.append(name))"
@@ -112,10 +139,7 @@ def _memory_line(on_device: bool) -> str:
 
 
 def _time_call(program: Program, name: str, metric: str, quick: bool) -> list[Change]:
-    """Times the first call that is made by name outside any function."""
-    calls = [call for call in program.tree.find("Call") if call["func"].text.rpartition(".")[2] == name]
-    call = next((call for call in calls if call.scope.parent is None), None)
-    if call is None:
+    if (call := _first_call(program, name)) is None:
         return []
     if metric == "compile_time":
         timed = f"timeit.timeit(lambda: {call.text}, number=1)"

@@ -58,8 +58,9 @@ class CallTimer(ast.NodeTransformer):
         return ast.copy_location(call(TIMED, ast.Constant(name), node), node)
 
     def _stand_in(self, name: str, function: Any) -> Any:
-        if not callable(function) or isinstance(function, Timed):
+        if not callable(function):
             return function
+        function = function.__wrapped__ if isinstance(function, Timed) else function
         # One stand-in per function, since jit caches by identity.
         return self._stand_ins.setdefault((name, id(function)), Timed(self, name, function))
 
@@ -70,6 +71,8 @@ class CallTimer(ast.NodeTransformer):
         inputs = jax.tree_util.tree_leaves((args, kwargs))
         if any(isinstance(leaf, jax.core.Tracer) for leaf in inputs):
             return function(*args, **kwargs)
+        if recorder.watcher:
+            return self._compared(name, function, args, kwargs)
         first = name not in self.results
         with recorder.clock.paused():
             given = samples([leaf for leaf in inputs if hasattr(leaf, "shape")]) if first else []
@@ -99,6 +102,13 @@ class CallTimer(ast.NodeTransformer):
         if len(self.results) == len(self.names):
             self.on_measured()
         return outputs
+
+    def _compared(self, name: str, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self.results[name], self.recorder.timed = {"time": 0.0, "compile_time": 0.0}, name
+        try:
+            return self.recorder.watcher.call(name, function, args, kwargs)
+        finally:
+            self.recorder.timed = ""
 
     def _work(self, since: float) -> dict[str, Any]:
         """What the computations that the call compiled contain."""

@@ -53,8 +53,8 @@ class Diagnosis:
             for eqn in jaxpr.eqns:
                 frames = getattr(eqn.source_info.traceback, "frames", ())
                 line = next(((f.file_name, f.line_num) for f in frames if is_users(f.file_name)), None)
-                inner = [self._by_line(body, known) for body in _bodies(eqn)]
-                for body, found in zip(_bodies(eqn), inner, strict=True):
+                inner = [self._by_line(body, known) for body in bodies(eqn)]
+                for body, found in zip(bodies(eqn), inner, strict=True):
                     defined_at = getattr(body.debug_info, "func_src_info", None) or "<"
                     is_own = is_users(defined_at.rpartition(" at ")[2].rpartition(":")[0] or "<")
                     for place, count in found.items():
@@ -80,7 +80,7 @@ class Diagnosis:
         return {"results": found, "arrays": arrays}
 
 
-def _bodies(eqn: Any) -> Iterator[Any]:
+def bodies(eqn: Any) -> Iterator[Any]:
     for parameter in eqn.params.values():
         for item in parameter if isinstance(parameter, tuple) else (parameter,):
             if hasattr(body := getattr(item, "jaxpr", item), "eqns"):

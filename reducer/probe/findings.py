@@ -25,27 +25,12 @@ def collect(trial: Trial, failed: bool, ended: bool) -> dict[str, Any]:
     on_cpu = recorder.device is None or recorder.device.platform == "cpu"
     metrics.update(idle_memory=trial.idle_memory if on_cpu else 0, executions=recorder.executions)
     metrics["share_waiting"] = 1 - share_kept
-    reads = [path for path in list(trial.reads) if is_users(path) and os.path.isfile(path)]
-    modules = _local_modules(trial)
-    # Code that is loaded by its path cannot be written into a candidate, so it counts as data.
-    loaded = {path for paths in list(trial.loaded.values()) for path in paths if os.path.isfile(path)}
-    reads += loaded - set(modules.values())
     result: dict[str, Any] = {
+        **about_the_run(trial),
         "metrics": metrics,
         "computations": recorder.costliest(share_kept),
         "python": trial.sampler.report(share_kept) if trial.sampler else [],
         "calls": dict(trial.timer.results),
-        "platform": getattr(recorder.device, "platform", ""),
-        "device": getattr(recorder.device, "device_kind", ""),
-        "devices": len(recorder.device.client.local_devices()) if recorder.device else 0,
-        "runtime": recorder.device.client.platform_version if not on_cpu else "",
-        "warnings": recorder.warnings,
-        "reads": sorted(path for path in reads if not path.startswith(tuple(job["own_folders"]))),
-        "variables": sorted(trial.variables.read),
-        "asked_variables": sorted(trial.variables.asked),
-        "device_variables": variables.of_devices(os.environ),
-        "refused": trial.refused,
-        "modules": modules,
         "installed": _installed() if job["fresh"] else {},
         "observations": trial.observer.report() if trial.observer else None,
     }
@@ -58,6 +43,8 @@ def collect(trial: Trial, failed: bool, ended: bool) -> dict[str, Any]:
     culprit = next((record for record in ranked if record.name == job["culprit"]), ranked[0] if ranked else None)
     if failed:
         return result
+    if recorder.watcher:
+        result |= recorder.watcher.report()
     if culprit and job["hlo"]:
         result.update(stablehlo=culprit.text, optimized_hlo=jax_hooks.optimized_hlo(culprit.executable))
     if job["outputs"]:
@@ -76,6 +63,28 @@ def collect(trial: Trial, failed: bool, ended: bool) -> dict[str, Any]:
     if (job["focus"] == "peak_memory" and ended or trial.growth) and recorder.device is not None:
         metrics["cached_memory"] = memory.held_by_caches(recorder.device)
     return result
+
+
+def about_the_run(trial: Trial) -> dict[str, Any]:
+    """What it ran on, and what it took from outside."""
+    device, modules = trial.recorder.device, _local_modules(trial)
+    reads = [path for path in list(trial.reads) if is_users(path) and os.path.isfile(path)]
+    # Code that is loaded by its path cannot be written into a candidate, so it counts as data.
+    loaded = {path for paths in list(trial.loaded.values()) for path in paths if os.path.isfile(path)}
+    reads += loaded - set(modules.values())
+    return {
+        "platform": getattr(device, "platform", ""),
+        "device": getattr(device, "device_kind", ""),
+        "devices": len(device.client.local_devices()) if device else 0,
+        "runtime": device.client.platform_version if device and device.platform != "cpu" else "",
+        "warnings": trial.recorder.warnings,
+        "reads": sorted(path for path in reads if not path.startswith(tuple(trial.job["own_folders"]))),
+        "variables": sorted(trial.variables.read),
+        "asked_variables": sorted(trial.variables.asked),
+        "device_variables": variables.of_devices(os.environ),
+        "refused": trial.refused,
+        "modules": modules,
+    }
 
 
 def _local_modules(trial: Trial) -> dict[str, str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from . import compile_cache, profiles, stablehlo
@@ -79,11 +79,12 @@ class Hooks:
         self.can_cache = hasattr(compilation_cache, "is_cache_used") and hasattr(compiler, "_cache_write")
         self.caching = False
         self.keeps_outputs = bool(job["custom_metrics"] or job["outputs"])
-        self.awaits_all = job["await_every_run"] or self.keeps_outputs and not job["calls"]
+        self.awaits_all = job["await_every_run"] or bool(self.keeps_outputs or recorder.watcher) and not job["calls"]
         self.profiles_runs = job["focus"] in ("run_time", "wall_time") and not job["calls"]
         self.times_compiling = job["focus"] in (*EVENTS.values(), "compile_time", "wall_time")
         self.last_run = 0.0
         self.owners: dict[int, Record] = {}
+        self.jaxprs: dict[int, Any] = {}
 
     def install(self) -> None:
         self.dispatch.log_elapsed_time = self.on_phase
@@ -92,7 +93,7 @@ class Hooks:
         self.pxla.ExecuteReplicated.__call__ = lambda executor, *args: self.on_execute(executor, args)
         if self.job["lift"]:
             self._prepare_to_lift()
-        if self.recorder.diagnosis:
+        if self.job["lift"] or self.recorder.diagnosis or self.recorder.watcher:
             self.pxla.lower_sharding_computation = self.on_lower
         if self.times_compiling:
             self._count_traced_operations()
@@ -151,17 +152,29 @@ class Hooks:
         with outer, inner:
             yield
 
-    def on_lower(self, jaxpr: Any, api: str, name: str, *args: Any, **kwargs: Any) -> Any:
-        with self.recorder.clock.paused():
-            self.recorder.diagnosis.on_lower(self.recorder.record_for(name), jaxpr)
-        return self.lower(jaxpr, api, name, *args, **kwargs)
+    def on_lower(self, jaxpr: Any, api: str, name: str, shardings: Any, *args: Any, **kwargs: Any) -> Any:
+        recorder, record, donated = self.recorder, self.recorder.record_for(name), args[3]
+        if recorder.diagnosis:
+            with recorder.clock.paused():
+                recorder.diagnosis.on_lower(record, jaxpr)
+        if recorder.watcher:
+            record.jaxpr, record.donates = jaxpr, record.donates or any(donated)
+            recorder.watcher.before("lowering", record)
+        if recorder.capture and not recorder.is_unseen:
+            from .lift.capture import Captured
+
+            record.captured = Captured(jaxpr, donated, shardings)
+            self._offer_for_lifting(record, self.job["before_xla"])
+        return self.lower(jaxpr, api, name, shardings, *args, **kwargs)
 
     def _prepare_to_lift(self) -> None:
         from .lift import capture, transformations
 
         recorder = self.recorder
         recorder.capture = capture.Capture(recorder.is_users, self.job["side_variables"])
-        transformations.install(lambda: recorder.current is not None)
+        # Outside a trace, recording makes a computation that the program does not have. A fault is found in that too.
+        is_sought = bool(recorder.watcher) and not (self.job["culprit"] or self.job["calls"])
+        transformations.install(lambda: is_sought or recorder.current is not None)
 
         # Newer releases take out what is not used before they lower. A recorded call must keep all that it had.
         jit = getattr(self.pjit, "jit_p", None) or self.pjit.pjit_p
@@ -174,17 +187,9 @@ class Hooks:
 
         self.dce_rules[jit] = prune_unless_recorded
 
-        def lower(jaxpr: Any, api: str, name: str, shardings: Any, *args: Any, **kwargs: Any) -> Any:
-            record = recorder.record_for(name)
-            record.captured = capture.Captured(jaxpr, args[3], shardings)
-            self._offer_for_lifting(record, self.job["before_xla"])
-            return self.lower(jaxpr, api, name, shardings, *args, **kwargs)
-
-        self.pxla.lower_sharding_computation = lower
-
     def _offer_for_lifting(self, record: Record, is_complete: bool) -> None:
         recorder, job = self.recorder, self.job
-        if job["calls"]:
+        if job["calls"] and not recorder.watcher:
             recorder.capture.keep(recorder.timed, record.captured)
         elif (
             is_complete and record.name == job["culprit"] and job["culprit_line"] == (record.stack or [("", 0)])[-1][1]
@@ -195,6 +200,8 @@ class Hooks:
     def on_compile(self, backend: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
         clock = self.recorder.clock
         record = self.recorder.current or self.recorder.record_for("computation")
+        if self.recorder.watcher:
+            self.recorder.watcher.before("compiling", record)
         with clock.paused():
             # A program on an accelerator may well compile something for the CPU too.
             if getattr(self.recorder.device, "platform", "cpu") == "cpu":
@@ -250,7 +257,7 @@ class Hooks:
 
     def _read_executable(self, record: Record, executable: Any) -> None:
         record.executable = executable if self.job["hlo"] else None
-        self.owners[id(executable)] = record
+        self.owners[id(executable)], self.jaxprs[id(executable)] = record, record.jaxpr
         with contextlib.suppress(Exception):  # not every back end has these
             if record.facts["constant_bytes"] > FOLDING_SHOWS:
                 left = stablehlo.embedded_bytes(optimized_hlo(executable))
@@ -261,16 +268,24 @@ class Hooks:
                 record.facts[f"{name}_bytes"] = max(size, record.facts.get(f"{name}_bytes", 0))
 
     def on_execute(self, executor: Any, args: tuple[Any, ...]) -> Any:
-        import jax
-
         recorder = self.recorder
         record = self.owners.get(id(executor.xla_executable)) or recorder.record_for(executor.name)
         if record.captured and not record.captured.arguments:
-            # Newer releases put the constants first, and their jaxpr has only the arguments that are used.
-            count = len(record.captured.jaxpr.in_avals)
-            kept = args if len(args) == count else [a for i, a in enumerate(args) if i in executor.kept_var_idx]
-            record.captured.arguments = list(map(describe, kept[len(kept) - count :]))
+            record.captured.arguments = list(map(describe, _arguments(record.captured.jaxpr, executor, args)))
             self._offer_for_lifting(record, True)
+        jaxpr = self.jaxprs.get(id(executor.xla_executable))
+        if not (jaxpr and recorder.watcher) or recorder.is_unseen:
+            return self._run(record, executor, args)
+        recorder.watcher.before("running", record)
+        arguments = _arguments(jaxpr, executor, args)
+        outputs = recorder.watcher.run(record, jaxpr, arguments, lambda: self._run(record, executor, args))
+        self.check_stop(False)
+        return outputs
+
+    def _run(self, record: Record, executor: Any, args: tuple[Any, ...]) -> Any:
+        import jax
+
+        recorder = self.recorder
 
         def read(events: Any) -> None:
             record.operation_times.update(profiles.by_operation(events, optimized_hlo(executor.xla_executable)))
@@ -285,12 +300,19 @@ class Hooks:
                 record.running_since, record.run_time = None, record.run_time + self.last_run
                 recorder.busy -= 1
         record.runs += 1
-        recorder.executions += 1
+        recorder.executions += not recorder.is_unseen
         if self.keeps_outputs:
             recorder.last_outputs = outputs
         if recorder.executions == self.job["stop_after_executions"]:
             self.check_stop(False)
         return outputs
+
+
+def _arguments(jaxpr: Any, executor: Any, args: tuple[Any, ...]) -> Sequence[Any]:
+    """Newer releases put the constants first, and their jaxpr has only the arguments that are used."""
+    count = len(jaxpr.in_avals)
+    kept = args if len(args) == count else [a for i, a in enumerate(args) if i in executor.kept_var_idx]
+    return kept[len(kept) - count :]
 
 
 def _note(record: Record, compiled: dict[str, Any]) -> None:

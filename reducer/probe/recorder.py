@@ -84,6 +84,9 @@ class Record:
     text: str = ""
     executable: Any = None
     captured: Any = None
+    # For a watcher.
+    jaxpr: Any = None
+    donates: bool = False
 
     def figure(self, metric: str, now: float) -> float:
         if metric == "compiles":
@@ -196,9 +199,23 @@ class Recorder:
         """In a trial that lifts."""
         self.diagnosis: Any = None
         """In a trial that asks for one."""
+        self.watcher: Any = None
+        """In a trial that looks for a fault."""
+        self.is_unseen = False
         self.timed = ""
         """The name of the timed callable that is running."""
         self._thread = threading.local()
+
+    @contextlib.contextmanager
+    def unseen(self) -> Iterator[None]:
+        """For what the probe itself compiles and runs."""
+        before = self.records, self.spans, self.is_unseen
+        self.records, self.spans, self.is_unseen = {}, [], True
+        try:
+            with self.clock.paused():
+                yield
+        finally:
+            self.records, self.spans, self.is_unseen = before
 
     def users_frames(self) -> list[Any]:
         """Innermost first."""

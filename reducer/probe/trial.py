@@ -86,11 +86,26 @@ class Trial:
             exec(code, vars(self.module))
         except SystemExit as stop:
             if stop.code not in (None, 0):
-                self.finish(error=f"it exited with {stop.code!r}")
+                self._fail(stop, f"it exited with {stop.code!r}")
         except BaseException as error:
-            self.finish(error=_users_traceback(error))
+            self._fail(error, _users_traceback(error))
         self._join_threads()
         self.finish()
+
+    def _fail(self, error: BaseException, text: str) -> NoReturn:
+        self.finish(error=None if self.recorder.watcher and self.recorder.watcher.explains(error) else text)
+
+    def _watcher(self) -> Any:
+        recorder, job = self.recorder, self.job
+        if job["focus"] not in ("error", "nan", "mismatch"):
+            return None
+        from .faults import errors, nans, pairs, results
+
+        if job["focus"] == "error":
+            return errors.Errors(recorder, job, lambda: findings.about_the_run(self))
+        if job["focus"] == "nan":
+            return nans.Nans(recorder, job)
+        return pairs.Pairs(recorder, job, self._on_calls_measured) if job["calls"] else results.Results(recorder, job)
 
     def _compile(self, path: str, observe: bool = False) -> types.CodeType:
         with open(path, "rb") as file:
@@ -126,6 +141,7 @@ class Trial:
                 builtins.__import__ = real_import
                 if preloaded:
                     jax_hooks.apply_variables({k: v for k, v in os.environ.items() if before.get(k) != v})
+                self.recorder.watcher = self._watcher()
                 jax_hooks.install(self.recorder, self.job, self._check_stop)
                 # Synthetic arrays should give the same module in each trial. A repro must hold for any.
                 real_import("numpy.random").random.seed(None if self.job["alone"] else 0)
@@ -203,7 +219,13 @@ class Trial:
     def _check_stop(self, long_wait_ahead: bool = False) -> None:
         """Ends the trial once its verdict is certain."""
         job, recorder = self.job, self.recorder
-        if 0 < job["stop_after_executions"] <= recorder.executions:
+        if recorder.is_unseen:
+            return
+        if (
+            0 < job["stop_after_executions"] <= recorder.executions
+            or recorder.watcher
+            and recorder.watcher.has_seen_enough
+        ):
             self.finish(stopped="enough")
         if recorder.capture:
             if not job["calls"] and recorder.capture.functions:

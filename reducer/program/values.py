@@ -10,6 +10,8 @@ from reducer.program.precedence import argument, atom
 
 FAMILIES = {"float": "f", "bfloat": "f", "int": "i", "uint": "i", "bool": "b", "complex": "c", "key": "k"}
 MANY, HIGH_RANK, LARGE = 3, 6, 100_000
+# For inputs whose values matter, the simplest first. The large ones overflow in `exp`, and in a product.
+FILLS = ("zeros", "ones", "-1.0", "1000.0", "-1000.0", "1e30")
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class Value:
         return f"np.random.rand({lengths})"
 
     def spelled(self, x64: bool, fill: str = "random") -> str | None:
-        """Source for a value of this type. `fill` is `ones`, `zeros`, or `random` with its range and structure."""
+        """Source for a value of this type. `fill` is one of `FILLS`, or `random` with its range and structure."""
         if self.follows_knob:
             return None
         if self.kind == "plain":
@@ -120,6 +122,10 @@ class Value:
             return f"jax.random.split(jax.random.key(0), {shape})" if self.shape else "jax.random.key(0)"
         usual = self.dtype in ("float64", "int64", "bool") or not x64 and self.dtype in ("float32", "int32")
         dtype = {"f": "float", "i": "int", "b": "bool"}[self.family] if usual else f"jnp.{self.dtype}"
+        if fill in FILLS[2:] and self.family in "fc":
+            typed = "" if dtype == "float" else f", {dtype}"
+            return f"jnp.full({shape}, {fill}{typed})" if self.shape or typed else fill
+        fill = "ones" if fill in FILLS[2:] else fill
         if fill == "random" and self.low is not None and self.low == self.high and self.shape:
             fill = {0: "zeros", 1: "ones"}.get(self.low, fill)  # type: ignore[call-overload]
         if fill != "random" or 0 in self.shape:

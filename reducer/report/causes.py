@@ -5,6 +5,7 @@ from typing import Any
 
 from oracles import Computation
 from oracles.choose import NOTABLE
+from oracles.faults import Wrong
 from oracles.gauges import Gauge
 from oracles.gauges.compiling import REPEATED
 from oracles.reading import MOST
@@ -24,6 +25,7 @@ def diagnose(gauge: Gauge, entry: Entry, changed_packages: list[str]) -> dict[st
     def place(file: str, line: int) -> str:
         return "{}:{}".format(*entry.place(str(entry.path) if file == PROGRAM_FILE else file, line))
 
+    is_wrong, holds = isinstance(gauge.oracle, Wrong), gauge.oracle.judge(gauge.original).holds
     in_python = Counter[tuple[str, str]]()
     for line in b.python:
         in_python.update({(place(*line.stack[-1]), line.name): line.python_time})
@@ -43,7 +45,8 @@ def diagnose(gauge: Gauge, entry: Entry, changed_packages: list[str]) -> dict[st
             for c in b.computations
             if c.stack and _is_recompiled(c)
         ],
-        "matter": _whose(gauge, changed_packages) if gauge.oracle.judge(gauge.original).holds else None,
+        "matter": _whose(gauge, changed_packages) if holds and not is_wrong else None,
+        "fault_at": place(*culprit.stack[-1]) if is_wrong and holds and culprit.stack else None,
     }
 
 
@@ -111,6 +114,8 @@ def sentences(diagnosis: dict[str, Any]) -> list[str]:
     if diagnosis["hot_spot"]:
         at = f", at {culprit['place']}" if culprit else ""
         lines.append(f"Hot spot{at}: {listed(diagnosis['hot_spot'])}.")
+    if diagnosis["fault_at"]:
+        lines.append(f"It comes from {diagnosis['fault_at']}.")
     if matter:
         lines.append(
             f"Whose matter: {matter['whose']}'s, since {matter['why']}."

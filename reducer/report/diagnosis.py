@@ -5,6 +5,7 @@ from typing import Any
 from oracles import Oracle, Sides
 from oracles.builtin import Threshold, lead_of, parts_of
 from oracles.choose import NOTABLE, out_of_proportion, threshold_for
+from oracles.faults import Wrong
 from oracles.units import show
 
 WORDS = {
@@ -25,6 +26,8 @@ def verdict(name: str, oracle: Oracle, sides: Sides, computations: list[dict[str
     holds = oracle.judge(sides).holds
     failing = next((part for part in parts_of(oracle) if not part.judge(sides).holds), oracle)
     text = f"{name} {'meets' if holds else 'does not meet'} {oracle}"
+    if isinstance(oracle, Wrong):
+        text += ": " + ": ".join(filter(None, [f"it has {oracle.headline(sides)}", oracle.detail(sides).rstrip(".")]))
     if lead := lead_of(failing):
         subject = f"its {WORDS[lead.metric]}" if lead.unit != "ratio" else f"the ratio of {WORDS[lead.metric]}"
         text += f": {subject} is {show(lead.figure(sides), lead.unit).partition(' compile')[0]}"

@@ -18,7 +18,7 @@ def title(summary: dict[str, Any]) -> str:
     subject = re.sub("^a", "A", " + ".join(named)) or f"A program of {after['lines']} lines"
     where = f"{release}, {summary['environment']['platform'].upper() or 'CPU'}"
     if "metric" not in summary:
-        return f"{subject}: {summary['oracle']} ({where})"
+        return f"{subject}: {after.get('found', summary['oracle']).partition(', where')[0]} ({where})"
     metric, figure = WORDS[summary["metric"]], show(after["figure"], summary["unit"])
     if "a" in sides:
         return f"{subject}: {figure} the {metric} of {side_label(sides['a'], sides['b'])} ({where})"
@@ -40,6 +40,8 @@ def side_label(side: dict[str, Any], other: dict[str, Any]) -> str:
 
 def measured(summary: dict[str, Any]) -> str:
     runs = summary["after"]["runs"]
+    if "found" in summary["after"]:
+        return f"`{summary['oracle']}` holds in fresh processes, with {summary['after']['found']}."
     if not runs:
         return f"`{summary['oracle']}` holds in fresh processes."
     figure, low, high = (
@@ -50,6 +52,8 @@ def measured(summary: dict[str, Any]) -> str:
 
 
 def hot_spots(summary: dict[str, Any]) -> list[str]:
+    if "found" in summary["before"]:
+        return [f"The program had {summary['before']['found']}."]
     if not summary["before"]["hot_spot"]:
         return []
     return [
@@ -78,6 +82,8 @@ def growth_law(curve: dict[str, Any]) -> str:
 
 def scale_note(summary: dict[str, Any]) -> str:
     why = summary["explanation"]
+    if "metric" not in summary:
+        return "Run once each"
     size = ""
     if at := why.get("measured_at"):
         size = f"at a {'smaller' if at < summary['driving_size']['after'] else 'larger'} scale, n = {at:,}, "
@@ -95,7 +101,8 @@ def reasons(summary: dict[str, Any]) -> list[str]:
     for item in why.get("ingredients", ()):
         slow_side = f", with the slow side at {show(item['cost'], summary['metric'])}" if unit == "ratio" else ""
         change = "With one round of the loop" if item["without"] == LOOP else f"Without `{item['without']}`"
-        lines.append(f"{change}: {show(item['figure'], unit)}{slow_side}.")
+        outcome = show(item["figure"], unit) if unit else "it is still there" if item["figure"] else "it is gone"
+        lines.append(f"{change}: {outcome}{slow_side}.")
     lines += [
         f"A way out, {'with the same result' if item['same_result'] else 'if the padding is masked'}: "
         f"{item['rewrite']}: {show(item['figure'], unit)}."

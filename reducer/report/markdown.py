@@ -32,7 +32,8 @@ def report(summary: dict[str, Any], repro: str, module_files: list[str]) -> str:
         fenced(repro, "python"),
         findings.measured(summary),
         *([f"It prints:\n\n{fenced(summary['prints'])}"] if summary["prints"].strip() else []),
-        _phases(summary),
+        fenced(detail) if (detail := summary["after"].get("detail")) else "",
+        "" if "found" in summary["after"] else _phases(summary),
         _bullets(findings.hot_spots(summary)),
         " ".join(findings.caveats(summary)),
         "To run it:",
@@ -84,7 +85,8 @@ def _command(name: str, side: dict[str, Any], sides: int) -> str:
 def _why(summary: dict[str, Any], module_files: list[str]) -> list[str]:
     why, blocks = summary["explanation"], []
     if reasons := findings.reasons(summary):
-        blocks += ["#### Why it is slow", f"{findings.scale_note(summary)}:", _bullets(reasons)]
+        heading = "What it takes" if "found" in summary["after"] else "Why it is slow"
+        blocks += [f"#### {heading}", f"{findings.scale_note(summary)}:", _bullets(reasons)]
     shown = [item["diff"] for item in why.get("rewrites", ())]
     blocks += [f"To {item['rewrite']}:\n\n{fenced(item['diff'], 'diff')}" for item in why.get("rewrites", ())]
     if twin := why.get("fast_twin"):

@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 
 from oracles import Computation, Measurement, Oracle, Sides
 from oracles.builtin import CallRatio, lead_of
+from oracles.faults import Wrong
 from oracles.gauges import Gauge
 from oracles.measurement import METRICS
 from oracles.reading import Reading
@@ -26,14 +27,15 @@ SHOWN_COMPUTATIONS = 8
 MUCH = 0.25
 
 
-def of_check(oracle: Oracle, sides: Sides, entry: Entry, seconds: float, trials: int) -> dict[str, Any]:
+def of_check(gauge: Gauge, entry: Entry, seconds: float, trials: int) -> dict[str, Any]:
     """It names the user's functions and files, so it is printed and never put in the output folder."""
-    focus = oracle.needs.focus
+    oracle, sides = gauge.oracle, gauge.original
+    first = gauge.cause.culprit if isinstance(oracle, Wrong) else sides.b.culprit(oracle.needs.focus)
     ranked = sorted(sides.b.computations, key=lambda computation: -computation["wall_time"])
-    computations = list({id(c): c for c in [sides.b.culprit(focus), *ranked] if c.name}.values())[:SHOWN_COMPUTATIONS]
+    computations = list({id(c): c for c in [first, *ranked] if c.name}.values())[:SHOWN_COMPUTATIONS]
     status = "slow" if oracle.judge(sides).holds else "not_slow"
     return _header(status, oracle, seconds, trials) | {
-        "before": _figures(oracle, [sides]),
+        "before": _figures(oracle, [sides]) | _found(oracle, sides, in_detail=True),
         "computations": [_computation(computation, entry) for computation in computations],
     }
 
@@ -58,7 +60,7 @@ def of_repro(
     if (library := gauge.library(confirmed.runs[0].reading)) in size.libraries(confirmed.text).values():
         notes["library_is_the_cause"] = library
     packages = ["jax", "jaxlib", "numpy", *sorted(set(size.libraries(confirmed.text).values()))]
-    summary = _header("confirmed", restated, 0.0, 0) | {
+    summary: dict[str, Any] = _header("confirmed", restated, 0.0, 0) | {
         "before": before | _figures(oracle, [original]) | _hot_spot(gauge.cause),
         "after": after | _figures(oracle, [run.sides for run in confirmed.runs]) | _hot_spot(confirmed.runs[0].reading),
         "much_of_the_program": after["tokens"] > size.TINY + MUCH * before["tokens"],
@@ -77,6 +79,8 @@ def of_repro(
         "notes": {**notes, "lifted": repro.step.lifted_from} if repro.step.lifted_from else notes,
         "data": list(confirmed.data),
     }
+    summary["before"] |= _found(oracle, original, in_detail=False)
+    summary["after"] |= _found(restated, confirmed.runs[0].sides, in_detail=True)
     if scale and confirmed.value:
         summary["driving_size"] = {"before": round(scale.original), "after": confirmed.value}
     return summary
@@ -97,6 +101,13 @@ def _header(status: str, oracle: Oracle, seconds: float, trials: int) -> dict[st
 
 def _size(source: str) -> dict[str, Any]:
     return {"lines": size.count_lines(source), "tokens": size.count_tokens(source)}
+
+
+def _found(oracle: Oracle, sides: Sides, in_detail: bool) -> dict[str, str]:
+    """The program's own message or values are only for the user's eyes."""
+    if not isinstance(oracle, Wrong):
+        return {}
+    return {"found": oracle.headline(sides)} | ({"detail": oracle.detail(sides)} if in_detail else {})
 
 
 def _hot_spot(reading: Reading) -> dict[str, Any]:

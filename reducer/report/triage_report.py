@@ -50,6 +50,7 @@ def verdict(result: Mapping[str, Any], strict: bool) -> str:
     oracle = result["oracle"]
     if strict:
         oracle = re.sub(r"\S+\.py:\w+", "plugin", re.sub(r"\(\w+\)", "(...)", oracle))
+        oracle = re.sub(r"(?<=error~).*|(?<=mismatch\().*(?=\))", "...", oracle, flags=re.DOTALL)
     figure = result["before"]["figure"]
     return f"{oracle} {'holds' if result['status'] == 'slow' else 'does not hold'}" + (
         "" if figure is None else f": {show(figure, result.get('unit', ''))}"

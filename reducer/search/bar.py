@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from oracles.reading import Reading, Shares
 from reducer.program.place import Place
@@ -72,5 +73,7 @@ class Bar:
     """A cost that must stay, beyond what the rule asks."""
     breakdowns: Mapping[str, Shares] = field(default_factory=dict)
     """Of the part of the trace that was taken for the whole. Its hot spots stay, as the program's do."""
+    marks: Mapping[str, Any] = field(default_factory=dict)
+    """Of the step's reading."""
     most: float = math.inf
     """Less code that costs more than this, at the same size, has found a slowdown of its own."""

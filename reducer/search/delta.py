@@ -76,6 +76,8 @@ class DeltaDebugger:
         busy = {offer.key for attempt in self._running.values() for offer in attempt.batch}
         retry = trail.pool.now() < self.patience
         while not trail.budget.spent and (batch := beliefs.next_batch(self._offers[1], revision, busy, retry)):
+            if trail.door.gauge.edits_singly:
+                batch = [offer for offer in batch if offer.key not in busy][:1]
             edited = apply(program, [offer.edit for offer in batch], evidence.pins)
             if edited and batch[0].edit.opens:
                 edited = tidied(edited, evidence.carried_to(edited), beliefs)

@@ -155,7 +155,9 @@ class Door:
 
         if (final or in_doubt()) and not (run := bench.with_a(run, job)).problem:
             speed |= self._of_oracle(run, bar, final)
-            cause |= {slide: 0.0} if (slide := self.gauge.oracle.slide(self.gauge.original, run.sides)) else {}
+            slide = self.gauge.oracle.slide(self.gauge.original, run.sides)
+            slide = slide or self.gauge.drift(bar.marks, run.reading.marks)
+            cause |= self._of_cause(run, bar) | ({slide: 0.0} if slide else {})
         if scale and program.knob and in_doubt():
             smaller = knob.turned(program, scale.lower)
             lower = bench.run_b(smaller, replace(job, source=smaller.source), bar)
@@ -228,7 +230,7 @@ class Door:
             job = replace(self.job(run.program, bar), observe=True)
             return Evidence(program, run.trial.observations or self.bench.run_b(run.program, job).trial.observations)
 
-        own = [i for i, (file, _) in enumerate(culprit.stack) if file == PROGRAM_FILE and gauge.lead]
+        own = [i for i, (file, _) in enumerate(culprit.stack) if file == PROGRAM_FILE and gauge.follows_a_culprit]
         return replace(
             watched(outcome.run),
             culprit=replace(culprit, stack=[culprit.stack[i] for i in own], columns=[culprit.columns[i] for i in own]),

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from oracles.reading import Stop
-from reducer.graph.hoist import hoisted
+from reducer.graph.hoist import around_the_suspect, hoisted
 from reducer.graph.knobs import knobs
 from reducer.graph.model import Graph, Kind
 from reducer.graph.own_loop import hides_a_loop, repeated
@@ -15,6 +14,7 @@ from reducer.graph.recursion import with_uniform_recursions
 from reducer.graph.remove import without
 from reducer.graph.roll import rolled
 from reducer.program.program import Program
+from reducer.program.values import FILLS
 from reducer.search.bar import Bar
 from reducer.search.door import ONE_RUN, Outcome, Ruling, log_outcome
 from reducer.search.pruning import Graphs, Pruner
@@ -48,39 +48,60 @@ class Lifter:
 
     def lift(self, original: Job, bar: Bar) -> str:
         """Takes an empty trail's first step. `original` ran the user's program. Returns why it cannot, or nothing."""
-        trail, gauge, culprit = self.trail, self.gauge, self.gauge.cause.culprit
-        line = culprit.stack[-1][1] if culprit.stack else 0
-        stop = Stop(culprit=culprit.name, culprit_line=line, before_xla=gauge.measures_compiling)
+        trail, gauge, stop = self.trail, self.gauge, self.gauge.stop_to_lift()
         job = replace(original, lift=True, hlo=False, reuse_compiles=True, stop=stop, time_limit=bar.seconds)
         lifted = trail.door.bench.attempt(job).details.get("lifted", {})
-        problem = lifted.get("problem", "it did not get as far as a compiled culprit")
+        problem, bar = lifted.get("problem", "it did not get as far as a compiled culprit"), replace(bar, watched=False)
         for raw in lifted.get("graphs", ()):
             log.debug("primitives that became inputs: %s", raw["unspelled"])
-            for program in dict.fromkeys(map(self.graphs.program, self._forms(raw))):
-                outcome = trail.offer("lifted", program, replace(bar, watched=False), ONE_RUN)
-                if outcome.accepted:
-                    # Where work is counted, nearly any operations have the intensity. These say which were the cost.
-                    kept = replace(
-                        trail.step.bar, breakdowns=outcome.run.reading.breakdowns if gauge.cause.work else {}
-                    )
-                    trail.state.steps[-1] = replace(trail.step, bar=kept, lifted_from="trace")
-                    return ""
+            if raw["unspelled"] and raw.get("compared"):
+                return f"`{raw['unspelled'][0]}` has no public spelling"
+            outcome = self._first_that_holds(self._forms(raw), bar)
+            if outcome.accepted:
+                trail.accept(outcome, bar)
+                # Where work is counted, nearly any operations have the intensity. These say which were the cost.
+                kept = replace(trail.step.bar, breakdowns=outcome.run.reading.breakdowns if gauge.cause.work else {})
+                trail.state.steps[-1] = replace(trail.step, bar=kept, lifted_from="trace")
+                return ""
             if outcome.ruling is Ruling.LATE:
                 return "the budget ended"
             fails = outcome.ruling is Ruling.BROKE
-            problem = f"its computation, written in plain JAX, {'fails' if fails else 'does not show the slowdown'}"
+            problem = f"its computation, written in plain JAX, {'fails' if fails else 'does not show the same'}"
             # The next has its calls written out. That helps if they failed, or if one level did not stand for all.
-            if not fails and not any(op.kind is Kind.RECURSION for op in Graph.from_json(raw).ops):
+            is_recursive = any(op.kind is Kind.RECURSION for op in Graph.from_json(raw).ops)
+            if not (fails or is_recursive or gauge.lead is None):
                 break
         return problem
+
+    def _first_that_holds(self, forms: Iterable[Graph], bar: Bar) -> Outcome:
+        """Best one that could have followed the program as a step. If none holds, the last one's outcome."""
+        gauge, outcomes = self.gauge, dict[Program, Outcome]()
+        for graph in forms:
+            if (program := self.graphs.program(graph)) in outcomes:
+                continue
+            outcome = self.trail.door.test(program, bar, ONE_RUN)
+            if outcome.accepted and not self.graphs.is_at_the_suspect(outcome):
+                outcome = replace(outcome, ruling=Ruling.OTHER_CAUSE, reason="it comes from another line")
+            log_outcome("lifted", outcomes.setdefault(program, outcome))
+            is_faithful = outcome.accepted and not gauge.drift(gauge.cause.marks, outcome.run.reading.marks)
+            if is_faithful or outcome.ruling is Ruling.LATE:
+                break
+        return outcome if is_faithful else next((found for found in outcomes.values() if found.accepted), outcome)
 
     def _forms(self, raw: Mapping[str, Any]) -> Iterable[Graph]:
         """Each is more faithful than the last, and longer."""
         gauge = self.gauge
         calls = 0 if gauge.only_compiles else gauge.cause.culprit.runs if gauge.repeats_matter else 1
-        graph = without(with_uniform_recursions(replace(Graph.from_json(raw), calls=calls)))
-        shorter = with_shared_stacks(rolled(graph))
-        return filter(None, (hoisted(shorter), shorter, graph))
+        graph = replace(Graph.from_json(raw), calls=calls)
+        if graph.suspect is not None:
+            return (replace(part, fill=fill) for part in around_the_suspect(without(graph)) for fill in (*FILLS, ""))
+        if graph.compared:
+            shapes = [without(graph)]  # a guess that is wrong for one of the two would look like the fault
+        else:
+            graph = without(with_uniform_recursions(graph))
+            shorter = with_shared_stacks(rolled(graph))
+            shapes = list(filter(None, (hoisted(shorter), shorter, graph)))
+        return (replace(shape, fill=fill) for fill in ("", *FILLS * gauge.values_matter) for shape in shapes)
 
     @property
     def misses_a_loop(self) -> bool:

@@ -37,6 +37,14 @@ class Graphs:
     def of(self, program: Program) -> Graph | None:
         return self._graphs.get(_unturned(program))
 
+    def is_at_the_suspect(self, outcome: Outcome) -> bool:
+        """Whether its culprit is on a line that was written for the graph's suspect, if the graph has one."""
+        program, stack = outcome.program, outcome.run.reading.culprit.stack
+        graph = self.of(program)
+        suspects = {op.origin for op in graph.ops if op.place == graph.suspect} if graph else set()
+        line = program.source.split("\n")[stack[-1][1] - 1].strip() if suspects and stack else ""
+        return not suspects or self._origins[_unturned(program)].get(line) in suspects
+
     @property
     def current(self) -> Graph | None:
         return self.of(self._trail.program)

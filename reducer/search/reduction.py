@@ -151,7 +151,8 @@ class Reduction:
         """The source route's first step."""
         door = self.trail.door
         self.trail.progress.stage("observing")
-        place = Place.of(door.gauge.cause.culprit, door.gauge.original.b.computations)
+        cause = door.gauge.cause
+        place = Place.of(cause.culprit, cause.rivals or door.gauge.original.b.computations)
         bar = replace(self._first_bar(), place=place, source=given.as_written)
         for program in given.programs():
             outcome = self.trail.offer("as one file", program, bar, ONE_RUN if self._can_grow else HARMLESS)

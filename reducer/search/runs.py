@@ -51,7 +51,7 @@ class Bench:
     def run_b(self, program: Program, job: Job, bar: Bar | None = None) -> Run:
         trial = run_with_script(self.attempt, job, self.gauge.oracle)
         sides = Sides(self.in_oracles_names(trial.measurement, program))
-        if problem := _problem(trial):
+        if problem := _problem(trial) or self.gauge.problem(sides.b):
             return Run(program, trial, sides, problem=problem)
         at_place = bar.place.after_edit(bar.source, job.source) if bar and bar.place else anywhere
         return Run(program, trial, sides, self.gauge.read(sides, at_place))
@@ -62,7 +62,8 @@ class Bench:
         other = self.attempt(replace(job, side="a", observe=False, lift=False, stop=as_far_as(run.trial)))
         if problem := _problem(other):
             return replace(run, problem=f"on side A: {problem}")
-        return replace(run, sides=replace(run.sides, a=self.in_oracles_names(other.measurement, run.program)))
+        sides = replace(run.sides, a=self.in_oracles_names(other.measurement, run.program))
+        return replace(run, sides=sides, reading=self.gauge.read(sides) if self.gauge.reads_both else run.reading)
 
     def in_oracles_names(self, measurement: Measurement, program: Program) -> Measurement:
         names = dict(zip(program.timed, self.gauge.oracle.needs.calls, strict=True))

@@ -117,7 +117,7 @@ class Trail:
         most = min(math.inf if bar else met.most, run.reading.cost / MOST) if is_bounded else math.inf
         bar = Bar(
             outcome.scale or met.scale,
-            Place.of(run.reading.culprit, run.sides.b.computations),
+            Place.of(run.reading.culprit, run.reading.rivals or run.sides.b.computations),
             run.program.source,
             run.reading.module,
             outcome.lower.reading.module if outcome.lower else "",
@@ -125,6 +125,7 @@ class Trail:
             finishes=not run.trial.stopped,
             spare=self.step.bar.spare if outcome.inherits else spare,
             breakdowns=self.step.bar.breakdowns if self.state.steps else {},
+            marks=run.reading.marks,
             most=most,
         )
         self.state.steps.append(Step(run.program, bar, edits, self.step.lifted_from if self.state.steps else ""))

@@ -6,7 +6,6 @@ import json
 import os
 import re
 import shutil
-import signal
 import threading
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -18,7 +17,7 @@ import psutil
 from reducer.probe import overlay
 from reducer.program import size
 from reducer.program.place import PROGRAM_FILE
-from reducer.trials import scratch
+from reducer.trials import deaths, scratch
 from reducer.trials.environment import SETTING_PREFIXES, Side
 from reducer.trials.trial import Job
 from reducer.trials.worker import Start, Worker
@@ -34,14 +33,9 @@ CHILDREN = (
     "if the slowdown is there, call that code in the main process."
 )
 FOR_THE_PROBE = (
-    *("fresh", "alone", "calls", "observe", "calls_seen", "diagnose", "results", "lift", "hlo", "outputs"),
+    *("original", "fresh", "alone", "calls", "observe", "calls_seen", "diagnose", "results", "lift", "hlo", "outputs"),
     *("time_limit", "output_limit", "reuse_compiles", "reuse_eager"),
 )
-KILLED = {
-    "time": "it ran out of time",
-    "memory": "it used more memory than a trial may",
-    "output": "it flooded its output",
-}
 
 
 @dataclass(frozen=True)
@@ -208,6 +202,7 @@ class LocalExecutor:
             "network": setup.allow_network,
             "memory_limit": self.memory_limit,
             "stop_file": str(worker.scratch / "stop"),
+            "last_words_file": str(folder / "last-words.json"),
             "job_file": str(folder / "job.json"),
             "result_file": str(folder / "result.json"),
         }
@@ -218,18 +213,13 @@ class LocalExecutor:
         result = {name: reply[name] for name in ("seconds", "stdout", "stderr")}
         if job.test_script:
             return result | {"metrics": {"test_status": -1 if reply["status"] is None else reply["status"]}}
-        try:
-            # Paths go back to what the user would call them.
-            text = (folder / "result.json").read_text().replace(json.dumps(str(root))[1:-1], "")
-            result |= json.loads(text)
-        except (OSError, ValueError):
-            return result | {"error": _how_it_died(reply), "stopped": "time" if reply["killed"] == "time" else None}
-        result["warnings"] += [CHILDREN] * reply["has_workers"]
-        for computation in (*result["computations"], *result["python"]):
-            own = str(program).removeprefix(str(root))
-            computation["stack"] = [
-                (PROGRAM_FILE if file == own else file, line) for file, line in computation["stack"]
-            ]
+        found = _read(folder / "result.json", root)
+        if found is None and setup.focus == "error" and deaths.is_fatal(reply):
+            found = deaths.as_fault(reply, _read(folder / "last-words.json", root) or {})
+        if found is None:
+            return result | deaths.as_error(reply)
+        result |= found | {"warnings": found.get("warnings", []) + [CHILDREN] * reply["has_workers"]}
+        _name_the_program(result, str(program).removeprefix(str(root)))
         return result
 
     def _lay_out(self, root: Path, job: Job) -> tuple[Path, Path]:
@@ -273,14 +263,21 @@ def _set_before_imports(source: str, packages: Collection[str]) -> dict[str, str
     }
 
 
-def _how_it_died(reply: Mapping[str, Any]) -> str:
-    status = reply["status"]
-    if reply["killed"]:
-        return KILLED[reply["killed"]]
-    crashed = status is not None and status < 0
-    ending = (
-        f"it was killed by a signal ({signal.strsignal(-status)})"
-        if crashed
-        else f"its process ended abruptly ({status})"
-    )
-    return f"{reply['stderr'][-2000:]}{ending}"
+def _read(file: Path, root: Path) -> dict[str, Any] | None:
+    """Paths go back to what the user would call them."""
+    try:
+        return json.loads(file.read_text().replace(json.dumps(str(root))[1:-1], ""))
+    except (OSError, ValueError):
+        return None
+
+
+def _name_the_program(result: dict[str, Any], own: str) -> None:
+    fault = result.get("fault", {})
+    culprits = [found["culprit"] for found in (fault, *result.get("compared", ())) if "culprit" in found]
+    for computation in (
+        *result.get("computations", ()),
+        *result.get("python", ()),
+        *culprits,
+        *fault.get("rivals", ()),
+    ):
+        computation["stack"] = [(PROGRAM_FILE if file == own else file, line) for file, line in computation["stack"]]

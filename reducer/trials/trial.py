@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any, Protocol
 
 from oracles import Call, Computation, Measurement
+from oracles.measurement import Fault, Result, Sample
 from oracles.reading import Stop
 
 
@@ -73,17 +74,32 @@ class Trial:
     @classmethod
     def from_json(cls, raw: Mapping[str, Any]) -> "Trial":
         details = dict(raw)
-        computations, python = (
-            [Computation(**{**found, "stack": tuple(map(tuple, found["stack"]))}) for found in details.pop(name, ())]
-            for name in ("computations", "python")
-        )
+        computations, python = (list(map(_computation, details.pop(name, ()))) for name in ("computations", "python"))
+        fault = _fault(details.pop("fault")) if "fault" in details else None
+        results = list(map(_result, details.pop("compared", ())))
         calls = {name: Call(**found) for name, found in details.pop("calls", {}).items()}
         texts = {name: details.pop(name, "") for name in ("stdout", "stablehlo", "optimized_hlo", "platform")}
-        measurement = Measurement(details.pop("metrics", {}), computations, calls, python=python, **texts)
+        measurement = Measurement(
+            details.pop("metrics", {}), computations, calls, python=python, fault=fault, results=results, **texts
+        )
         own = {name: details.pop(name, None) for name in ("seconds", "error", "stopped")}
         own["stopped"] = own["stopped"] and Stopped(own["stopped"])
         observations = details.pop("observations", None) or {}
         return cls(measurement, **own, observations=observations, details=details)
+
+
+def _computation(raw: Mapping[str, Any]) -> Computation:
+    return Computation(**{**raw, "stack": tuple(map(tuple, raw["stack"]))})
+
+
+def _fault(raw: Mapping[str, Any]) -> Fault:
+    culprit = _computation(raw["culprit"]) if "culprit" in raw else Computation(raw["what"])
+    return Fault(**{**raw, "culprit": culprit, "rivals": list(map(_computation, raw.get("rivals", ())))})
+
+
+def _result(raw: Mapping[str, Any]) -> Result:
+    inputs, outputs, control = ([Sample(**s) for s in raw.get(name, ())] for name in ("inputs", "outputs", "control"))
+    return Result(_computation(raw["culprit"]), inputs, outputs, raw.get("turn", 0), control)
 
 
 class Executor(Protocol):

@@ -19,7 +19,8 @@ from reducer.search.door import STEP
 from reducer.search.noise import Decision, decide
 from reducer.search.runs import as_far_as, run_with_script
 from reducer.trials import environment
-from reducer.trials.local import KILLED, LocalExecutor, Setup
+from reducer.trials.deaths import KILLED
+from reducer.trials.local import LocalExecutor, Setup
 from reducer.trials.requirements import public_packages
 from reducer.trials.runner import Runner
 from reducer.trials.trial import Job, Stopped, Trial
@@ -183,6 +184,8 @@ def checked(trial: Trial, subject: Subject, side: str) -> Trial:
         if trial.error.startswith("it exited"):
             ending = "".join(f"    {line}\n" for line in printed.splitlines()[-TRACEBACK_LINES:]) + ending
         advice = f"Make it run with plain {'pytest' if subject.entry.is_test else 'python'} first."
+        if subject.oracle.needs.focus != "error" and side == "b":
+            advice += " To reduce this failure itself, give --oracle error."
         denied = trial.details.get("refused") or DENIED.findall(trial.error + "\n" + printed)
         if denied:
             advice = (
@@ -191,6 +194,8 @@ def checked(trial: Trial, subject: Subject, side: str) -> Trial:
                 "Lift that with --allow-write PATH or --allow-network."
             )
         raise ReduceError(f"{name} fails before anything is edited:\n{ending}\n{advice}")
+    if trial.measurement.fault or trial.measurement.results:
+        return trial
     if subject.entry.is_test and not trial.stopped and not PASSED.search(trial.measurement.stdout):
         raise ReduceError(f"{name} did not run:\n{printed.rstrip()[-500:]}\nName a test that pytest does not skip.")
     if subject.entry.is_test and not trial.stopped and "jax" not in trial.details["installed"]:

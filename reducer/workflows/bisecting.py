@@ -12,6 +12,8 @@ from packaging.version import InvalidVersion, Version
 from oracles import Measurement, Oracle, Sides
 from oracles.builtin import SideRatio, lead_of
 from oracles.choose import Undecided, decided
+from oracles.faults import Wrong
+from oracles.gauges.base import first_stop
 from oracles.parse import parse
 from reducer.errors import ReduceError
 from reducer.progress import Progress
@@ -45,6 +47,8 @@ def bisect(options: Options, good: str, bad: str, progress: Progress) -> dict[st
 
     def is_slow(version: str) -> bool | None:
         try:
+            if isinstance(oracle, Wrong) and (other := oracle.slide(Sides(slow), Sides(run.on(version, 0)))):
+                raise ReduceError(other)
             verdicts = [oracle.judge(Sides(run.on(version, 0), fast))]
             while len(verdicts) < MAX_RUNS and verdicts[0].noisy and 1 / CLOSE < verdicts[0].margin < CLOSE:
                 verdicts.append(oracle.judge(Sides(run.on(version, len(verdicts)), fast)))
@@ -60,8 +64,9 @@ def bisect(options: Options, good: str, bad: str, progress: Progress) -> dict[st
         return verdict.holds
 
     found: dict[str, Any] = {"status": "not_slow", "last_good": None, "first_bad": None}
+    is_bad, is_good = ("bad", "good") if isinstance(oracle, Wrong) else ("slow", "fast")
     if is_slow(str(first)):
-        message = f"It is already slow on {package} {first}. Give an earlier release as --good."
+        message = f"It is already {is_bad} on {package} {first}. Give an earlier release as --good."
     elif not is_slow(str(last)):
         message = f"It does not meet {oracle} on {package} {last}, so there is nothing to bisect."
     else:
@@ -69,7 +74,7 @@ def bisect(options: Options, good: str, bad: str, progress: Progress) -> dict[st
         between = [version for version in listed if Version(version) < last][::-1]
         last_good, first_bad = narrow([str(first), *between, str(last)], is_slow)
         found = {"status": "found", "last_good": last_good, "first_bad": first_bad}
-        message = f"The first slow release is {package} {first_bad}; the last fast one is {last_good}."
+        message = f"The first {is_bad} release is {package} {first_bad}; the last {is_good} one is {last_good}."
         if gap := [v for v in between if Version(last_good) < Version(v) < Version(first_bad)]:
             message += f" {', '.join(gap)} lie between them and could not be tried."
     lead = lead_of(oracle)
@@ -118,8 +123,9 @@ class _Releases:
             self.progress.stage(f"measuring {self.package} {version}")
             needs = self.oracle.needs
             with local_runner(subject, self.progress) as runner:
+                job = Job(subject.entry.source, original=True, fresh=True, calls=needs.calls, hlo=needs.hlo)
                 trial = runner.run(
-                    Job(subject.entry.source, original=True, fresh=True, calls=needs.calls, hlo=needs.hlo)
+                    replace(job, stop=first_stop(self.oracle)) if isinstance(self.oracle, Wrong) else job
                 )
             self._measured[version, repeat] = baseline.checked(trial, subject, "b").measurement
         return self._measured[version, repeat]

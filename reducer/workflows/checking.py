@@ -85,9 +85,10 @@ def measured(subject: Subject, runner: Runner, progress: Progress, like: Job = F
 
 def as_checked(subject: Subject, baseline: Baseline, trials: int) -> Checked:
     oracle, sides = baseline.oracle, baseline.sides
-    summary = result.of_check(oracle, sides, subject.entry, sum(trial.seconds for trial in baseline.trials), trials)
+    gauge = gauge_for(oracle, sides)
+    summary = result.of_check(gauge, subject.entry, sum(trial.seconds for trial in baseline.trials), trials)
     message = diagnosis.verdict(subject.entry.name, oracle, sides, summary["computations"], baseline.timed_out)
-    diagnosed = causes.diagnose(gauge_for(oracle, sides), subject.entry, changed_packages(subject))
+    diagnosed = causes.diagnose(gauge, subject.entry, changed_packages(subject))
     return Checked(summary | {"timed_out": baseline.timed_out, "diagnosis": diagnosed}, message)
 
 

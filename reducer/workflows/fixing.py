@@ -10,11 +10,13 @@ from tempfile import TemporaryDirectory
 
 from oracles import Sides
 from oracles.builtin import CallRatio, lead_of
+from oracles.faults import Wrong
 from oracles.gauges import gauge_for
 from oracles.gauges.base import ROOM, TIMING_NOISE
 from oracles.reading import Stop
 from oracles.units import show
 from reducer import remedies
+from reducer.errors import ReduceError
 from reducer.program.entry import read_source
 from reducer.program.place import PROGRAM_FILE
 from reducer.progress import Progress
@@ -47,6 +49,11 @@ class Fixed:
 
 def fix(options: Options, progress: Progress) -> Fixed:
     subject, started = prepare(options, progress), time.monotonic()
+    if isinstance(subject.oracle, Wrong):
+        raise ReduceError(
+            f"`reduce fix` mends only slowdowns. For '{subject.oracle}', `reduce check` names the line, "
+            "and `reduce` makes a repro."
+        )
     end = started + (options.budget_seconds or reducing.DEFAULT_BUDGET)
     with local_runner(subject, progress) as runner:
         baseline = measured(subject, runner, progress, replace(FIRST_RUN, diagnose=True, results=True))

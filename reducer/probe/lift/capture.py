@@ -11,9 +11,11 @@ import jax
 
 from ..values import describe
 from .export import Exporter
+from .failing_call import graph_of_the_call
 from .graph import Value
 from .read import Reader
 from .simplify import simplify
+from .transformations import FAILED
 
 VARIABLES = ("XLA_", "JAX_", "LIBTPU_INIT_ARGS")
 
@@ -25,6 +27,10 @@ class Captured:
     shardings: Sequence[Any] = ()
     arguments: list[dict[str, Any]] = field(default_factory=list)
     """Described, if it was run."""
+    suspect: Any = None
+    """An equation that is known to be the culprit."""
+    is_compared: bool = False
+    """It is all that a callable does, jitted or not."""
 
 
 class Capture:
@@ -33,6 +39,7 @@ class Capture:
         self._defaults = jax.config.values | {"jax_enable_x64": False}
         self.functions: dict[str, Captured] = {}
         """By the name of the timed callable, or under no name."""
+        self._failing_call: dict[str, Any] | None = None
 
     def keep(self, name: str, captured: Captured) -> None:
         """Of several that a callable runs, the largest."""
@@ -40,11 +47,19 @@ class Capture:
         if known is None or len(known.jaxpr.eqns) < len(captured.jaxpr.eqns):
             self.functions[name] = captured
 
+    def keep_failure(self, error: BaseException, frames: Sequence[Any]) -> None:
+        """The transformation that raised it, or else the call of jax that did."""
+        for kind, jaxpr in FAILED:
+            if kind is type(error):
+                self.keep("", Captured(jaxpr))
+        self._failing_call = graph_of_the_call(frames)
+
     def report(self, names: Sequence[str]) -> dict[str, Any]:
         """The graph with transformations and recursions as calls, and then, if that differs, with them written out."""
+        graphs = [self._failing_call | {"settings": self._settings()}] if self._failing_call else []
         if not all(name in self.functions for name in names or [""]):
-            return {"problem": "it did not get as far as a compiled culprit"}
-        functions, graphs = [self.functions[name] for name in names or [""]], []
+            return {"graphs": graphs, "problem": "it did not get as far as a compiled culprit"}
+        functions = [self.functions[name] for name in names or [""]]
         try:
             for keeps_calls in (True, False):
                 reader = Reader(self._is_users, keeps_calls)
@@ -90,6 +105,8 @@ def export(functions: Sequence[Captured], reader: Reader, data: Callable[[Any], 
         "mesh": reader.mesh.source,
         "x64": bool(jax.config.jax_enable_x64),
         "unspelled": sorted(exporter.unspelled),
+        "suspect": functions[0].suspect and reader.place_of(functions[0].suspect),
+        "compared": functions[0].is_compared,
     }
 
 

@@ -42,7 +42,7 @@ class PublicCalls:
                     theirs = (var for eqn in traced.eqns for var in eqn.outvars)
                     ours = dict(zip(theirs, (var for eqn in eqns[:length] for var in eqn.outvars), strict=True))
                     if all(not _is_literal(var) and var in ours for var in traced.outvars):
-                        spelled = next((namespace.replace(*s) for s in SHORT.items() if s[0] in namespace), namespace)
+                        spelled = spelled_namespace(namespace)
                         return PublicCall(
                             f"{spelled}.{name}", operands, options, [*map(ours.get, traced.outvars)], length
                         )
@@ -59,6 +59,10 @@ class PublicCalls:
             except Exception:  # not a way to call it
                 self._traced[key] = None
         return self._traced[key]
+
+
+def spelled_namespace(namespace: str) -> str:
+    return next((namespace.replace(*short) for short in SHORT.items() if short[0] in namespace), namespace)
 
 
 def _is_literal(atom: Any) -> bool:

@@ -16,17 +16,6 @@ from .sites import Site, Sites, is_jaxs_own
 from .spellings import SPELLINGS
 from .spellings.devices import COLLECTIVES, Mesh
 
-_CALLS = structures.JITS | {
-    "call",
-    "closed_call",
-    "core_call",
-    "eval_jaxpr",
-    "custom_jvp_call",
-    "custom_vjp_call",
-    "custom_vjp_call_jaxpr",
-    "custom_vmap_call",
-    "custom_partitioning",
-}
 _IDENTITIES = {"copy", "device_put", "layout_constraint", "mesh_cast", "name", "pbroadcast", "pvary", "random_clone"}
 _ZEROS = {"pure_callback", "io_callback", "debug_callback", "debug_print", "empty", "empty2"}
 # The implementation of one of jax's own primitives only binds it again, so expansion needs an end.
@@ -45,10 +34,6 @@ def _platform_index(platforms: Any) -> int:
     return next(matches, len(platforms))
 
 
-def _callee(eqn: Any) -> Any:
-    return next(eqn.params[key] for key in ("jaxpr", "call_jaxpr", "fun_jaxpr", "call") if key in eqn.params)
-
-
 class Reader:
     def __init__(self, is_users: Callable[[str], bool], keeps_calls: bool) -> None:
         """`keeps_calls` is for transformations and recursions."""
@@ -62,6 +47,9 @@ class Reader:
         self._constant_by_content: dict[Any, Value] = {}
         self._expanding: list[str] = []
         self._equations = itertools.count()
+
+    def place_of(self, eqn: Any) -> int:
+        return self._sites.of(eqn, Site()).place
 
     @staticmethod
     def parameters(jaxpr: Any) -> list[Value]:
@@ -110,15 +98,19 @@ class Reader:
             ends = (i for i in range(start + 1, start + _LONGEST_CALL) if i == len(eqns) or sites[i] is not site)
             together = eqns[start : next(ends, start + _LONGEST_CALL)]
             # A function that is jitted, or has a derivative of its own, is not on the stack. Its name is in the call.
-            inner = eqn if name in structures.JITS or name not in _CALLS else next(iter(_callee(eqn).eqns), eqn)
-            is_jitted = inner.primitive.name in structures.JITS and is_jaxs_own(_callee(inner))
+            inner = (
+                eqn
+                if name in structures.JITS or name not in structures.CALLS
+                else next(iter(structures.callee(eqn).eqns), eqn)
+            )
+            is_jitted = inner.primitive.name in structures.JITS and is_jaxs_own(structures.callee(inner))
             called = inner.params["name"] if is_jitted and site.called.startswith("reraise") else site.called
             # An operation that is written by an operator, or read as part of an index, is better left as that.
-            if (len(together) > 1 or name in _CALLS) and called not in ("where", "stack", "concatenate"):
+            if (len(together) > 1 or name in structures.CALLS) and called not in ("where", "stack", "concatenate"):
                 found = self._public.find(called, together)
-                if found and (found.length > 1 or name in _CALLS):
+                if found and (found.length > 1 or name in structures.CALLS):
                     return found
-        is_known = name in SPELLINGS or name in _CALLS or name in _IDENTITIES or name in structures.READERS
+        is_known = name in SPELLINGS or name in structures.CALLS or name in _IDENTITIES or name in structures.READERS
         return None if is_known else self._public.find(name, [eqn], OF_PRIMITIVES)
 
     def _constant(self, data: Any, aval: Any) -> Value:
@@ -161,10 +153,10 @@ class Reader:
         if name in structures.READERS and (op := structures.READERS[name](self, eqn, inputs, list(outputs))):
             ops.append(op)
             return outputs
-        if name in _CALLS:
-            is_jaxs = name in structures.JITS and not structures.recorded(eqn) and is_jaxs_own(_callee(eqn))
+        if name in structures.CALLS:
+            is_jaxs = structures.is_in_jax(eqn)
             was_inside, self._inside_jax = self._inside_jax, self._inside_jax or is_jaxs
-            outputs = self.inline(_callee(eqn), inputs, ops)
+            outputs = self.inline(structures.callee(eqn), inputs, ops)
             self._inside_jax = was_inside
             return outputs
         if name not in SPELLINGS and (expansion := self._trace_implementation(eqn)):

@@ -57,11 +57,11 @@ class Sites:
         key = (caller.path, called, tuple(frames[:1]), frozenset(frames))
         if key not in self._known:
             own = next((i for i in outside if self._is_users(codes[i].co_filename)), None)
-            origin = caller.origin if own is None else (codes[own].co_filename, _line(codes[own], instructions[own]))
+            origin = caller.origin if own is None else (codes[own].co_filename, line_of(codes[own], instructions[own]))
             place = self._numbers.setdefault(key[2], len(self._numbers))
             self._known[key] = Site(len(self._known) + 1, place, origin, called)
         return self._known[key]
 
 
-def _line(code: Any, instruction: int) -> int:
+def line_of(code: Any, instruction: int) -> int:
     return next((line for start, end, line in code.co_lines() if start <= instruction < end and line), 0)

@@ -14,18 +14,39 @@ if TYPE_CHECKING:
     from .read import Reader
 
 JITS = {"jit", "pjit", "xla_call"}
+CALLS = JITS | {
+    "call",
+    "closed_call",
+    "core_call",
+    "eval_jaxpr",
+    "custom_jvp_call",
+    "custom_vjp_call",
+    "custom_vjp_call_jaxpr",
+    "custom_vmap_call",
+    "custom_partitioning",
+}
+CHECKPOINTS = {"remat", "remat2", "checkpoint"}
 # A function inside itself may be a library's wrapper. Three are a recursion.
 _LEAST_LEVELS = 3
 # Written out plainly, these would be differentiated in another way, or not at all.
 _OWN_DERIVATIVES = {"while", "custom_vjp_call", "custom_vjp_call_jaxpr"}
 
 
+def callee(eqn: Any) -> Any:
+    return next(eqn.params[key] for key in ("jaxpr", "call_jaxpr", "fun_jaxpr", "call") if key in eqn.params)
+
+
+def scan_groups(params: Any) -> tuple[int, int]:
+    """How many constants and carries it has."""
+    if "num_consts" in params:
+        return params["num_consts"], params["num_carry"]
+    constants, carries = map(len, params["ft_in"].unpack()[:2])
+    return constants, carries
+
+
 def _scan(reader: Reader, eqn: Any, inputs: list[Value], outputs: list[Value]) -> Op:
     params = eqn.params
-    if "num_consts" in params:
-        constants, carries = params["num_consts"], params["num_carry"]
-    else:
-        constants, carries = map(len, params["ft_in"].unpack()[:2])
+    constants, carries = scan_groups(params)
     # Newer releases record a full unrolling as 0.
     unroll = int(params["unroll"])
     unrolling = "" if unroll == 1 else ", unroll=True" if unroll in (0, params["length"]) else f", unroll={unroll}"
@@ -108,7 +129,8 @@ def _transformation(
 ) -> Op | None:
     if found.types != [(atom.aval.shape, atom.aval.dtype) for atom in (*eqn.invars, *eqn.outvars)]:
         return None
-    if found.name not in ("vmap", "jvp", "jacfwd") and not _OWN_DERIVATIVES.isdisjoint(_primitives(found.function)):
+    is_reverse = found.name not in ("vmap", "jvp", "jacfwd")
+    if is_reverse and not found.has_failed and not _OWN_DERIVATIVES.isdisjoint(_primitives(found.function)):
         return None
     reader.kept_a_call, constants = True, len(found.function.consts)
     block, operands = reader.read_block(found.function, [], inputs[:constants]), inputs[constants:]
@@ -129,12 +151,12 @@ def _primitives(jaxpr: Any, seen: set[int] | None = None) -> Iterator[str]:
         for param in eqn.params.values():
             for inner in param if isinstance(param, tuple) else (param,):
                 # jax's own loops, such as those of `jnp.linalg` and `jax.random`, come back with their derivatives.
-                if hasattr(inner, "eqns") and id(inner) not in seen and not _is_in_jax(eqn):
+                if hasattr(inner, "eqns") and id(inner) not in seen and not is_in_jax(eqn):
                     seen.add(id(inner))
                     yield from _primitives(inner, seen)
 
 
-def _is_in_jax(eqn: Any) -> bool:
+def is_in_jax(eqn: Any) -> bool:
     return eqn.primitive.name in JITS and not recorded(eqn) and is_jaxs_own(eqn.params["jaxpr"])
 
 
@@ -174,6 +196,6 @@ READERS: dict[str, Callable[[Reader, Any, list[Value], list[Value]], Op | None]]
     "shard_map": _shard_map,
     "while": _while,
     **dict.fromkeys(JITS, _jit),
-    **dict.fromkeys(("remat", "remat2", "checkpoint"), _checkpoint),
+    **dict.fromkeys(CHECKPOINTS, _checkpoint),
     **dict.fromkeys(("reduce", "reduce_window"), _with_a_function),
 }

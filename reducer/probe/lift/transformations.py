@@ -7,6 +7,7 @@ own. That name leads the reader back to the function.
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -26,9 +27,14 @@ class Transformed:
     options: dict[str, Any]
     types: list[tuple[Any, Any]]
     """Of the inputs and outputs of the `jit`. They differ once something that is not recorded has transformed it."""
+    has_failed: bool = False
+    """The transformation raised, and its `jit` only gives zeros of the right types."""
 
 
 RECORDED: dict[str, Transformed] = {}
+_serials = itertools.count()
+# The latest transformation that raised: the exception's type, and a jaxpr that has only that call.
+FAILED: list[tuple[type, Any]] = []
 
 
 class _NotRecorded(Exception):
@@ -60,11 +66,35 @@ class _Traced:
         def named(constants: list[Any], *operands: Any) -> list[Any]:
             return tree_leaves(apply(functools.partial(jax.core.eval_jaxpr, self.closed.jaxpr, constants), *operands))
 
-        named.__name__ = named.__qualname__ = key = f"reduce_transformed_{len(RECORDED)}"
-        outputs = jax.jit(named)(list(self.closed.consts), *operands)
-        types = [_type_of(value) for value in (*self.closed.consts, *operands, *outputs)]
-        RECORDED[key] = Transformed(name, self.closed, options, types)
-        return outputs
+        def stand_in(constants: list[Any], *operands: Any) -> list[Any]:
+            return [jax.numpy.zeros(*kind) for kind in self._result_types(name, list(map(_type_of, operands)), options)]
+
+        def call(function: Any, constants: list[Any], *operands: Any) -> list[Any]:
+            function.__name__ = function.__qualname__ = key = f"reduce_transformed_{next(_serials)}"
+            outputs = jax.jit(function)(constants, *operands)
+            types = [_type_of(value) for value in (*constants, *operands, *outputs)]
+            RECORDED[key] = Transformed(name, self.closed, options, types, function is stand_in)
+            return outputs
+
+        arguments, whole = (list(self.closed.consts), *operands), functools.partial(call, named)
+        is_eager = not any(isinstance(leaf, jax.core.Tracer) for leaf in tree_leaves(arguments))
+        try:
+            # The reader knows it by its equation, so something must be around it.
+            return (jax.jit(whole) if is_eager else whole)(*arguments)
+        except Exception as error:
+            FAILED[:] = [(type(error), jax.make_jaxpr(functools.partial(call, stand_in))(*arguments))]
+            raise
+
+    def _result_types(self, name: str, operands: list[tuple[Any, Any]], options: Any) -> list[tuple[Any, Any]]:
+        results = [(aval.shape, aval.dtype) for aval in self.closed.out_avals]
+        if name == "vmap":
+            lanes, axes = operands[0][0][options["in_axes"][0]], options["out_axes"]
+            return [
+                (shape if axis is None else (*shape[:axis], lanes, *shape[axis:]), dtype)
+                for (shape, dtype), axis in zip(results, axes, strict=True)
+            ]
+        jacobian = [(results[0][0] + shape * (1 + (name == "hessian")), dtype) for shape, dtype in operands]
+        return {"grad": results + operands, "jvp": 2 * results, "vjp": operands[: -len(results)]}.get(name, jacobian)
 
 
 def _type_of(value: Any) -> tuple[Any, Any]:
@@ -158,12 +188,11 @@ def _vjp(fun: Any, *primals: Any) -> Any:
     return traced.returned(values), jax.tree_util.Partial(pullback, leaves)
 
 
-def install(is_tracing: Callable[[], bool]) -> None:
-    """Before any library has taken the functions for itself."""
+def install(is_wanted: Callable[[], bool]) -> None:
+    """Before any library has taken the functions for itself. Those that are applied to tracers are always recorded."""
 
     def recorded_or_real(arguments: Any, recorded: Callable[[], Any], real: Callable[[], Any]) -> Any:
-        # Outside a trace, the `jit` would be a computation that the program does not have.
-        if is_tracing() or any(type(leaf).__name__ == "DynamicJaxprTracer" for leaf in tree_leaves(arguments)):
+        if is_wanted() or any(type(leaf).__name__ == "DynamicJaxprTracer" for leaf in tree_leaves(arguments)):
             try:
                 return recorded()
             except Exception:  # an option that is not recorded, or a function that needs its arguments' values

@@ -1,0 +1,4 @@
+import jax
+import jax.numpy as jnp
+
+print(jax.grad(jnp.linalg.norm)(jnp.zeros(2)))

@@ -1,0 +1,145 @@
+"""The oracles for what is wrong rather than slow: `error`, `nan` and `mismatch`."""
+
+import math
+import re
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from oracles.api import Needs, Oracle, Verdict
+from oracles.gaps import Gap, widest
+from oracles.measurement import Fault, Result, Sides
+
+# Quotes, shapes, and words with a digit or a mark that no English word has.
+PARTICULARS = re.compile(r"""(?<!\w)(['"`]).*?\1|\S*[\[({].*[\])}]\S*|\S*(?:[\d_/%@=]|\w\.\w)\S*""")
+ANY_NAME = "*"
+
+
+class Wrong(Oracle):
+    @abstractmethod
+    def headline(self, sides: Sides) -> str:
+        """What was found, with nothing of the program's in it."""
+
+    def detail(self, sides: Sides) -> str:
+        """A message, or two values. These may be private."""
+        return ""
+
+
+@dataclass(frozen=True)
+class Fails(Wrong):
+    text: str = ""
+    needs = Needs(focus="error")
+
+    def judge(self, sides: Sides) -> Verdict:
+        fault = sides.b.fault
+        return Verdict(fault is not None and self.text in f"{fault.what}: {fault.message}")
+
+    def slide(self, original: Sides, candidate: Sides) -> str | None:
+        was, now = original.b.fault, candidate.b.fault
+        if not (was and now):
+            return None
+        ours, theirs = _wording(was), _wording(now)
+        same_words = len(ours) == len(theirs) and all(
+            x == y or ANY_NAME in (x, y) for x, y in zip(ours, theirs, strict=True)
+        )
+        is_same = (was.what, was.where) == (now.what, now.where) and same_words
+        return None if is_same else f"it fails otherwise: {now.what}: {_first_line(now)}"
+
+    def headline(self, sides: Sides) -> str:
+        if not (fault := sides.b.fault):
+            return "no error"
+        place = f"in `{fault.where}`" if fault.where else "with no word from XLA" if fault.phase else "of its own"
+        return f"`{fault.what}` {place}" + f", while {fault.phase}" * bool(fault.phase)
+
+    def detail(self, sides: Sides) -> str:
+        return re.sub(r"\w+://\S*\w", "...", _first_line(sides.b.fault)) if sides.b.fault else ""
+
+    def __str__(self) -> str:
+        return f"error~{self.text}" if self.text else "error"
+
+
+def _first_line(fault: Fault) -> str:
+    return fault.message.strip().partition("\n")[0]
+
+
+def _wording(fault: Fault) -> list[str]:
+    """The message without its numbers and names."""
+    words = re.findall(r"[^\W\d]+", PARTICULARS.sub(" ", _first_line(fault)))
+    return [ANY_NAME if word in fault.names else word for word in words]
+
+
+@dataclass(frozen=True)
+class MakesNan(Wrong):
+    needs = Needs(focus="nan")
+
+    def judge(self, sides: Sides) -> Verdict:
+        return Verdict(sides.b.fault is not None)
+
+    def slide(self, original: Sides, candidate: Sides) -> str | None:
+        was, now = original.b.fault, candidate.b.fault
+        return f"it is made by `{now.what}`" if was and now and was.what != now.what else None
+
+    def headline(self, sides: Sides) -> str:
+        if not (fault := sides.b.fault):
+            return "no NaN or infinity that a primitive made"
+        given = "a given infinity" if fault.from_infinity else "finite inputs"
+        return f"{fault.message} that began in `{fault.what}`, from {given}" + ", in a derivative" * bool(fault.phase)
+
+    def __str__(self) -> str:
+        return "nan"
+
+
+class Difference(NamedTuple):
+    gap: Gap
+    ours: Result
+    theirs: Result
+
+
+@dataclass(frozen=True)
+class Mismatch(Wrong):
+    """Between two callables, or without any, between the sides."""
+
+    calls: tuple[str, ...] = ()
+    tolerance: float | None = None
+
+    @property
+    def needs(self) -> Needs:  # type: ignore[override]
+        return Needs(focus="mismatch", calls=self.calls, two_sides=not self.calls)
+
+    def difference(self, sides: Sides) -> Difference | None:
+        """Of the sides: in the first computation that gives other results for the same inputs, or else the widest."""
+        if self.calls:
+            pairs = [sides.b.results] if sides.b.results else []
+        else:
+            others = {_key(result): result for result in (sides.a.results if sides.a else ())}
+            pairs = [(ours, others[_key(ours)]) for ours in sides.b.results if _key(ours) in others]
+            pairs = [(ours, theirs) for ours, theirs in pairs if not widest(ours.inputs, theirs.inputs).is_mismatch]
+        found = [Difference(widest(b.outputs, a.outputs, self.tolerance), b, a) for b, a in pairs]
+        first = next((difference for difference in found if difference.gap.is_mismatch), None)
+        return first or max(found, key=lambda difference: difference.gap.size, default=None)
+
+    def judge(self, sides: Sides) -> Verdict:
+        gap = found.gap if (found := self.difference(sides)) else Gap()
+        return Verdict(gap.is_mismatch, gap.size if math.isfinite(gap.size) else None)
+
+    def headline(self, sides: Sides) -> str:
+        if not (found := self.difference(sides)):
+            return "no results to compare"
+        gap = found.gap
+        if math.isinf(gap.size):
+            return f"results that differ {gap.kind}"
+        return f"results that differ by {gap.size:.2g} of the largest element, where {gap.tolerance:.1g} is allowed"
+
+    def detail(self, sides: Sides) -> str:
+        gap = found.gap if (found := self.difference(sides)) else Gap()
+        left, right = self.calls or ("side B", "side A")
+        return f"{left} has {gap.left:.7g} where {right} has {gap.right:.7g}" if gap.left != gap.right else ""
+
+    def __str__(self) -> str:
+        calls = f"({', '.join(self.calls)})" * bool(self.calls)
+        return f"mismatch{calls}" + ("" if self.tolerance is None else f">{self.tolerance:g}")
+
+
+def _key(result: Result) -> tuple[object, ...]:
+    """By the text of its line, which on a commit's side may have moved."""
+    return result.culprit.name, result.culprit.distinction, result.turn

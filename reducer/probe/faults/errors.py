@@ -1,0 +1,111 @@
+"""Which exception a program ended with, and from where. For a fatal signal, it leaves word of what it was doing."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import sys
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from ..ownership import is_users
+from ..recorder import Record, Recorder
+from .watcher import Watcher, culprit
+
+PROBE = __package__.rpartition(".")[0]
+LONGEST_MESSAGE = 4000
+# The functions through which the probe sees each phase. An exception that passed one came from that phase.
+HOOKS = {"on_lower": "lowering", "on_compile": "compiling", "on_execute": "running"}
+
+
+class Errors(Watcher):
+    def __init__(self, recorder: Recorder, job: dict[str, Any], about_the_run: Callable[[], dict[str, Any]]) -> None:
+        super().__init__(recorder, job)
+        jax.config.update("jax_traceback_filtering", "off")
+        self._about_the_run = about_the_run
+        self._latest: tuple[str, Record] | None = None
+        self._error: BaseException | None = None
+        self._only_in_derivative: BaseException | None = None
+        for name in ("grad", "value_and_grad", "jacrev", "jacfwd", "hessian") * (not job["lift"]):
+            setattr(jax, name, self._checking(getattr(jax, name), is_scalar="grad" in name))
+
+    def _checking(self, differentiate: Any, is_scalar: bool) -> Any:
+        """When a derivative raises, tries the function by itself, while its tracers are still alive."""
+
+        @functools.wraps(differentiate)
+        def checking(fun: Any, *given: Any, **options: Any) -> Any:
+            @functools.wraps(derivative := differentiate(fun, *given, **options))
+            def call(*args: Any, **kwargs: Any) -> Any:
+                try:
+                    return derivative(*args, **kwargs)
+                except Exception as error:
+                    with self.recorder.unseen(), contextlib.suppress(Exception):
+                        result = jax.eval_shape(lambda: fun(*args, **kwargs))
+                        result = result[0] if options.get("has_aux") else result
+                        if (
+                            not is_scalar
+                            or result.shape == ()
+                            and jax.dtypes.issubdtype(result.dtype, jax.numpy.floating)
+                        ):
+                            self._only_in_derivative = error
+                    raise
+
+            return call
+
+        return checking
+
+    def before(self, phase: str, record: Record) -> None:
+        if self._latest and self._latest[0] == phase and self._latest[1] is record:
+            return
+        self._latest = phase, record
+        with self.recorder.clock.paused(), open(self.job["last_words_file"], "w") as file:
+            json.dump({**self._about_the_run(), "fault": {"phase": phase, "culprit": self.here(record.name)}}, file)
+
+    def explains(self, error: BaseException) -> bool:
+        # pytest catches a test's exception, and leaves it where a debugger would look.
+        self._error = getattr(sys, "last_value", None) if isinstance(error, SystemExit) else error
+        return self._error is not None
+
+    def report(self) -> dict[str, Any]:
+        if (error := self._error) is None:
+            return {}
+        entries = _entries(error)
+        outside = [entry for entry in entries if not _module(entry).startswith(PROBE)]
+        own = [(e.tb_frame.f_code, e.tb_lineno, e.tb_lasti) for e in outside if is_users(e.tb_frame.f_code.co_filename)]
+        phases = [HOOKS[name] for entry in entries if (name := entry.tb_frame.f_code.co_name) in HOOKS]
+        name = self._latest[1].name if phases and self._latest else type(error).__name__
+        raiser = outside[-1].tb_frame.f_code if outside else None
+        is_own = raiser is None or is_users(raiser.co_filename)
+        if self.recorder.capture:
+            self.recorder.capture.keep_failure(error, [entry.tb_frame for entry in outside])
+        fault = {
+            "what": type(error).__name__,
+            "where": "" if is_own or not raiser else f"{_module(outside[-1])}.{raiser.co_name}",
+            "message": _message(error),
+            "names": sorted({code.co_name for code, _, _ in own}),
+            "phase": phases[-1] if phases else "",
+            "only_in_derivative": error is self._only_in_derivative,
+            "culprit": culprit(name, own),
+        }
+        return {"fault": fault}
+
+
+def _entries(error: BaseException) -> list[Any]:
+    entries, entry = [], error.__traceback__
+    while entry:
+        entries.append(entry)
+        entry = entry.tb_next
+    return entries
+
+
+def _module(entry: Any) -> str:
+    return entry.tb_frame.f_globals.get("__name__") or ""
+
+
+def _message(error: BaseException) -> str:
+    text = "".join(traceback.format_exception_only(error)).partition(": ")[2]
+    return text[:LONGEST_MESSAGE].encode(errors="backslashreplace").decode()

@@ -1,0 +1,111 @@
+"""Follows each NaN or infinity from the run that made it. One that a later operation masks is no fault."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+
+from ..lift.capture import Captured
+from ..lift.sites import line_of
+from ..ownership import is_users
+from ..recorder import Record, Recorder
+from ..values import describe
+from . import origins
+from .origins import Origin
+from .watcher import Watcher, culprit, is_a_check
+
+# Once it has been handed on so often, nothing is going to mask it.
+EAGER_RUNS, OWN_RUNS = 1000, 2
+ONLY_COMPILED = "the compiled computation"
+
+
+@dataclass
+class _Run:
+    """That in which a value that is not finite was made."""
+
+    jaxpr: Any
+    arguments: list[dict[str, Any]]
+    caller: dict[str, Any]
+    is_eager: bool
+    in_derivative: bool
+    eager_runs_since: int = 0
+    own_runs_since: int = 0
+
+
+class Nans(Watcher):
+    def __init__(self, recorder: Recorder, job: dict[str, Any]) -> None:
+        super().__init__(recorder, job)
+        self._tainted: dict[int, tuple[Any, Origin]] = {}
+        self._unread: dict[int, None] = {}
+        """Those of the tainted arrays that no later run has taken in."""
+
+    def run(self, record: Record, jaxpr: Any, arguments: Sequence[Any], execute: Callable[[], Any]) -> Any:
+        for option in ("jax_debug_nans", "jax_debug_infs"):
+            if getattr(jax.config, option):
+                jax.config.update(option, False)
+        inherited = [self._tainted[id(argument)] for argument in arguments if id(argument) in self._tainted]
+        with self.recorder.unseen():
+            kept = [jax.numpy.copy(argument) for argument in arguments] if record.donates else arguments
+        outputs = execute()
+        for array, _ in inherited:
+            self._unread.pop(id(array), None)
+        with self.recorder.unseen():
+            bad = [i for i, output in enumerate(outputs) if not origins.is_finite(output)]
+            if bad and (origin := origins.first(inherited) or self._origin(record, jaxpr, kept, bad)):
+                self._tainted |= {id(outputs[i]): (outputs[i], origin) for i in bad}
+                self._unread |= dict.fromkeys(id(outputs[i]) for i in bad)
+                origin.run.eager_runs_since += bool(inherited) and record.eager
+                origin.run.own_runs_since += bool(inherited) and not record.eager
+                self.has_seen_enough = origin.run.eager_runs_since > EAGER_RUNS or origin.run.own_runs_since >= OWN_RUNS
+        return outputs
+
+    def _origin(self, record: Record, jaxpr: Any, arguments: Sequence[Any], bad: list[int]) -> Origin | None:
+        """None if the program gave the value itself."""
+        inputs = list(map(origins.given, arguments))
+        try:
+            results = origins.evaluate(jaxpr, inputs)
+            origin = origins.first([results[i] for i in bad] if max(bad) < len(results) else results)
+        except Exception:  # a primitive that cannot be run by itself, such as a collective
+            origin = origins.first(inputs)
+        if origin and not origin.primitive:
+            return None
+        callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe()))
+        differentiating = "jax._src.interpreters.ad" in callers
+        run = _Run(jaxpr, list(map(describe, arguments)), self.here(record.name), record.eager, differentiating)
+        return replace(origin or Origin(ONLY_COMPILED), run=run)
+
+    def explains(self, error: BaseException) -> bool:
+        return bool(self._unread) and (self.job["original"] or is_a_check(error))
+
+    def report(self) -> dict[str, Any]:
+        if not self._unread:
+            return {}
+        alive = [self._tainted[key] for key in self._unread]
+        origin = alive[0][1]
+        run, arrays = origin.run, [array for array, other in alive if other is origin and not array.is_deleted()]
+        if self.recorder.capture:
+            self.recorder.capture.keep("", Captured(run.jaxpr, arguments=run.arguments, suspect=origin.site))
+        own = _line(origin.primitive, None if run.is_eager else origin.site) or run.caller | {"name": origin.primitive}
+        others = (_line(origin.primitive, site) for site in origins.sites_of(origin.primitive, run.jaxpr))
+        rivals = {tuple(line["stack"]): line for line in others if line and line["stack"] != own["stack"]}
+        fault = {
+            "what": origin.primitive,
+            "message": "NaN" if any(map(origins.has_nan, arrays)) else "infinity",
+            "phase": "differentiating" if origin.in_derivative or run.in_derivative else "",
+            "from_infinity": origin.from_infinity,
+            "culprit": own,
+            "rivals": [] if run.is_eager else list(rivals.values()),
+        }
+        return {"fault": fault}
+
+
+def _line(primitive: str, eqn: Any) -> dict[str, Any] | None:
+    found = eqn and eqn.source_info.traceback
+    pairs = zip(*found.raw_frames(), strict=True) if found else ()
+    frames = [(code, line_of(code, at), at) for code, at in pairs if is_users(code.co_filename)]
+    return culprit(primitive, frames[::-1]) if frames else None

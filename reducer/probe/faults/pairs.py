@@ -1,0 +1,138 @@
+"""Compares the calls of two callables, until it has a pair that differs."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from ..diagnosis import bodies
+from ..lift.capture import Captured
+from ..recorder import Recorder
+from ..values import describe
+from .results import as_numpy, epsilon, flat, is_array, sampled
+from .watcher import Watcher, is_a_check
+
+# How many calls of the one are kept, for the other to be made with the same inputs.
+WAITING = 16
+
+
+@dataclass(frozen=True)
+class _Call:
+    function: Any
+    leaves: list[Any]
+    tree: Any
+    outputs: list[Any]
+    culprit: dict[str, Any]
+
+    @property
+    def arrays(self) -> list[Any]:
+        return list(filter(is_array, self.leaves))
+
+    def again(self, *arrays: Any) -> Any:
+        remaining = iter(arrays)
+        leaves = [next(remaining) if is_array(leaf) else leaf for leaf in self.leaves]
+        args, kwargs = jax.tree_util.tree_unflatten(self.tree, leaves)
+        return self.function(*args, **kwargs)
+
+
+class Pairs(Watcher):
+    def __init__(self, recorder: Recorder, job: dict[str, Any], on_found: Callable[[], None]) -> None:
+        super().__init__(recorder, job)
+        self._on_found, self._found = on_found, False
+        self._calls: dict[str, dict[int, _Call]] = {name: {} for name in job["calls"]}
+        self._results: list[dict[str, Any]] = []
+        self._rank = (False, -1.0)
+
+    def call(self, name: str, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self._found:
+            return function(*args, **kwargs)
+        leaves, tree = jax.tree_util.tree_flatten((args, kwargs))
+        with self.recorder.unseen():
+            leaves = [leaf.copy() if is_array(leaf) else leaf for leaf in leaves]  # it may be donated
+        outputs = function(*args, **kwargs)
+        with self.recorder.unseen():
+            own, key = self._calls[name], zlib.crc32(b"".join(array.tobytes() for array in as_numpy(leaves)))
+            own[key] = _Call(function, leaves, tree, as_numpy(outputs), self.here(name))
+            if len(own) > WAITING:
+                del own[next(iter(own))]
+            if all(self._calls.values()):
+                self._compare(key)
+        if self._found:
+            self._on_found()
+        return outputs
+
+    def _compare(self, key: int) -> None:
+        """Calls with the same inputs, or else the latest. A pair of the first kind is never given up for the other."""
+        is_same = all(key in calls for calls in self._calls.values())
+        pair = [calls.get(key) or next(reversed(calls.values())) for calls in self._calls.values()]
+        excess, positions = _excess(pair[0].outputs, pair[1].outputs, self.job["met"])
+        if (is_same, excess) <= self._rank:
+            return
+        alike = len({tuple(array.shape for array in call.arrays) for call in pair}) == 1
+        self._rank, self._found = (is_same, excess), excess > 1 and (is_same or not alike)
+        self._results = [self._result(call, positions) for call in pair]
+
+    def _result(self, call: _Call, positions: list[list[int]]) -> dict[str, Any]:
+        inputs, control, jaxpr = as_numpy(call.leaves), [], None
+        if self._found:
+            with contextlib.suppress(Exception):  # it may be NumPy's, or need its values
+                jaxpr = jax.make_jaxpr(call.again)(*call.arrays)
+            with contextlib.suppress(Exception):
+                control = sampled(as_numpy(call.again(*map(_ordinary, call.arrays))))
+        if jaxpr and self.recorder.capture:
+            captured = Captured(jaxpr, arguments=list(map(describe, call.arrays)), is_compared=True)
+            self.recorder.capture.functions[call.culprit["name"]] = captured
+        return {
+            "culprit": call.culprit | {"operations": Counter(_operations(jaxpr) if jaxpr else ())},
+            "inputs": sampled(inputs),
+            "outputs": sampled(call.outputs, positions),
+            "control": control,
+        }
+
+    def explains(self, error: BaseException) -> bool:
+        return self._rank[1] > 1 and (self.job["original"] or is_a_check(error))
+
+    def report(self) -> dict[str, Any]:
+        return {"compared": self._results}
+
+
+def _excess(left: list[Any], right: list[Any], tolerance: float | None) -> tuple[float, list[list[int]]]:
+    """How many times the tolerance they differ by, and where each array differs most. The tool judges the samples."""
+    if [array.shape for array in left] != [array.shape for array in right]:
+        return math.inf, []
+    excess, positions = 0.0, list[list[int]]()
+    for ours, theirs in zip(left, right, strict=True):
+        x, y = (flat(array.astype(np.result_type(ours, theirs, float))) for array in (ours, theirs))
+        with np.errstate(all="ignore"):
+            gaps = np.where((x == y) | np.isnan(x) & np.isnan(y), 0.0, np.nan_to_num(np.abs(x - y), nan=np.inf))
+            allowed = tolerance or math.sqrt(max(epsilon(ours), epsilon(theirs)))
+            allowed *= np.abs([x, y]).max(initial=0.0, where=np.isfinite([x, y]))
+            excess = max(excess, gaps.max() / allowed if gaps.any() else 0.0)
+        positions.append([gaps.argmax() % ours.size] if ours.size else [])
+    return float(excess), positions
+
+
+def _ordinary(array: Any) -> Any:
+    """Positive, of middling size and all different: what few faults need."""
+    if not jax.dtypes.issubdtype(array.dtype, np.floating):
+        return array.copy()
+    drawn = np.random.default_rng(0).uniform(0.25, 0.75, array.shape).astype(array.dtype)
+    return jax.numpy.asarray(drawn) if isinstance(array, jax.Array) else drawn
+
+
+def _operations(jaxpr: Any) -> Iterator[str]:
+    """Each with its literals, so that an edit to one of those shows too."""
+    for eqn in getattr(jaxpr, "jaxpr", jaxpr).eqns:
+        inner = list(bodies(eqn))
+        yield from (name for body in inner for name in _operations(body))
+        if not inner and eqn.primitive.name != "convert_element_type":
+            literals = [str(atom.val) for atom in eqn.invars if hasattr(atom, "val") and not atom.aval.shape]
+            yield " ".join([eqn.primitive.name, *literals])
