@@ -48,8 +48,11 @@ class Fails(Wrong):
     def headline(self, sides: Sides) -> str:
         if not (fault := sides.b.fault):
             return "no error"
-        place = f"in `{fault.where}`" if fault.where else "with no word from XLA" if fault.phase else "of its own"
-        return f"`{fault.what}` {place}" + f", while {fault.phase}" * bool(fault.phase)
+        return (
+            f"`{fault.what}`"
+            + f" in `{fault.where}`" * bool(fault.where)
+            + f", while {fault.phase}" * bool(fault.phase)
+        )
 
     def detail(self, sides: Sides) -> str:
         return re.sub(r"\w+://\S*\w", "...", _first_line(sides.b.fault)) if sides.b.fault else ""

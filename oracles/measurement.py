@@ -154,6 +154,7 @@ class Result:
     """One run of a computation, or one call of a callable that the oracle named."""
 
     culprit: Computation
+    """Of a callable, its `fingerprint` is that of all that it gave."""
     inputs: Sequence[Sample]
     outputs: Sequence[Sample]
     turn: int = 0

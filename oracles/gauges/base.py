@@ -48,8 +48,6 @@ class Gauge:
     """Not any inputs of the right types will do."""
     reads_both = False
     """Its reading needs side A too."""
-    edits_singly = False
-    """It could not tell a wrong edit that is made together with another."""
 
     def __init__(self, oracle: Oracle, original: Sides, endless: bool, focus: str) -> None:
         self.oracle, self.original, self.endless, self.lead = oracle, original, endless, lead_of(oracle)
@@ -74,7 +72,7 @@ class Gauge:
         """Why a run counts as broken, though it ended in a way that the oracle may want."""
         return None
 
-    def drift(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    def drift(self, before: Mapping[str, Any], now: Mapping[str, Any], by_one_edit: bool) -> str:
         """Why a reading with the marks `now` may not follow one with those `before`, if it may not."""
         return ""
 

@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 
 from oracles.builtin import CallRatio
+from oracles.gaps import widest
 from oracles.gauges.base import GROWTH, Gauge, Lifts, anywhere
 from oracles.gauges.compiling import Compiling
-from oracles.measurement import Call, Sides
+from oracles.measurement import Call, Sample, Sides
 from oracles.reading import AtPlace, Reading, Stop, facts
 
 HEAVY_OPERATIONS = ("convolution", "dot_general", "fft", "sort", "cholesky", "triangular_solve", "custom_call")
@@ -67,12 +68,12 @@ class TimedCalls(Gauge):
         return sides.b.calls[self.lead.slow], sides.b.calls[self.lead.fast]
 
 
-def agree(left: Sequence[Sequence[float]], right: Sequence[Sequence[float]]) -> bool:
-    """Each array is its size, then a sample of its elements."""
-    if not left or [array[0] for array in left] != [array[0] for array in right]:
+def agree(left: Sequence[Sequence[float]], right: Sequence[Sequence[float]], only_finite: bool = True) -> bool:
+    """Each array is its size, then a sample of its elements. Two that are NaN throughout show nothing of the work."""
+
+    def as_samples(arrays: Sequence[Sequence[float]]) -> list[Sample]:
+        return [Sample([int(size)], 0.0, values) for size, *values in arrays]
+
+    if only_finite and not (left and all(math.isfinite(x) for array in left for x in array)):
         return False
-    for (_, *ours), (_, *theirs) in zip(left, right, strict=True):
-        scale = max(map(abs, ours), default=0.0)
-        if not all(math.isfinite(x) and abs(x - y) <= ROUNDING * scale for x, y in zip(ours, theirs, strict=True)):
-            return False
-    return True
+    return not widest(as_samples(left), as_samples(right), ROUNDING).is_mismatch

@@ -1,7 +1,6 @@
 """Gauges for errors, NaNs and wrong results. They have no cost, only a culprit and facts that must stay."""
 
 import math
-import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,7 +23,7 @@ class Failing(Exact):
         fault = sides.b.fault
         return Reading(culprit=fault.culprit, marks={"sound": fault.only_in_derivative}) if fault else Reading()
 
-    def drift(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    def drift(self, before: Mapping[str, Any], now: Mapping[str, Any], by_one_edit: bool) -> str:
         """A repro should run once the bug is fixed."""
         return "it would fail without the derivative too" if before.get("sound") and not now.get("sound") else ""
 
@@ -49,7 +48,7 @@ class NotFinite(Exact):
         }
         return Reading(0.0, fault.culprit, breakdowns=facts(stated), marks={"end": fault.message}, rivals=fault.rivals)
 
-    def drift(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    def drift(self, before: Mapping[str, Any], now: Mapping[str, Any], by_one_edit: bool) -> str:
         return "its NaN is now an infinity" if (before.get("end"), now.get("end")) == ("NaN", "infinity") else ""
 
     def stop_to_lift(self) -> Stop:
@@ -62,10 +61,6 @@ class Differing(Exact):
     oracle: Mismatch
     values_matter = reads_both = True
 
-    @property
-    def edits_singly(self) -> bool:  # type: ignore[override]
-        return bool(self.oracle.calls)
-
     def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
         found, first = self.oracle.difference(sides), self.oracle.difference(self.original)
         if not (found and first):
@@ -76,21 +71,25 @@ class Differing(Exact):
             >= math.sqrt(min(1.0, first.gap.size) * first.gap.tolerance),
             # What is left when large numbers cancel differs by much of itself, and is rounding all the same.
             "more than the rounding of its inputs": not abs(gap.left - gap.right) <= gap.tolerance * largest(floats),
+            "inputs from outside": bool(ours.inputs and theirs.inputs and self.oracle.calls),
             "the same inputs for both": not widest(ours.inputs, theirs.inputs, 0.0).is_mismatch,
             "agreement on ordinary inputs": bool(ours.control) and not widest(ours.control, theirs.control).is_mismatch,
         }
         marks = {
-            "results": [zlib.crc32(repr(result.outputs).encode()) for result in (ours, theirs)],
+            "results": [result.culprit.fingerprint for result in (ours, theirs)],
             "operations": [dict(result.culprit.operations) for result in (ours, theirs)],
         }
         breakdowns = facts(stated) | {"kind": {f"a difference {gap.kind}": 1.0}}
         return Reading(0.0, ours.culprit, breakdowns=breakdowns, marks=marks if self.oracle.calls else {})
 
-    def drift(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    def drift(self, before: Mapping[str, Any], now: Mapping[str, Any], by_one_edit: bool) -> str:
         if not (before and now):
             return ""
-        if sum(old != new for old, new in zip(before["results"], now["results"], strict=True)) == 1:
+        changed = sum(old != new for old, new in zip(before["results"], now["results"], strict=True))
+        if changed == 1:
             return "only one of the two has another result"
+        if changed and not by_one_edit:
+            return "each of the two may have another result by an edit of its own"
         (old_left, old_right), (left, right) = before["operations"], now["operations"]
         was_even = (name for name in (*left, *right) if old_left.get(name) == old_right.get(name))
         uneven = [name for name in was_even if left.get(name) != right.get(name)] if old_left and old_right else []

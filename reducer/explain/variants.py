@@ -5,6 +5,7 @@ import itertools
 from collections import defaultdict
 from typing import Any
 
+from oracles.faults import Wrong
 from oracles.gauges.calls import agree
 from oracles.reading import MOST
 from reducer import remedies
@@ -52,7 +53,12 @@ def ingredients(lab: Lab, base: Run, evidence: Evidence) -> list[dict[str, Any]]
         variants = filter(None, (apply(program, [edit], evidence.pins) for edit in edits[construct]))
         for variant in itertools.islice(variants, ATTEMPTS_PER_CONSTRUCT):
             if outcome := lab.run(variant, base.trial.seconds):
-                figures = {"figure": lab.figure(outcome), "cost": outcome.reading.cost}
+                figures: dict[str, Any] = {"figure": lab.figure(outcome), "cost": outcome.reading.cost}
+                if isinstance(oracle := lab.gauge.oracle, Wrong) and figures["figure"]:
+                    figures["found"] = oracle.headline(outcome.sides)
+                    is_alike = figures["found"] == oracle.headline(base.sides)
+                    if is_alike and lab.gauge.drift(base.reading.marks, outcome.reading.marks, True):
+                        continue  # it only looks the same
                 found.append({"without": construct, **figures, "diff": _diff(program, variant)})
                 break
     return found

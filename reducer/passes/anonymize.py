@@ -157,8 +157,8 @@ def _names_for(role: str) -> Iterator[str]:
 
 def _role(word: str, node: Node, program: Program, evidence: Evidence) -> str:
     if word in program.timed:
-        roles = ("left", "right") if evidence.focus == "mismatch" else ("slow", "fast")
-        return roles[program.timed.index(word) % 2]
+        pair = ("left", "right") if evidence.focus == "mismatch" else ("slow", "fast")
+        return pair[program.timed.index(word) % 2]
     if node.variable is None:
         return "a"
     owner = node.variable.bindings[0].parent

@@ -79,9 +79,9 @@ def drop_forwarding(program: Program, evidence: Evidence) -> Iterator[Edit]:
     for function in program.tree.find("FunctionDef"):
         call, names = result_of(function), [parameter.name for parameter in function.all("params")]
         forwards = call and call.kind == "Call" and [arg.text for arg in call.all("args")] == names
-        if call and forwards and function.parent.kind == "Module" and not function.all("decorators"):
-            if not any(name.value in names for name in call["func"].find("Name")):
-                yield Edit.of("forward", 0.7, rewrite(function, f"{function.name} = {call['func'].text}"))
+        is_plain = function.parent.kind == "Module" and not function.all("decorators")
+        if call and forwards and is_plain and not any(name.value in names for name in call["func"].find("Name")):
+            yield Edit.of("forward", 0.7, rewrite(function, f"{function.name} = {call['func'].text}"))
 
 
 def _has_plain_parameters(function: Node) -> bool:

@@ -9,6 +9,7 @@ from ruff.__main__ import find_ruff_bin
 from oracles import Oracle, Sides
 from oracles.builtin import CallRatio, lead_of
 from reducer.passes.folding import fold
+from reducer.passes.slices import SETTINGS
 from reducer.program import knob
 from reducer.program.apply import with_imports
 from reducer.program.edit import Change, insert_before, rewrite, splice
@@ -57,7 +58,7 @@ def _code(program: Program) -> list[Node]:
     preamble = [
         i
         for i, s in enumerate(body[:-1])
-        if s.kind in ("Import", "ImportFrom") or s.text.startswith(("os.environ", "jax.config", f"{program.knob} = "))
+        if s.kind in ("Import", "ImportFrom") or s.text.startswith((*SETTINGS, f"{program.knob} = "))
     ]
     return body[max(preamble, default=-1) + 1 :]
 
@@ -100,20 +101,22 @@ def _stopwatch(program: Program, evidence: Evidence, metric: str, without_compil
 def _show_values(program: Program) -> list[Change]:
     """Prints what the two callables give, or else the last result, from the same random numbers in every run."""
     calls = [call for name in program.timed if (call := _first_call(program, name))]
-    statements = [call.statement for call in calls] or _code(program)[-1:]
-    changes = []
-    for statement in dict.fromkeys(statements):
-        while statement.kind in ("For", "With", "If"):
-            statement = statement.all("body")[-1]
-        if statement.kind == "Expr" and statement["value"].callee != "print":
-            changes.append(rewrite(statement, f"print({statement['value'].text})"))
-        elif statement.kind == "Assign":
-            end = statement.lines[1]
-            changes.append(Change(end, end, f"{statement.indent}print({statement['targets'].text})\n"))
+    changes = [_print_for(call, f"print({call.text})") for call in calls if call.parent.parent.callee != "print"]
+    last = _code(program)[-1]
+    while last.kind in ("For", "With", "If"):
+        last = last.all("body")[-1]
+    if not calls and last.kind == "Expr" and last["value"].callee != "print":
+        changes.append(rewrite(last, f"print({last['value'].text})"))
+    elif not calls and last.kind == "Assign":
+        changes.append(Change(last.lines[1], last.lines[1], f"{last.indent}print({last['targets'].text})\n"))
     drawn = [call for call in program.tree.find("Call") if call.callee.startswith("numpy.random.")]
     if drawn and not any(call.callee.endswith(("seed", "default_rng", "RandomState")) for call in drawn):
         changes.append(insert_before(_code(program)[0], f"{drawn[0]['func'].text.rpartition('.')[0]}.seed(0)"))
     return changes
+
+
+def _print_for(call: Node, line: str) -> Change:
+    return rewrite(call.statement, line) if call.parent.kind == "Expr" else insert_before(call.statement, line)
 
 
 def _first_call(program: Program, name: str) -> Node | None:
@@ -146,7 +149,7 @@ def _time_call(program: Program, name: str, metric: str, quick: bool) -> list[Ch
     else:
         timed = f"min(timeit.repeat(lambda: jax.block_until_ready({call.text}), number={1000 if quick else 1}))"
     line = f'print("{name}", {timed}, "{"ms" if quick and metric == "time" else "s"}")'
-    return [rewrite(call.statement, line) if call.parent.kind == "Expr" else insert_before(call.statement, line)]
+    return [_print_for(call, line)]
 
 
 def _with_knob_in_place(program: Program) -> Program:

@@ -53,10 +53,10 @@ def _idle(tree: ast.Module, called: Mapping[int, str | None], boldly: bool) -> I
     pending: list = [tree]
     while pending:
         node = pending.pop()
-        if isinstance(node, FUNCTIONS) and _first_line(node) not in called:
+        if isinstance(node, FUNCTIONS) and first_line(node) not in called:
             is_generator = any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in ast.walk(node))
             yield node.body[0], node.body[-1], "yield from ()" if is_generator else "pass"
-        elif boldly and isinstance(node, FUNCTIONS) and (number := called[_first_line(node)]) and _is_long(node):
+        elif boldly and isinstance(node, FUNCTIONS) and (number := called[first_line(node)]) and _is_long(node):
             yield node.body[0], node.body[-1], f"return {number}"
         elif boldly and isinstance(node, ast.List | ast.Tuple) and len(node.elts) > LARGE // 10:
             row = ast.unparse(type(node)(node.elts[:1], ast.Load()))
@@ -67,7 +67,7 @@ def _idle(tree: ast.Module, called: Mapping[int, str | None], boldly: bool) -> I
 
 def _without_unread(text: str, read_elsewhere: set[str]) -> str:
     lines, body = text.encode().split(b"\n"), ast.parse(text).body
-    spans = [(_first_line(statement) - 1, statement.end_lineno or 0) for statement in body]
+    spans = [(first_line(statement) - 1, statement.end_lineno or 0) for statement in body]
     sources = [b" ".join(lines[first:last]).decode() for first, last in spans]
     # One that shares its line, or has a mark, stays.
     names = ["" if ";" in source or "reduce:" in source else _sets(s) for s, source in zip(body, sources, strict=True)]
@@ -115,7 +115,7 @@ def _is_long(statement: ast.stmt) -> bool:
     return (statement.end_lineno or 0) - statement.lineno > LARGE // 10
 
 
-def _first_line(statement: ast.stmt) -> int:
+def first_line(statement: ast.stmt | ast.expr) -> int:
     return min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
 
 
@@ -124,6 +124,6 @@ def _is_kept(lines: list[bytes], first: ast.stmt, last: ast.stmt) -> bool:
 
 
 def _put(lines: list[bytes], first: ast.stmt, last: ast.stmt, text: str) -> None:
-    start, end = _first_line(first) - 1, last.end_lineno or 0
+    start, end = first_line(first) - 1, last.end_lineno or 0
     line = lines[start][: first.col_offset] + text.encode() + lines[end - 1][last.end_col_offset :]
     lines[start:end] = [line, *[b""] * (end - start - 1)]

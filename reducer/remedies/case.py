@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from oracles import Computation, Measurement
 from oracles.gauges.compiling import REPEATED
 from reducer.program.edit import Change, splice
+from reducer.program.skim import first_line
 
 Function = ast.FunctionDef | ast.Lambda
 Placed = ast.stmt | ast.expr | ast.arg | ast.keyword
@@ -75,10 +76,16 @@ class File:
         line = f"import {module}" + f" as {name}" * (name != module)
         imports = [s for s in self.tree.body if isinstance(s, ast.Import | ast.ImportFrom)]
         is_standard = module not in ("jax", *USUAL_NAMES)
-        anchor = next((s for s in imports if getattr(s, "module", "") != "__future__"), self.tree.body[0])
         return f"{name}.{member}", [
-            self.before(anchor, line) if is_standard or not imports else self.after(imports[-1], line)
+            self.at_the_top(line) if is_standard or not imports else self.after(imports[-1], line)
         ]
+
+    def at_the_top(self, line: str) -> Change:
+        """Before the first import that may have one before it."""
+        imports = (s for s in self.tree.body if isinstance(s, ast.Import | ast.ImportFrom))
+        return self.before(
+            next((s for s in imports if getattr(s, "module", "") != "__future__"), self.tree.body[0]), line
+        )
 
     def indent(self, statement: ast.stmt) -> str:
         return self._lines[statement.lineno - 1][: statement.col_offset]
@@ -122,10 +129,6 @@ class File:
 
         calls = [node for node in self.nodes if isinstance(node, ast.Call) and node.args and is_jit(node)]
         return [*filter(is_jit, getattr(function, "decorator_list", ())), *filter(takes_it, calls)]
-
-
-def first_line(node: ast.stmt | ast.expr) -> int:
-    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """A flag of XLA's may turn off the part of it that is slow."""
 
-import ast
 from collections.abc import Iterator
 
 from reducer.program.place import PROGRAM_FILE
@@ -19,9 +18,7 @@ def set_xla_flag(case: Case) -> Iterator[Patch]:
     file = case.files.get(PROGRAM_FILE)
     if file is None or case.recompiled_for or case.focus not in ("compile_time", "xla_time", "run_time", "peak_memory"):
         return
-    imports = [s for s in file.tree.body if isinstance(s, ast.Import | ast.ImportFrom)]
-    first = next((s for s in imports if getattr(s, "module", "") != "__future__"), file.tree.body[0])
     folding = FOR_COMPILING[:1] if case.culprit.constant_bytes else ()
     for flag in (*folding, *BY_PLATFORM.get(case.measurement.platform, ())):
         setting = f'os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " {flag}"'
-        yield Patch(f"set `XLA_FLAGS={flag}`", file, [file.before(first, f"import os\n\n{setting}\n")])
+        yield Patch(f"set `XLA_FLAGS={flag}`", file, [file.at_the_top(f"import os\n\n{setting}\n")])

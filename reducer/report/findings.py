@@ -101,7 +101,8 @@ def reasons(summary: dict[str, Any]) -> list[str]:
     for item in why.get("ingredients", ()):
         slow_side = f", with the slow side at {show(item['cost'], summary['metric'])}" if unit == "ratio" else ""
         change = "With one round of the loop" if item["without"] == LOOP else f"Without `{item['without']}`"
-        outcome = show(item["figure"], unit) if unit else "it is still there" if item["figure"] else "it is gone"
+        outcome = show(item["figure"], unit) if unit else item.get("found", "it is gone")
+        outcome = "it is still there" if outcome == summary["after"].get("found") else outcome
         lines.append(f"{change}: {outcome}{slow_side}.")
     lines += [
         f"A way out, {'with the same result' if item['same_result'] else 'if the padding is masked'}: "

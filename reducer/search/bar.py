@@ -75,5 +75,7 @@ class Bar:
     """Of the part of the trace that was taken for the whole. Its hot spots stay, as the program's do."""
     marks: Mapping[str, Any] = field(default_factory=dict)
     """Of the step's reading."""
+    by_one_edit: bool = False
+    """The candidate is made by a single one."""
     most: float = math.inf
     """Less code that costs more than this, at the same size, has found a slowdown of its own."""

@@ -76,8 +76,6 @@ class DeltaDebugger:
         busy = {offer.key for attempt in self._running.values() for offer in attempt.batch}
         retry = trail.pool.now() < self.patience
         while not trail.budget.spent and (batch := beliefs.next_batch(self._offers[1], revision, busy, retry)):
-            if trail.door.gauge.edits_singly:
-                batch = [offer for offer in batch if offer.key not in busy][:1]
             edited = apply(program, [offer.edit for offer in batch], evidence.pins)
             if edited and batch[0].edit.opens:
                 edited = tidied(edited, evidence.carried_to(edited), beliefs)
@@ -94,8 +92,8 @@ class DeltaDebugger:
 
     def _start(self, candidate: Program, attempt: _Attempt) -> bool:
         trail = self.trail
-        test = partial(trail.door.test_edit, candidate, replace(trail.step.bar, least=self.least))
-        self._running[trail.pool.submit(test)] = attempt
+        bar = replace(trail.step.bar, least=self.least, by_one_edit=len(attempt.batch) == 1)
+        self._running[trail.pool.submit(partial(trail.door.test_edit, candidate, bar))] = attempt
         return True
 
     def _learn(self, attempt: _Attempt, outcome: Outcome) -> None:
@@ -146,7 +144,9 @@ def take_most(
 
     def holds(chosen: list[Edit]) -> bool:
         if candidate := viable(chosen):
-            outcome = outcomes[tuple(chosen)] = trail.door.test(candidate, bar, proof)
+            outcome = outcomes[tuple(chosen)] = trail.door.test(
+                candidate, replace(bar, by_one_edit=len(chosen) == 1), proof
+            )
             log_outcome(f"{len(chosen)} of {len(edits)} x {chosen[-1].kind}", outcome)
         return bool(candidate) and outcome.accepted
 

@@ -156,7 +156,7 @@ class Door:
         if (final or in_doubt()) and not (run := bench.with_a(run, job)).problem:
             speed |= self._of_oracle(run, bar, final)
             slide = self.gauge.oracle.slide(self.gauge.original, run.sides)
-            slide = slide or self.gauge.drift(bar.marks, run.reading.marks)
+            slide = slide or self.gauge.drift(bar.marks, run.reading.marks, bar.by_one_edit)
             cause |= self._of_cause(run, bar) | ({slide: 0.0} if slide else {})
         if scale and program.knob and in_doubt():
             smaller = knob.turned(program, scale.lower)

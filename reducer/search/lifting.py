@@ -83,7 +83,7 @@ class Lifter:
             if outcome.accepted and not self.graphs.is_at_the_suspect(outcome):
                 outcome = replace(outcome, ruling=Ruling.OTHER_CAUSE, reason="it comes from another line")
             log_outcome("lifted", outcomes.setdefault(program, outcome))
-            is_faithful = outcome.accepted and not gauge.drift(gauge.cause.marks, outcome.run.reading.marks)
+            is_faithful = outcome.accepted and not gauge.drift(gauge.cause.marks, outcome.run.reading.marks, True)
             if is_faithful or outcome.ruling is Ruling.LATE:
                 break
         return outcome if is_faithful else next((found for found in outcomes.values() if found.accepted), outcome)

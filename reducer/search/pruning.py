@@ -100,7 +100,7 @@ class Pruner:
             program = self.graphs.program(cut.graph)
             program = knob.turned(program, knob.value_of(trail.program)) if program.knob else program
             if program.source not in trail.state.beliefs and (not program.knob or knob.is_read(program)):
-                bar = replace(trail.step.bar, watched=False, sheds_overhead=True)
+                bar = replace(trail.step.bar, watched=False, sheds_overhead=True, by_one_edit=True)
                 self._running[trail.pool.submit(partial(trail.door.test_edit, program, bar))] = cut, chances
                 return True
             self._blame(cut, chances)

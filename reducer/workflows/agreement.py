@@ -1,10 +1,9 @@
 """Whether a patched program gives the results that the user's does."""
 
-import math
 import re
 from collections.abc import Callable
 
-from oracles.gauges.calls import ROUNDING
+from oracles.gauges.calls import ROUNDING, agree
 from reducer.trials.trial import Trial
 
 NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.(\d+))?(?:e[-+]?\d+)?")
@@ -43,7 +42,7 @@ def _is_array(trial: Trial, name: str) -> bool:
 def _compare(original: Trial, other: Trial) -> tuple[set[str], set[str]]:
     """The names of the results that agree, and of those that do not."""
     ours, theirs = (trial.details.get("results", {}) for trial in (original, other))
-    verdicts = {f"`{name}`": _arrays_agree(ours[name], theirs[name]) for name in ours.keys() & theirs.keys()}
+    verdicts = {f"`{name}`": agree(ours[name], theirs[name], only_finite=False) for name in ours.keys() & theirs.keys()}
     old, new = (trial.measurement.stdout.splitlines() for trial in (original, other))
     if len(old) != len(new):
         verdicts["how much is printed"] = False
@@ -52,15 +51,6 @@ def _compare(original: Trial, other: Trial) -> tuple[set[str], set[str]]:
         if before != after or NUMBER.search(before):
             verdicts[f"line {number} of the output"] = _lines_agree(before, after)
     return {name for name, same in verdicts.items() if same}, {name for name, same in verdicts.items() if not same}
-
-
-def _arrays_agree(ours: list[list[float]], theirs: list[list[float]]) -> bool:
-    def agree(left: list[float], right: list[float]) -> bool:
-        scale = max((abs(x) for x in left[1:] if math.isfinite(x)), default=0.0)
-        pairs = zip(left[1:], right[1:], strict=False)
-        return left[0] == right[0] and all(abs(x - y) <= ROUNDING * scale or repr(x) == repr(y) for x, y in pairs)
-
-    return len(ours) == len(theirs) and all(map(agree, ours, theirs))
 
 
 def _lines_agree(before: str, after: str) -> bool:

@@ -99,6 +99,7 @@ def test_every_edit_to_any_program_parses(lines):
             "print((len('ab') - (1 + input())) * 2)",
         ),
         ("def f(a):\n    x = a()\n    return x + x\nx = id\nprint(f(input), x)", "x2 = input()\nprint(x2 + x2, id)"),
+        ("for _, x in zip('ab', input()):\n    print(x)", "for x in input():\n    print(x)"),
         ("a, _ = divmod(7, 2)\nprint(a)", "print(divmod(7, 2)[0])"),
         ("x = input()\nfor _ in 'ab':\n    print(x)", "x = input()\nfor _ in 'ab':\n    print(x)"),
         ("x = input()\ny = x\nx = 2\nprint(x, y, y)", "y = input()\nprint(2, y, y)"),
@@ -112,6 +113,14 @@ def test_tidying_keeps_the_meaning(before, after):
 
 
 CASES = {
+    "a function that is there twice is shared": (
+        "def f(a):\n    return jnp.sin(a)\nprint(f(1.0), jax.jit(lambda b: jnp.sin(b))(1.0))",
+        "jax.jit(f)(1.0)",
+    ),
+    "a function that only forwards is a name": (
+        "def g(a):\n    return jax.jit(jnp.sin)(a)\nprint(g(1.0), g(2.0))",
+        "g = jax.jit(jnp.sin)",
+    ),
     "a parameter goes with its in_axes and static_argnums": (
         "def f(a, b, n):\n    return b * n\n"
         "jax.jit(jax.vmap(f, in_axes=(0, 0, None)), static_argnums=2)(np.ones(2), np.ones(2), 3)",

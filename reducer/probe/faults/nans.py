@@ -52,7 +52,8 @@ class Nans(Watcher):
         with self.recorder.unseen():
             kept = [jax.numpy.copy(argument) for argument in arguments] if record.donates else arguments
         outputs = execute()
-        for array, _ in inherited:
+        # A test such as `isnan` masks nothing.
+        for array, _ in inherited if any(map(origins.is_float, outputs)) else ():
             self._unread.pop(id(array), None)
         with self.recorder.unseen():
             bad = [i for i, output in enumerate(outputs) if not origins.is_finite(output)]
@@ -68,9 +69,12 @@ class Nans(Watcher):
         """None if the program gave the value itself."""
         inputs = list(map(origins.given, arguments))
         try:
-            results = origins.evaluate(jaxpr, inputs)
+            # jax refuses a call of the operation that is still in flight. Under another setting, it is another.
+            with jax.numpy_rank_promotion("allow" if jax.config.jax_numpy_rank_promotion == "warn" else "warn"):
+                results = origins.evaluate(jaxpr, inputs)
             origin = origins.first([results[i] for i in bad] if max(bad) < len(results) else results)
-        except Exception:  # a primitive that cannot be run by itself, such as a collective
+        except Exception as error:  # a primitive that cannot be run by itself, such as a collective
+            self.recorder.warnings.append(f"`{record.name}` could not be run op by op ({type(error).__name__}).")
             origin = origins.first(inputs)
         if origin and not origin.primitive:
             return None

@@ -33,18 +33,16 @@ class Origin:
 Tracked = tuple[Any, "Origin | None"]
 
 
-def as_floats(value: Any) -> Any:
-    """None for what cannot be a NaN."""
-    dtype = getattr(value, "dtype", type(value))
-    return np.asarray(value) if jax.dtypes.issubdtype(dtype, np.inexact) else None
+def is_float(value: Any) -> bool:
+    return jax.dtypes.issubdtype(getattr(value, "dtype", type(value)), np.inexact)
 
 
 def is_finite(value: Any) -> bool:
-    return (floats := as_floats(value)) is None or bool(np.isfinite(floats).all())
+    return not is_float(value) or bool(np.isfinite(np.asarray(value)).all())
 
 
 def has_nan(value: Any) -> bool:
-    return (floats := as_floats(value)) is not None and bool(np.isnan(floats).any())
+    return is_float(value) and bool(np.isnan(np.asarray(value)).any())
 
 
 def given(value: Any) -> Tracked:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import math
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -47,7 +47,7 @@ class Pairs(Watcher):
     def __init__(self, recorder: Recorder, job: dict[str, Any], on_found: Callable[[], None]) -> None:
         super().__init__(recorder, job)
         self._on_found, self._found = on_found, False
-        self._calls: dict[str, dict[int, _Call]] = {name: {} for name in job["calls"]}
+        self._calls: dict[str, dict[str, _Call]] = {name: {} for name in job["calls"]}
         self._results: list[dict[str, Any]] = []
         self._rank = (False, -1.0)
 
@@ -59,7 +59,7 @@ class Pairs(Watcher):
             leaves = [leaf.copy() if is_array(leaf) else leaf for leaf in leaves]  # it may be donated
         outputs = function(*args, **kwargs)
         with self.recorder.unseen():
-            own, key = self._calls[name], zlib.crc32(b"".join(array.tobytes() for array in as_numpy(leaves)))
+            own, key = self._calls[name], _checksum(as_numpy(leaves))
             own[key] = _Call(function, leaves, tree, as_numpy(outputs), self.here(name))
             if len(own) > WAITING:
                 del own[next(iter(own))]
@@ -69,7 +69,7 @@ class Pairs(Watcher):
             self._on_found()
         return outputs
 
-    def _compare(self, key: int) -> None:
+    def _compare(self, key: str) -> None:
         """Calls with the same inputs, or else the latest. A pair of the first kind is never given up for the other."""
         is_same = all(key in calls for calls in self._calls.values())
         pair = [calls.get(key) or next(reversed(calls.values())) for calls in self._calls.values()]
@@ -86,15 +86,16 @@ class Pairs(Watcher):
             with contextlib.suppress(Exception):  # it may be NumPy's, or need its values
                 jaxpr = jax.make_jaxpr(call.again)(*call.arrays)
             with contextlib.suppress(Exception):
-                control = sampled(as_numpy(call.again(*map(_ordinary, call.arrays))))
+                control = as_numpy(call.again(*map(_ordinary, call.arrays)))
         if jaxpr and self.recorder.capture:
             captured = Captured(jaxpr, arguments=list(map(describe, call.arrays)), is_compared=True)
             self.recorder.capture.functions[call.culprit["name"]] = captured
+        operations = Counter(_operations(jaxpr) if jaxpr else ())
         return {
-            "culprit": call.culprit | {"operations": Counter(_operations(jaxpr) if jaxpr else ())},
+            "culprit": call.culprit | {"operations": operations, "fingerprint": _checksum([*call.outputs, *control])},
             "inputs": sampled(inputs),
             "outputs": sampled(call.outputs, positions),
-            "control": control,
+            "control": sampled(control),
         }
 
     def explains(self, error: BaseException) -> bool:
@@ -102,6 +103,10 @@ class Pairs(Watcher):
 
     def report(self) -> dict[str, Any]:
         return {"compared": self._results}
+
+
+def _checksum(arrays: list[Any]) -> str:
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
 
 
 def _excess(left: list[Any], right: list[Any], tolerance: float | None) -> tuple[float, list[list[int]]]:
@@ -121,9 +126,9 @@ def _excess(left: list[Any], right: list[Any], tolerance: float | None) -> tuple
 
 
 def _ordinary(array: Any) -> Any:
-    """Positive, of middling size and all different: what few faults need."""
+    """Positive, of middling size and all different: what few faults need. Indices only change places."""
     if not jax.dtypes.issubdtype(array.dtype, np.floating):
-        return array.copy()
+        return jax.numpy.roll(array, 1) if isinstance(array, jax.Array) else np.roll(array, 1)
     drawn = np.random.default_rng(0).uniform(0.25, 0.75, array.shape).astype(array.dtype)
     return jax.numpy.asarray(drawn) if isinstance(array, jax.Array) else drawn
 

@@ -37,11 +37,12 @@ def _is_jaxs(frame: Any) -> bool:
 
 def _public_name(code: Any) -> tuple[str, Any] | None:
     for namespace in (*NAMESPACES, *OF_PRIMITIVES):
-        function: Any = vars(importlib.import_module(namespace)).get(code.co_name)
+        name = code.co_name
+        function: Any = vars(importlib.import_module(namespace)).get(name)
         # A ufunc keeps its function in a table.
         function = inspect.unwrap(getattr(function, "_ufunc__static_props", {}).get("func", function))
         if getattr(function, "__code__", None) is code:
-            return f"{spelled_namespace(namespace)}.{code.co_name}", function
+            return f"{spelled_namespace(namespace)}.{name}", function
     return None
 
 

@@ -1,0 +1,180 @@
+"""What `error`, `nan` and `mismatch` take for the same fault, judged by the door on real trials."""
+
+import textwrap
+from dataclasses import replace
+
+import pytest
+from helpers import door_for
+
+from oracles import Measurement, Sides
+from oracles.api import OracleError
+from oracles.measurement import Fault
+from oracles.parse import parse
+from reducer.program.program import Program
+from reducer.progress import Progress
+from reducer.search.bar import Bar
+from reducer.search.door import Ruling
+from reducer.search.lifting import Lifter
+from reducer.search.pool import Threads
+from reducer.search.trail import State, Trail
+from reducer.trials import deaths
+from reducer.trials.trial import Job
+
+HEADER = "import jax\nimport jax.numpy as jnp\nimport numpy as np\nis_b = IS_B\n"
+
+
+class Case:
+    """The program may ask which side it is on."""
+
+    def __init__(self, run_trial, oracle, source):
+        self.run_trial, self.needs = run_trial, parse(oracle).needs
+        self.job = Job(self.program(source).source, original=True, calls=self.needs.calls)
+        sides = [self.run(replace(self.job, side=side)).measurement for side in "ba"[: 1 + self.needs.two_sides]]
+        self.door = door_for(oracle, Sides(*sides), self.run)
+        self.trail = Trail(self.door, Threads(1), State(), lambda trail: None, Progress())
+        self.holds = self.door.gauge.oracle.judge(self.door.gauge.original).holds
+
+    def program(self, source):
+        return Program(HEADER + textwrap.dedent(source).strip() + "\n", timed=self.needs.calls)
+
+    def run(self, job):
+        fields = {name: getattr(job, name) for name in ("original", "calls", "lift", "stop")}
+        source = job.source.replace("IS_B", str(job.side == "b"))
+        return self.run_trial(source, {"focus": self.needs.focus}, **fields)
+
+    def judged(self, source, by_one_edit=True):
+        if not self.trail.state.steps:
+            assert self.trail.offer("first", Program(self.job.source, timed=self.needs.calls), Bar()).accepted
+        return self.door.test(self.program(source), replace(self.trail.step.bar, by_one_edit=by_one_edit))
+
+    def lifted(self):
+        assert Lifter(self.trail, may_grow=True).lift(self.job, Bar(seconds=60)) == ""
+        return self.trail.program.source
+
+
+@pytest.fixture
+def case(run_trial):
+    return lambda oracle, source: Case(run_trial, oracle, source)
+
+
+def test_an_error_may_lose_its_numbers_and_names_but_not_become_another(case):
+    failing = case("error", "def embed(x):\n    return x @ jnp.ones((7, 3))\nembed(jnp.ones((5, 4)))")
+    assert failing.judged("jnp.ones(2) @ jnp.ones(3)").accepted
+    for other in ("1 / 0", "jnp.ones(2) + jnp.ones(3)", "raise TypeError('dot_general requires')"):
+        assert failing.judged(other).ruling is Ruling.BROKE
+    assert failing.judged("jnp.ones(2)").ruling is Ruling.TOO_FAST
+    assert "jnp.matmul(a0, a1" in failing.lifted()
+
+
+def test_a_derivative_that_raises_is_lifted_as_a_call_and_its_function_stays_sound(case):
+    source = """
+        def settle(x):
+            return jax.lax.while_loop(lambda y: y.sum() < 9, lambda y: y * 2, jnp.cos(x)){}
+        jax.grad(settle)(jnp.ones(3))
+    """
+    failing = case("error~Reverse-mode", source.format(".sum()"))
+    assert failing.holds and not case("error~Forward-mode", source.format(".sum()")).holds
+    assert not failing.judged(source.format(".sum(), 'no scalar'")).accepted
+    lifted = failing.lifted()
+    assert "grad(" in lifted and "while_loop(" in lifted and "settle" not in lifted
+
+
+def test_a_failure_to_lower_is_lifted_with_its_computation(case):
+    failing = case("error", "jax.jit(lambda x: jnp.linalg.cholesky(jnp.sin(x)))(jnp.ones((2, 2), jnp.bfloat16))")
+    assert failing.door.gauge.original.b.fault.phase == "lowering" and "cholesky" in failing.lifted()
+
+
+def test_a_fatal_signal_is_an_error_with_its_place(case):
+    failing = case("error", "import os\njax.jit(lambda x: jax.debug.callback(lambda y: os.abort(), x))(1.0)")
+    fault = failing.door.gauge.original.b.fault
+    assert (fault.what, fault.phase, fault.culprit.stack[-1][1]) == ("SIGABRT", "running", 6)
+    assert failing.judged("import ctypes\nctypes.string_at(0)").ruling is Ruling.BROKE
+
+
+def test_a_crash_is_told_by_xlas_check():
+    def crash(stderr):
+        return Sides(Measurement(fault=Fault(**deaths.as_fault({"status": -6, "stderr": stderr}, {})["fault"])))
+
+    first = crash("F0307 10:11:12.1 77 shape_util.cc:1201] Check failed: index < rank (7 vs. 3) at %add.12\n")
+    alike = crash("2024-03-07 10:11:12: F xla/shape_util.cc:99] Check failed: index < rank (2 vs. 1) at %mul.3\n")
+    other = crash("F0307 10:11:12.1 77 shape_util.cc:1201] Check failed: shape is an array\n")
+    assert not parse("error").slide(first, alike) and parse("error").slide(first, other)
+
+
+def test_a_nan_must_be_made_by_the_same_primitive(case):
+    making = case("nan", "jax.jit(lambda x: jnp.tanh(jnp.log(x - 3)) * 2)(jnp.arange(6.0))")
+    assert making.judged("jnp.log(-1.0)").accepted
+    for other in ("jnp.ones(2) * jnp.nan", "jax.jit(lambda x: jnp.log(x * np.nan))(1.0)", "jnp.sqrt(-1.0)"):
+        assert not making.judged(other).accepted
+    assert "infinity" in making.judged("jnp.log(0.0)").reason
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x = jnp.arange(3.0)\njnp.where(x > 0, jnp.log(x), 0.0)",
+        "jax.jit(lambda x: jnp.where(x > 1, x, -jnp.inf))(jnp.arange(3.0))",
+    ],
+    ids=["masked later", "given on purpose"],
+)
+def test_what_is_masked_or_meant_is_no_nan(case, source):
+    assert not case("nan", source).holds
+
+
+def test_a_nan_in_a_late_round_of_a_derivative_is_lifted_with_the_simplest_values(case):
+    source = """
+        def loss(level):
+            return jax.lax.scan(lambda x, _: (x - 1, jnp.sqrt(x * x)), level, length=5)[1].sum()
+        assert np.isfinite(jax.grad(loss)(jnp.array([3.0, 7.25]))).all()
+    """
+    making = case("nan", source)
+    fault = making.door.gauge.original.b.fault
+    assert (fault.phase, fault.message) == ("differentiating", "NaN")
+    lifted = making.lifted()
+    assert "grad(" in lifted and "sqrt" in lifted and "jnp.zeros" in lifted and "7.25" not in lifted
+
+
+PAIR = """
+    def f(x):
+        return jnp.log(jnp.exp(x{})){}
+    def g(x):
+        return jax.jit(lambda y: jnp.log(jnp.exp(y{})){})(x)
+    x = jnp.full(4, {})
+    f(x), g(x)
+"""
+
+
+def test_two_callables_are_only_edited_in_step(case):
+    pair = case("mismatch(f, g)", PAIR.format(" * 2", " + 1", " * 2", " + 1", 90.0))
+    assert pair.judged(PAIR.format(" * 2", "", " * 2", "", 90.0)).accepted
+    assert not pair.judged(PAIR.format(" * 2", " + 1", " * 2", "", 90.0)).accepted
+    assert not pair.judged(PAIR.format(" * 2", " + 1", "", " + 1", 99.0)).accepted
+    assert not pair.judged(PAIR.format(" * 2", "", " * 2", "", 90.0), by_one_edit=False).accepted
+    assert pair.lifted().count("jnp.exp") == 2
+
+
+def test_a_reference_in_numpy_cannot_be_edited_alone(case):
+    source = "f = lambda x: jnp.cumsum(x, dtype=jnp.int8)\ng = lambda x: {}\nx = np.arange(30)\nf(x), g(x)"
+    assert "only one" in case("mismatch(f, g)", source.format("np.cumsum(x)")).judged(source.format("x")).reason
+
+
+def test_a_mismatch_of_the_sides_does_not_slide_into_rounding(case):
+    source = "x = np.random.rand(50).astype('float32')\njax.jit(lambda x: {} if is_b else {})(x)"
+    sides = case("mismatch", source.format("jnp.sort(x)", "x"))
+    assert sides.judged(source.format("x[::-1]", "x")).accepted
+    assert sides.judged(source.format("jnp.sqrt(x) ** 2", "x")).ruling is Ruling.TOO_FAST
+    cancelling = sides.judged(source.format("jnp.tan(jnp.arctan(x)) - x", "x - x"))
+    assert "rounding of its inputs" in cancelling.reason
+    assert not sides.judged(source.format("x * 1.001", "x")).accepted
+    assert not case("mismatch>0.01", source.format("x * 1.001", "x")).holds
+
+
+@pytest.mark.parametrize("text", ["error", "error~a > b and c.py:3", "nan", "mismatch>0.001", "mismatch(f, g)>1e-05"])
+def test_each_reads_back_as_it_is_shown(text):
+    assert str(parse(text)) == text
+
+
+@pytest.mark.parametrize("text", ["nan>3", "nan and compiles>3", "mismatch(f, f)", "mismatch>2s"])
+def test_a_form_that_means_nothing_is_refused(text):
+    with pytest.raises(OracleError):
+        parse(text)
