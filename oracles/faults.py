@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 from oracles.api import Needs, Oracle, Verdict
 from oracles.gaps import Gap, widest
-from oracles.measurement import Fault, Result, Sides
+from oracles.measurement import Fault, Measurement, Result, Sides
 
-# Quotes, shapes, and words with a digit or a mark that no English word has.
-PARTICULARS = re.compile(r"""(?<!\w)(['"`]).*?\1|\S*[\[({].*[\])}]\S*|\S*(?:[\d_/%@=]|\w\.\w)\S*""")
+BRACKETED = re.compile(r"\w*\[[^\[\]]*\]|\([^()]*\)|\{[^{}]*\}")
+# Quotes, and words with a digit or a mark that no English word has.
+PARTICULARS = re.compile(r"""(?<!\w)(['"`]).*?\1|\S*(?:[\d_/%@=]|\w\.\w)\S*""")
 ANY_NAME = "*"
+FOR_ASSERTIONS = "Say what is wrong with the value: --oracle nan, or --oracle 'mismatch(f, g)'."
 
 
 class Wrong(Oracle):
@@ -22,6 +24,10 @@ class Wrong(Oracle):
 
     def detail(self, sides: Sides) -> str:
         """A message, or two values. These may be private."""
+        return ""
+
+    def unfit(self, sides: Sides) -> str:
+        """Why it cannot judge this program, and what to do, as the rest of a sentence about the program."""
         return ""
 
 
@@ -38,12 +44,21 @@ class Fails(Wrong):
         was, now = original.b.fault, candidate.b.fault
         if not (was and now):
             return None
-        ours, theirs = _wording(was), _wording(now)
-        same_words = len(ours) == len(theirs) and all(
-            x == y or ANY_NAME in (x, y) for x, y in zip(ours, theirs, strict=True)
+        is_same = (was.what, was.where) == (now.what, now.where) and _has_the_same_words(was, now)
+        return None if is_same else f"it fails otherwise: {now.what}: {_gist(now)}"
+
+    def is_another_on_this_release(self, original: Measurement, other: Measurement) -> bool:
+        """Between releases, a private function may be renamed, or a message reworded."""
+        was, now = original.fault, other.fault
+        return bool(
+            was and now and (was.what != now.what or was.where != now.where and not _has_the_same_words(was, now))
         )
-        is_same = (was.what, was.where) == (now.what, now.where) and same_words
-        return None if is_same else f"it fails otherwise: {now.what}: {_first_line(now)}"
+
+    def unfit(self, sides: Sides) -> str:
+        fault = sides.b.fault
+        if fault and fault.what == "AssertionError" and (not fault.where or re.search("test|assert", fault.where)):
+            return f"fails an assertion, which any wrong value would keep failing. {FOR_ASSERTIONS}"
+        return ""
 
     def headline(self, sides: Sides) -> str:
         if not (fault := sides.b.fault):
@@ -55,20 +70,29 @@ class Fails(Wrong):
         )
 
     def detail(self, sides: Sides) -> str:
-        return re.sub(r"\w+://\S*\w", "...", _first_line(sides.b.fault)) if sides.b.fault else ""
+        return re.sub(r"\w+://\S*\w", "...", _gist(sides.b.fault)) if sides.b.fault else ""
 
     def __str__(self) -> str:
         return f"error~{self.text}" if self.text else "error"
 
 
-def _first_line(fault: Fault) -> str:
-    return fault.message.strip().partition("\n")[0]
+def _gist(fault: Fault) -> str:
+    """The first line, or of a callback's traceback the last."""
+    first, *rest = fault.message.strip().splitlines() or [""]
+    return rest[-1] if rest and "Traceback" in first else first
+
+
+def _has_the_same_words(one: Fault, other: Fault) -> bool:
+    ours, theirs = _wording(one), _wording(other)
+    return len(ours) == len(theirs) and all(x == y or ANY_NAME in (x, y) for x, y in zip(ours, theirs, strict=True))
 
 
 def _wording(fault: Fault) -> list[str]:
     """The message without its numbers and names."""
-    words = re.findall(r"[^\W\d]+", PARTICULARS.sub(" ", _first_line(fault)))
-    return [ANY_NAME if word in fault.names else word for word in words]
+    text = _gist(fault)
+    while BRACKETED.search(text):
+        text = BRACKETED.sub(" ", text)
+    return [ANY_NAME if word in fault.names else word for word in re.findall(r"\w+", PARTICULARS.sub(" ", text))]
 
 
 @dataclass(frozen=True)
@@ -86,7 +110,7 @@ class MakesNan(Wrong):
         if not (fault := sides.b.fault):
             return "no NaN or infinity that a primitive made"
         given = "a given infinity" if fault.from_infinity else "finite inputs"
-        return f"{fault.message} that began in `{fault.what}`, from {given}" + ", in a derivative" * bool(fault.phase)
+        return f"{fault.becomes} that began in `{fault.what}`, from {given}" + ", in a derivative" * fault.in_derivative
 
     def __str__(self) -> str:
         return "nan"
@@ -120,6 +144,19 @@ class Mismatch(Wrong):
         found = [Difference(widest(b.outputs, a.outputs, self.tolerance), b, a) for b, a in pairs]
         first = next((difference for difference in found if difference.gap.is_mismatch), None)
         return first or max(found, key=lambda difference: difference.gap.size, default=None)
+
+    def unfit(self, sides: Sides) -> str:
+        if self.calls:
+            return (
+                ""
+                if sides.b.results
+                else "never gives {} and {} the same arrays. Call both with them.".format(*self.calls)
+            )
+        ours, theirs = sides.b.results, {_key(result) for result in (sides.a.results if sides.a else ())}
+        own = [result for result in ours if not result.culprit.eager] or ours
+        if any(_key(result) in theirs for result in own):
+            return ""
+        return "runs no computation on both sides, so they cannot be compared. Compare two callables: 'mismatch(f, g)'."
 
     def judge(self, sides: Sides) -> Verdict:
         gap = found.gap if (found := self.difference(sides)) else Gap()

@@ -126,15 +126,17 @@ class Fault:
     where: str = ""
     """The function of jax or a library that raised it, or the file of XLA's check. Empty for the program's own."""
     message: str = ""
-    """Of a NaN: what it has become by the end, "NaN" or "infinity"."""
     names: Sequence[str] = ()
     """The program's functions on the way to it, which the message may quote."""
     phase: str = ""
-    """If a whole computation failed: lowering, compiling or running. For a NaN: differentiating, or none."""
-    from_infinity: bool = False
-    """The NaN was made from an infinity that the program gave on purpose, as for a mask."""
+    """If a whole computation failed: lowering, compiling or running."""
     only_in_derivative: bool = False
     """The function that was being differentiated is sound by itself."""
+    becomes: str = ""
+    """From here on, of a value that is not finite: what it is by the end, "NaN" or "infinity"."""
+    in_derivative: bool = False
+    from_infinity: bool = False
+    """It was made from an infinity that the program gave on purpose, as for a mask."""
     rivals: Sequence[Computation] = ()
     """Other lines with the same primitive."""
 

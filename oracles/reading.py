@@ -44,8 +44,11 @@ class Reading:
     """Equal for readings that must have the same cost; empty where that cannot be known."""
     marks: Mapping[str, Any] = field(default_factory=dict)
     """What the gauge compares with the step before, as JSON."""
-    rivals: Sequence[Computation] = ()
+    rivals: Sequence[Computation] | None = None
     """What might be taken for the culprit, if that is not the run's other computations."""
+
+    def rivals_among(self, computations: Sequence[Computation]) -> Sequence[Computation]:
+        return computations if self.rivals is None else self.rivals
 
     @property
     def hot_spots(self) -> dict[str, float]:

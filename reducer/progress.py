@@ -8,7 +8,10 @@ class Progress:
     def note(self, text: str) -> None:
         """Something that the user should read."""
 
-    def improved(self, lines: int, tokens: int, figure: str) -> None:
+    def following(self, cause: str, end: float) -> None:
+        """The search begins, and will be over when `time.monotonic` gets to `end`, at the latest."""
+
+    def improved(self, source: str, figure: str) -> None:
         """A candidate was accepted."""
 
     def trial(self) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 
 from oracles.api import Oracle
 from oracles.builtin import SideRatio, Threshold, lead_of, parts_of
-from oracles.faults import Mismatch
 from oracles.measurement import COMPILE_METRICS, IN_BYTES, Computation, Measurement, Sides
 from oracles.reading import MOST, AtPlace, Reading, Stop
 from oracles.units import show
@@ -175,6 +174,4 @@ def first_stop(oracle: Oracle) -> Stop:
         return Stop(oracle.threshold, grace, math.inf if oracle.metric in IN_BYTES else enough)
     if isinstance(oracle, SideRatio) and oracle.metric == "run_time":
         return Stop(met=2 * LONG_ENOUGH, enough=2 * LONG_ENOUGH)
-    if isinstance(oracle, Mismatch) and oracle.calls:
-        return Stop(oracle.tolerance, GRACE)
     return Stop(grace=GRACE) if oracle.needs.calls and len(parts_of(oracle)) == 1 else Stop()

@@ -42,11 +42,11 @@ class NotFinite(Exact):
         if not (fault := sides.b.fault):
             return Reading()
         stated = {
-            "made in a derivative": bool(fault.phase),
+            "made in a derivative": fault.in_derivative,
             "made from finite inputs": not fault.from_infinity,
             "made on the same line": at_place(fault.culprit),
         }
-        return Reading(0.0, fault.culprit, breakdowns=facts(stated), marks={"end": fault.message}, rivals=fault.rivals)
+        return Reading(0.0, fault.culprit, breakdowns=facts(stated), marks={"end": fault.becomes}, rivals=fault.rivals)
 
     def drift(self, before: Mapping[str, Any], now: Mapping[str, Any], by_one_edit: bool) -> str:
         return "its NaN is now an infinity" if (before.get("end"), now.get("end")) == ("NaN", "infinity") else ""
@@ -96,4 +96,4 @@ class Differing(Exact):
         return f"the two no longer have `{uneven[0]}` equally often" if uneven else ""
 
     def stop_to_lift(self) -> Stop:
-        return Stop(met=self.oracle.tolerance) if self.oracle.calls else super().stop_to_lift()
+        return Stop() if self.oracle.calls else super().stop_to_lift()

@@ -57,7 +57,7 @@ def ingredients(lab: Lab, base: Run, evidence: Evidence) -> list[dict[str, Any]]
                 if isinstance(oracle := lab.gauge.oracle, Wrong) and figures["figure"]:
                     figures["found"] = oracle.headline(outcome.sides)
                     is_alike = figures["found"] == oracle.headline(base.sides)
-                    if is_alike and lab.gauge.drift(base.reading.marks, outcome.reading.marks, True):
+                    if is_alike and lab.gauge.drift(base.reading.marks, outcome.reading.marks, by_one_edit=True):
                         continue  # it only looks the same
                 found.append({"without": construct, **figures, "diff": _diff(program, variant)})
                 break

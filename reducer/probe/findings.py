@@ -32,6 +32,7 @@ def collect(trial: Trial, failed: bool, ended: bool) -> dict[str, Any]:
         "python": trial.sampler.report(share_kept) if trial.sampler else [],
         "calls": dict(trial.timer.results),
         "installed": _installed() if job["fresh"] else {},
+        "ends_with": trial.ends_with,
         "observations": trial.observer.report() if trial.observer else None,
     }
     if trial.growth:

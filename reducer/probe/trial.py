@@ -47,6 +47,7 @@ class Trial:
         self.sampler = Sampler(self.recorder) if job["focus"] == "wall_time" and not job["calls"] else None
         self.growth = Growth(self.recorder) if "memory_growth" in job["metrics_read"] else None
         self.refused: list[str] = []
+        self.ends_with = ""
         self.reads: set[str] = set()
         self.loaded: dict[str, dict[str, None]] = {}
         self.called: dict[tuple[str, int], str | None] = {}
@@ -93,6 +94,7 @@ class Trial:
         self.finish()
 
     def _fail(self, error: BaseException, text: str) -> NoReturn:
+        self.ends_with = type(error).__name__
         self.finish(error=None if self.recorder.watcher and self.recorder.watcher.explains(error) else text)
 
     def _watcher(self) -> Any:

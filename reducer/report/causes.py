@@ -1,6 +1,7 @@
 """What one run says of why a program is slow, and whose matter that is. It names their code, so it is only printed."""
 
 from collections import Counter
+from functools import partial
 from typing import Any
 
 from oracles import Computation
@@ -22,9 +23,7 @@ def diagnose(gauge: Gauge, entry: Entry, changed_packages: list[str]) -> dict[st
     """`changed_packages` are those of which side A has another release."""
     b, culprit = gauge.original.b, gauge.cause.culprit
 
-    def place(file: str, line: int) -> str:
-        return "{}:{}".format(*entry.place(str(entry.path) if file == PROGRAM_FILE else file, line))
-
+    place = partial(_place, entry)
     is_wrong, holds = isinstance(gauge.oracle, Wrong), gauge.oracle.judge(gauge.original).holds
     in_python = Counter[tuple[str, str]]()
     for line in b.python:
@@ -48,6 +47,16 @@ def diagnose(gauge: Gauge, entry: Entry, changed_packages: list[str]) -> dict[st
         "matter": _whose(gauge, changed_packages) if holds and not is_wrong else None,
         "fault_at": place(*culprit.stack[-1]) if is_wrong and holds and culprit.stack else None,
     }
+
+
+def in_short(gauge: Gauge, entry: Entry) -> str:
+    oracle, culprit = gauge.oracle, gauge.cause.culprit
+    what = oracle.headline(gauge.original) if isinstance(oracle, Wrong) else listed(gauge.cause.hot_spots)
+    return (what or str(oracle)) + (f", at {_place(entry, *culprit.stack[-1])}" if culprit.stack else "")
+
+
+def _place(entry: Entry, file: str, line: int) -> str:
+    return "{}:{}".format(*entry.place(str(entry.path) if file == PROGRAM_FILE else file, line))
 
 
 def _is_recompiled(computation: Computation) -> bool:

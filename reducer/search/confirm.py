@@ -125,6 +125,7 @@ class Confirmer:
             stop=first_stop(gauge.oracle) if gauge.endless and not bar.finishes else stop,
             time_limit=self.seconds + GROWTH * gauge.seconds_for(gauge.cost_for(ROOM)),
         )
-        outcome = self.door.test(program, Bar(place=bar.place, source=bar.source), proof, job, known)
+        at_full_size = Bar(place=bar.place, source=bar.source, marks=bar.marks, by_one_edit=True)
+        outcome = self.door.test(program, at_full_size, proof, job, known)
         log_outcome(f"in a fresh process at {knob.value_of(program)}", outcome)
         return outcome

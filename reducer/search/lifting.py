@@ -82,8 +82,11 @@ class Lifter:
             outcome = self.trail.door.test(program, bar, ONE_RUN)
             if outcome.accepted and not self.graphs.is_at_the_suspect(outcome):
                 outcome = replace(outcome, ruling=Ruling.OTHER_CAUSE, reason="it comes from another line")
+            drift = gauge.drift(gauge.cause.marks, outcome.run.reading.marks, by_one_edit=True)
+            if outcome.accepted and drift and graph.compared:
+                outcome = replace(outcome, ruling=Ruling.OTHER_CAUSE, reason=drift)
             log_outcome("lifted", outcomes.setdefault(program, outcome))
-            is_faithful = outcome.accepted and not gauge.drift(gauge.cause.marks, outcome.run.reading.marks, True)
+            is_faithful = outcome.accepted and not drift
             if is_faithful or outcome.ruling is Ruling.LATE:
                 break
         return outcome if is_faithful else next((found for found in outcomes.values() if found.accepted), outcome)

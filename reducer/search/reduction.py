@@ -59,7 +59,7 @@ class Reduction:
         self.repro: Repro | None = None
         """The best that has been confirmed."""
         self.problem = ""
-        self._confirmed_step: Step | None = None
+        self._confirmed: Program | None = None
         self._started, self._time, self._weight_when_closed = self.budget.now(), self.budget.left, math.inf
 
     def start(self, given: Given, lifting: bool) -> bool:
@@ -74,7 +74,7 @@ class Reduction:
         state = self.trail.state
         state.finished_stages, state.notes = other.trail.state.finished_stages, other.trail.state.notes
         self.trail.adopt(other.trail)
-        self.repro, self._confirmed_step = other.repro, other._confirmed_step
+        self.repro, self._confirmed = other.repro, other._confirmed
         self.on_repro(other.repro)
 
     def rival(self) -> "Reduction":
@@ -111,7 +111,7 @@ class Reduction:
     def finish(self) -> Repro | None:
         """Makes a repro of the last step. If that fails, goes back to one that holds, and on from there."""
         trail = self.trail
-        while self._confirmed_step is not trail.step and not self._close():
+        while self._confirmed != trail.program and not self._close():
             if not self._search_back():
                 break
             if self.repro is None and not self._close():
@@ -152,7 +152,7 @@ class Reduction:
         door = self.trail.door
         self.trail.progress.stage("observing")
         cause = door.gauge.cause
-        place = Place.of(cause.culprit, cause.rivals or door.gauge.original.b.computations)
+        place = Place.of(cause.culprit, cause.rivals_among(door.gauge.original.b.computations))
         bar = replace(self._first_bar(), place=place, source=given.as_written)
         for program in given.programs():
             outcome = self.trail.offer("as one file", program, bar, ONE_RUN if self._can_grow else HARMLESS)
@@ -268,7 +268,7 @@ class Reduction:
         if isinstance(found, str):
             self.problem = found
             return False
-        self._confirmed_step = self.trail.step
+        self._confirmed = self.trail.program
         if self.repro is None or found.step.program.size <= self.repro.step.program.size:
             self.repro = found
             self.on_repro(found)
@@ -281,7 +281,7 @@ class Reduction:
             if len(steps) == 1 or self.budget.spent or self._reads_outside():
                 return False
             trail.progress.stage("searching back")
-            first = next((index for index, step in enumerate(steps[:-1]) if step is self._confirmed_step), 0)
+            first = next((index for index, step in enumerate(steps[:-1]) if step.program == self._confirmed), 0)
             good = last_holding(len(steps) - 2, lambda index: self.closer.survives_scaling_up(index + 1), first)
             if self.budget.spent:
                 return False

@@ -10,7 +10,6 @@ from oracles.reading import MOST
 from reducer.program.evidence import Evidence
 from reducer.program.place import Place
 from reducer.program.program import Program
-from reducer.program.size import count_lines
 from reducer.progress import Progress
 from reducer.search.bar import Bar
 from reducer.search.beliefs import Beliefs
@@ -117,7 +116,7 @@ class Trail:
         most = min(math.inf if bar else met.most, run.reading.cost / MOST) if is_bounded else math.inf
         bar = Bar(
             outcome.scale or met.scale,
-            Place.of(run.reading.culprit, run.reading.rivals or run.sides.b.computations),
+            Place.of(run.reading.culprit, run.reading.rivals_among(run.sides.b.computations)),
             run.program.source,
             run.reading.module,
             outcome.lower.reading.module if outcome.lower else "",
@@ -131,7 +130,7 @@ class Trail:
         self.state.steps.append(Step(run.program, bar, edits, self.step.lifted_from if self.state.steps else ""))
         self._moved(outcome)
         size, figure = run.program.size, gauge.describe(run.sides, outcome.cost)
-        self.progress.improved(count_lines(run.program.source), size.tokens, figure)
+        self.progress.improved(run.program.source, figure)
         shown = run.program.source if size.tokens < LOGGED_TOKENS else size
         log.debug("step %d: %s, %s\n%s", len(self.state.steps), figure, bar.scale, shown)
 

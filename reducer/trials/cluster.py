@@ -110,7 +110,7 @@ class _Station:
         own = self.executor.run(shipment.baseline)
         if own.get("error"):
             raise ReduceError(f"The program fails on a worker of the cluster:\n{own['error']}")
-        figure = own["metrics"][setup.focus]
+        figure = own["metrics"].get(setup.focus, 0.0)
         self.speed = (
             shipment.baseline_figure / figure if setup.focus in TIMES and figure and not own["stopped"] else 1.0
         )

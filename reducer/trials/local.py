@@ -59,6 +59,9 @@ class Setup:
     await_every_run: bool = False
     repeat_calls: bool = False
     custom_metrics: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    tolerance: float | None = None
+    ends_with: str = ""
+    """The exception with which the program answers its own NaN or mismatch. Candidates may do the same."""
     test_script: Path | None = None
     allow_write: tuple[Path, ...] = ()
     allow_network: bool = False
@@ -183,6 +186,7 @@ class LocalExecutor:
             **{name: getattr(job.stop, name) for name in ("before_xla", "culprit_line")},
             "side_variables": [name for other in setup.sides.values() for name in other.variables],
             **{name: getattr(setup, name) for name in ("focus", "await_every_run", "repeat_calls", "custom_metrics")},
+            **{name: getattr(setup, name) for name in ("tolerance", "ends_with")},
             "metrics_read": (setup.focus, *setup.reads),
             "libraries": side.checkouts,
             "root": str(root),

@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 from oracles import Oracle, Sides, Verdict
 from oracles.builtin import SideRatio, Threshold, all_of, parts_of
 from oracles.choose import decided, round_down
+from oracles.faults import FOR_ASSERTIONS, Wrong
 from oracles.gauges.base import TIMING_NOISE, first_stop
 from reducer.errors import ReduceError
 from reducer.probe.variables import of_devices
@@ -54,7 +55,8 @@ class Baseline:
         details = self.trials[0].details
         varied = {name for side in setup.sides.values() for name in side.variables}
         devices = {name: value for name, value in details.get("device_variables", {}).items() if name not in varied}
-        return replace(setup, modules=tuple(details.get("modules", {}).values()), device_variables=devices)
+        modules = tuple(details.get("modules", {}).values())
+        return replace(setup, modules=modules, device_variables=devices, ends_with=details.get("ends_with", ""))
 
     @property
     def timed_out(self) -> bool:
@@ -104,6 +106,8 @@ def _measure_once(subject: Subject, runner: Runner, repeat: int, like: Job) -> B
         trials.append(checked(_run_a(subject, runner, replace(job, side="a", stop=as_far_as(trials[0]))), subject, "a"))
         _check_platforms(subject, *trials)
     sides = Sides(*(trial.measurement for trial in trials))
+    if isinstance(subject.oracle, Wrong) and not trials[0].stopped and (unfit := subject.oracle.unfit(sides)):
+        raise ReduceError(f"{subject.entry.name} {unfit}")
     return Baseline(decided(subject.oracle, sides), sides, trials, job)
 
 
@@ -179,13 +183,17 @@ def checked(trial: Trial, subject: Subject, side: str) -> Trial:
             f"{name} was stopped for lack of memory: a trial may take 90% of what this machine, or its container, "
             "has free. Free some, or start from a smaller size."
         )
+    fault, refused = trial.measurement.fault, trial.details.get("refused", ())
+    if fault and (DENIED.search(fault.message) or any(refusal in fault.message for refusal in refused)):
+        trial = replace(trial, error=f"{fault.what}: {fault.message}")  # the sandbox's doing, and no bug
     if trial.error:
         ending = "\n".join(f"    {line}" for line in trial.error.rstrip().splitlines()[-TRACEBACK_LINES:])
         if trial.error.startswith("it exited"):
             ending = "".join(f"    {line}\n" for line in printed.splitlines()[-TRACEBACK_LINES:]) + ending
         advice = f"Make it run with plain {'pytest' if subject.entry.is_test else 'python'} first."
         if subject.oracle.needs.focus != "error" and side == "b":
-            advice += " To reduce this failure itself, give --oracle error."
+            asserts = "AssertionError" in trial.error + printed
+            advice += f" {FOR_ASSERTIONS}" if asserts else " To reduce this failure itself, give --oracle error."
         denied = trial.details.get("refused") or DENIED.findall(trial.error + "\n" + printed)
         if denied:
             advice = (

@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 from oracles import Measurement, Oracle, Sides
 from oracles.builtin import SideRatio, lead_of
 from oracles.choose import Undecided, decided
-from oracles.faults import Wrong
+from oracles.faults import Fails, Wrong
 from oracles.gauges.base import first_stop
 from oracles.parse import parse
 from reducer.errors import ReduceError
@@ -47,8 +47,8 @@ def bisect(options: Options, good: str, bad: str, progress: Progress) -> dict[st
 
     def is_slow(version: str) -> bool | None:
         try:
-            if isinstance(oracle, Wrong) and (other := oracle.slide(Sides(slow), Sides(run.on(version, 0)))):
-                raise ReduceError(other)
+            if isinstance(oracle, Fails) and oracle.is_another_on_this_release(slow, run.on(version, 0)):
+                raise ReduceError("it fails otherwise")
             verdicts = [oracle.judge(Sides(run.on(version, 0), fast))]
             while len(verdicts) < MAX_RUNS and verdicts[0].noisy and 1 / CLOSE < verdicts[0].margin < CLOSE:
                 verdicts.append(oracle.judge(Sides(run.on(version, len(verdicts)), fast)))
@@ -65,7 +65,11 @@ def bisect(options: Options, good: str, bad: str, progress: Progress) -> dict[st
 
     found: dict[str, Any] = {"status": "not_slow", "last_good": None, "first_bad": None}
     is_bad, is_good = ("bad", "good") if isinstance(oracle, Wrong) else ("slow", "fast")
-    if is_slow(str(first)):
+    if isinstance(oracle, Wrong) and (unfit := oracle.unfit(Sides(slow, fast))):
+        raise ReduceError(f"{options.program} {unfit}")
+    if (is_first_slow := is_slow(str(first))) is None:
+        raise ReduceError(f"On {package} {first}, it fails in another way. Give a release on which it runs as --good.")
+    if is_first_slow:
         message = f"It is already {is_bad} on {package} {first}. Give an earlier release as --good."
     elif not is_slow(str(last)):
         message = f"It does not meet {oracle} on {package} {last}, so there is nothing to bisect."

@@ -5,13 +5,14 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from oracles.faults import Mismatch
 from oracles.gauges import Gauge, gauge_for
 from oracles.gauges.base import ROOM
 from reducer.errors import ReduceError
 from reducer.explain.explanation import Explanation, explain
 from reducer.passes import offers
 from reducer.progress import Progress
-from reducer.report import folder, result
+from reducer.report import causes, folder, result
 from reducer.search.bar import Bar
 from reducer.search.budget import Budget
 from reducer.search.closing import FRESH_RUNS, Choices
@@ -92,12 +93,18 @@ class _Run:
             checked = as_checked(subject, baseline, self.runner.trials)
             return Reduced(checked.result, checked.message)
         if "a" in subject.sides and any(side.has_own_program for side in subject.sides.values()):
+            if isinstance(baseline.oracle, Mismatch):
+                raise ReduceError(
+                    "The sides' results differ, but one file cannot hold two commits or two sets of arguments. "
+                    "`reduce check` names the line. To reduce, put both forms in one program and give 'mismatch(f, g)'."
+                )
             baseline = baseline.against_threshold()
             self.progress.note(f"One file cannot hold both sides, so side B is reduced against '{baseline.oracle}'.")
         self._depend_on_files(baseline)
         source, endless = Sources(subject, baseline, self.runner), bool(baseline.trials[0].stopped)
         gauge = gauge_for(baseline.oracle, baseline.sides, endless and not baseline.oracle.needs.calls)
         end = self._plan(baseline, gauge)
+        self.progress.following(causes.in_short(gauge, subject.entry), end)
         kept_back = WRITING_SECONDS + self.options.explain * EXPLAINING_SHARE / 2 * (end - self.started)
         reduction = self._reduction(baseline, source, gauge, Budget(time.monotonic, end - kept_back))
         try:

@@ -15,6 +15,7 @@ from oracles import Oracle
 from oracles.api import OracleError
 from oracles.builtin import Script, all_of, parts_of
 from oracles.choose import Undecided
+from oracles.faults import Mismatch
 from oracles.parse import parse
 from oracles.plugins import Plugin
 from reducer.errors import ReduceError
@@ -73,6 +74,7 @@ class Subject:
                 for p in parts_of(oracle)
             ),
             custom_metrics={name: _shipped(name, function) for name, function in needs.metrics.items()},
+            tolerance=oracle.tolerance if isinstance(oracle, Mismatch) else None,
             test_script=Path(self.options.test).absolute() if self.options.test else None,
             allow_write=tuple(Path(path).resolve() for path in self.options.allow_write),
             allow_network=self.options.allow_network,

@@ -66,6 +66,7 @@ def triage(config_file: str, overrides: Mapping[str, Any], save_baseline: bool, 
 def _report(findings: list[Finding], repros: dict[str, bytes], config: Config, progress: Progress) -> Triaged:
     """The repros have been through the leak check, and now all else goes."""
     quoted = [text for f in findings for text in (f.message * (f.status == "error"), f.problem)]
+    quoted += [entry.options.oracle.partition("~")[2] for entry in config.programs]
     deny = [word for entry in config.programs for word in entry.options.deny]
     named = [entry.name for entry in config.programs] if config.strict else []
     private = leaks.Private.of([*quoted, *named], deny, Libraries(_interpreters(config)))

@@ -34,3 +34,9 @@ def test_a_program_that_fails_is_told_of_the_error_oracle_and_triage_names_its_l
     assert "--oracle error" in cli(project, "check", "fit.py", "--oracle", "compiles>3").stderr
     triaged = cli(project, "triage", "triage.toml")
     assert triaged.returncode == 1 and "error holds" in triaged.stdout and "TypeError (fit.py:3)" in triaged.stdout
+
+
+def test_what_the_sandbox_refuses_is_not_taken_for_the_bug(project, tmp_path):
+    write(project, {"fit.py": f"import jax\nopen({str(tmp_path / 'elsewhere.txt')!r}, 'w')\n"})
+    checked = cli(project, "check", "fit.py", "--oracle", "error")
+    assert checked.returncode == 2 and "--allow-write" in checked.stderr

@@ -97,7 +97,7 @@ def test_a_crash_is_told_by_xlas_check():
 
     first = crash("F0307 10:11:12.1 77 shape_util.cc:1201] Check failed: index < rank (7 vs. 3) at %add.12\n")
     alike = crash("2024-03-07 10:11:12: F xla/shape_util.cc:99] Check failed: index < rank (2 vs. 1) at %mul.3\n")
-    other = crash("F0307 10:11:12.1 77 shape_util.cc:1201] Check failed: shape is an array\n")
+    other = crash("F0307 10:11:12.1 77 shape_util.cc:1201] Check failed: Equal(index, rank)\n")
     assert not parse("error").slide(first, alike) and parse("error").slide(first, other)
 
 
@@ -114,8 +114,9 @@ def test_a_nan_must_be_made_by_the_same_primitive(case):
     [
         "x = jnp.arange(3.0)\njnp.where(x > 0, jnp.log(x), 0.0)",
         "jax.jit(lambda x: jnp.where(x > 1, x, -jnp.inf))(jnp.arange(3.0))",
+        "jnp.argmax(jnp.log(jnp.arange(3.0)))",
     ],
-    ids=["masked later", "given on purpose"],
+    ids=["masked later", "given on purpose", "only compared"],
 )
 def test_what_is_masked_or_meant_is_no_nan(case, source):
     assert not case("nan", source).holds
@@ -129,7 +130,7 @@ def test_a_nan_in_a_late_round_of_a_derivative_is_lifted_with_the_simplest_value
     """
     making = case("nan", source)
     fault = making.door.gauge.original.b.fault
-    assert (fault.phase, fault.message) == ("differentiating", "NaN")
+    assert (fault.what, fault.in_derivative, fault.becomes) == ("div", True, "NaN")
     lifted = making.lifted()
     assert "grad(" in lifted and "sqrt" in lifted and "jnp.zeros" in lifted and "7.25" not in lifted
 
@@ -156,6 +157,20 @@ def test_two_callables_are_only_edited_in_step(case):
 def test_a_reference_in_numpy_cannot_be_edited_alone(case):
     source = "f = lambda x: jnp.cumsum(x, dtype=jnp.int8)\ng = lambda x: {}\nx = np.arange(30)\nf(x), g(x)"
     assert "only one" in case("mismatch(f, g)", source.format("np.cumsum(x)")).judged(source.format("x")).reason
+
+
+def test_only_calls_with_the_same_inputs_are_compared(case):
+    source = "f, g = jnp.sin, lambda x: jnp.sin(x)\nf(np.ones(2)), g(np.zeros(3))\n"
+    apart = case("mismatch(f, g)", source)
+    assert not apart.holds and "same arrays" in apart.door.gauge.oracle.unfit(apart.door.gauge.original)
+    together = case("mismatch(f, g)", source + "f(np.zeros(3))")
+    assert not together.holds and not together.door.gauge.oracle.unfit(together.door.gauge.original)
+
+
+@pytest.mark.parametrize("source", ["assert jnp.ones(1) == 2", "np.testing.assert_allclose(jnp.ones(1), 2)"])
+def test_an_assertion_is_sent_to_the_other_oracles(case, source):
+    gauge = case("error", source).door.gauge
+    assert "--oracle nan" in gauge.oracle.unfit(gauge.original)
 
 
 def test_a_mismatch_of_the_sides_does_not_slide_into_rounding(case):

@@ -30,8 +30,9 @@ class Errors(Watcher):
         self._latest: tuple[str, Record] | None = None
         self._error: BaseException | None = None
         self._only_in_derivative: BaseException | None = None
-        for name in ("grad", "value_and_grad", "jacrev", "jacfwd", "hessian") * (not job["lift"]):
-            setattr(jax, name, self._checking(getattr(jax, name), is_scalar="grad" in name))
+        if not job["lift"]:  # which has wrappers of its own
+            for name in ("grad", "value_and_grad", "jacrev", "jacfwd", "hessian"):
+                setattr(jax, name, self._checking(getattr(jax, name), is_scalar="grad" in name))
 
     def _checking(self, differentiate: Any, is_scalar: bool) -> Any:
         """When a derivative raises, tries the function by itself, while its tracers are still alive."""
@@ -46,11 +47,7 @@ class Errors(Watcher):
                     with self.recorder.unseen(), contextlib.suppress(Exception):
                         result = jax.eval_shape(lambda: fun(*args, **kwargs))
                         result = result[0] if options.get("has_aux") else result
-                        if (
-                            not is_scalar
-                            or result.shape == ()
-                            and jax.dtypes.issubdtype(result.dtype, jax.numpy.floating)
-                        ):
+                        if not is_scalar or _is_a_loss(result):
                             self._only_in_derivative = error
                     raise
 
@@ -77,13 +74,13 @@ class Errors(Watcher):
         outside = [entry for entry in entries if not _module(entry).startswith(PROBE)]
         own = [(e.tb_frame.f_code, e.tb_lineno, e.tb_lasti) for e in outside if is_users(e.tb_frame.f_code.co_filename)]
         phases = [HOOKS[name] for entry in entries if (name := entry.tb_frame.f_code.co_name) in HOOKS]
-        name = self._latest[1].name if phases and self._latest else type(error).__name__
+        name = self._latest[1].name if phases and self._latest else _kind(error)
         raiser = outside[-1].tb_frame.f_code if outside else None
         is_own = raiser is None or is_users(raiser.co_filename)
         if self.recorder.capture:
             self.recorder.capture.keep_failure(error, [entry.tb_frame for entry in outside])
         fault = {
-            "what": type(error).__name__,
+            "what": _kind(error),
             "where": "" if is_own or not raiser else f"{_module(outside[-1])}.{raiser.co_name}",
             "message": _message(error),
             "names": sorted({code.co_name for code, _, _ in own}),
@@ -92,6 +89,16 @@ class Errors(Watcher):
             "culprit": culprit(name, own),
         }
         return {"fault": fault}
+
+
+def _is_a_loss(result: Any) -> bool:
+    return result.shape == () and jax.dtypes.issubdtype(result.dtype, jax.numpy.floating)
+
+
+def _kind(error: BaseException) -> str:
+    """A class of the program's goes by its base, so that it can be renamed."""
+    files = ((cls, getattr(sys.modules.get(cls.__module__), "__file__", None)) for cls in type(error).__mro__)
+    return next(cls.__name__ for cls, file in files if not is_users(file or "<"))
 
 
 def _entries(error: BaseException) -> list[Any]:

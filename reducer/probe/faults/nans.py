@@ -17,11 +17,12 @@ from ..recorder import Record, Recorder
 from ..values import describe
 from . import origins
 from .origins import Origin
-from .watcher import Watcher, culprit, is_a_check
+from .watcher import Watcher, culprit
 
 # Once it has been handed on so often, nothing is going to mask it.
 EAGER_RUNS, OWN_RUNS = 1000, 2
-ONLY_COMPILED = "the compiled computation"
+# In place of a primitive: the values were finite op by op, or could not be computed that way.
+ONLY_COMPILED, NOT_TAKEN_APART = "the compiled computation", "an unknown operation"
 
 
 @dataclass
@@ -52,9 +53,6 @@ class Nans(Watcher):
         with self.recorder.unseen():
             kept = [jax.numpy.copy(argument) for argument in arguments] if record.donates else arguments
         outputs = execute()
-        # A test such as `isnan` masks nothing.
-        for array, _ in inherited if any(map(origins.is_float, outputs)) else ():
-            self._unread.pop(id(array), None)
         with self.recorder.unseen():
             bad = [i for i, output in enumerate(outputs) if not origins.is_finite(output)]
             if bad and (origin := origins.first(inherited) or self._origin(record, jaxpr, kept, bad)):
@@ -63,6 +61,11 @@ class Nans(Watcher):
                 origin.run.eager_runs_since += bool(inherited) and record.eager
                 origin.run.own_runs_since += bool(inherited) and not record.eager
                 self.has_seen_enough = origin.run.eager_runs_since > EAGER_RUNS or origin.run.own_runs_since >= OWN_RUNS
+        # A test such as `isnan` masks nothing.
+        if any(output.dtype != bool for output in outputs):
+            for array, _ in inherited:
+                if not any(array is output for output in outputs):
+                    self._unread.pop(id(array), None)
         return outputs
 
     def _origin(self, record: Record, jaxpr: Any, arguments: Sequence[Any], bad: list[int]) -> Origin | None:
@@ -75,7 +78,7 @@ class Nans(Watcher):
             origin = origins.first([results[i] for i in bad] if max(bad) < len(results) else results)
         except Exception as error:  # a primitive that cannot be run by itself, such as a collective
             self.recorder.warnings.append(f"`{record.name}` could not be run op by op ({type(error).__name__}).")
-            origin = origins.first(inputs)
+            origin = origins.first(inputs) or Origin(NOT_TAKEN_APART)
         if origin and not origin.primitive:
             return None
         callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe()))
@@ -84,14 +87,16 @@ class Nans(Watcher):
         return replace(origin or Origin(ONLY_COMPILED), run=run)
 
     def explains(self, error: BaseException) -> bool:
-        return bool(self._unread) and (self.job["original"] or is_a_check(error))
+        return bool(self._unread) and self.is_a_check(error)
 
     def report(self) -> dict[str, Any]:
         if not self._unread:
             return {}
-        alive = [self._tainted[key] for key in self._unread]
-        origin = alive[0][1]
-        run, arrays = origin.run, [array for array, other in alive if other is origin and not array.is_deleted()]
+        alive = [self._tainted[key] for key in list(self._unread)]
+        # An infinity is more often harmless.
+        nans = [origin for array, origin in alive if not array.is_deleted() and origins.has_nan(array)]
+        origin = nans[0] if nans else alive[0][1]
+        run = origin.run
         if self.recorder.capture:
             self.recorder.capture.keep("", Captured(run.jaxpr, arguments=run.arguments, suspect=origin.site))
         own = _line(origin.primitive, None if run.is_eager else origin.site) or run.caller | {"name": origin.primitive}
@@ -99,8 +104,8 @@ class Nans(Watcher):
         rivals = {tuple(line["stack"]): line for line in others if line and line["stack"] != own["stack"]}
         fault = {
             "what": origin.primitive,
-            "message": "NaN" if any(map(origins.has_nan, arrays)) else "infinity",
-            "phase": "differentiating" if origin.in_derivative or run.in_derivative else "",
+            "becomes": "NaN" if nans else "infinity",
+            "in_derivative": origin.in_derivative or run.in_derivative,
             "from_infinity": origin.from_infinity,
             "culprit": own,
             "rivals": [] if run.is_eager else list(rivals.values()),

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +19,7 @@ from ..lift.capture import Captured
 from ..recorder import Recorder
 from ..values import describe
 from .results import as_numpy, epsilon, flat, is_array, sampled
-from .watcher import Watcher, is_a_check
+from .watcher import Watcher
 
 # How many calls of the one are kept, for the other to be made with the same inputs.
 WAITING = 16
@@ -36,6 +37,17 @@ class _Call:
     def arrays(self) -> list[Any]:
         return list(filter(is_array, self.leaves))
 
+    @functools.cached_property
+    def checksums(self) -> tuple[str, set[str]]:
+        """Of all its inputs as one, which is the same for a list and its stack, and of each."""
+        inputs = as_numpy(self.leaves)
+        return _checksum(inputs), {_checksum([array]) for array in inputs}
+
+    def shares_its_inputs(self, other: _Call) -> bool:
+        """One may take more, as when the other closes over its weights."""
+        (whole, ours), (other_whole, theirs) = self.checksums, other.checksums
+        return whole == other_whole or bool(ours and theirs) and (ours <= theirs or theirs <= ours)
+
     def again(self, *arrays: Any) -> Any:
         remaining = iter(arrays)
         leaves = [next(remaining) if is_array(leaf) else leaf for leaf in self.leaves]
@@ -46,10 +58,10 @@ class _Call:
 class Pairs(Watcher):
     def __init__(self, recorder: Recorder, job: dict[str, Any], on_found: Callable[[], None]) -> None:
         super().__init__(recorder, job)
-        self._on_found, self._found = on_found, False
-        self._calls: dict[str, dict[str, _Call]] = {name: {} for name in job["calls"]}
+        self._on_found = on_found
+        self._calls: dict[str, deque[_Call]] = {name: deque(maxlen=WAITING) for name in job["calls"]}
         self._results: list[dict[str, Any]] = []
-        self._rank = (False, -1.0)
+        self._excess = -1.0
 
     def call(self, name: str, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self._found:
@@ -59,26 +71,24 @@ class Pairs(Watcher):
             leaves = [leaf.copy() if is_array(leaf) else leaf for leaf in leaves]  # it may be donated
         outputs = function(*args, **kwargs)
         with self.recorder.unseen():
-            own, key = self._calls[name], _checksum(as_numpy(leaves))
-            own[key] = _Call(function, leaves, tree, as_numpy(outputs), self.here(name))
-            if len(own) > WAITING:
-                del own[next(iter(own))]
-            if all(self._calls.values()):
-                self._compare(key)
+            call = _Call(function, leaves, tree, as_numpy(outputs), self.here(name))
+            self._calls[name].append(call)
+            others = (other for key, calls in self._calls.items() if key != name for other in reversed(calls))
+            if other := next(filter(call.shares_its_inputs, others), None):
+                self._compare([call, other] if name == self.job["calls"][0] else [other, call])
         if self._found:
             self._on_found()
         return outputs
 
-    def _compare(self, key: str) -> None:
-        """Calls with the same inputs, or else the latest. A pair of the first kind is never given up for the other."""
-        is_same = all(key in calls for calls in self._calls.values())
-        pair = [calls.get(key) or next(reversed(calls.values())) for calls in self._calls.values()]
-        excess, positions = _excess(pair[0].outputs, pair[1].outputs, self.job["met"])
-        if (is_same, excess) <= self._rank:
-            return
-        alike = len({tuple(array.shape for array in call.arrays) for call in pair}) == 1
-        self._rank, self._found = (is_same, excess), excess > 1 and (is_same or not alike)
-        self._results = [self._result(call, positions) for call in pair]
+    def _compare(self, pair: list[_Call]) -> None:
+        excess, positions = _excess(pair[0].outputs, pair[1].outputs, self.job["tolerance"])
+        if excess > self._excess:
+            self._excess = excess
+            self._results = [self._result(call, positions) for call in pair]
+
+    @property
+    def _found(self) -> bool:
+        return self._excess > 1
 
     def _result(self, call: _Call, positions: list[list[int]]) -> dict[str, Any]:
         inputs, control, jaxpr = as_numpy(call.leaves), [], None
@@ -99,7 +109,7 @@ class Pairs(Watcher):
         }
 
     def explains(self, error: BaseException) -> bool:
-        return self._rank[1] > 1 and (self.job["original"] or is_a_check(error))
+        return self._found and self.is_a_check(error)
 
     def report(self) -> dict[str, Any]:
         return {"compared": self._results}

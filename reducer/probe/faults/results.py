@@ -40,7 +40,7 @@ class Results(Watcher):
         return outputs
 
     def explains(self, error: BaseException) -> bool:
-        return isinstance(error, AssertionError)
+        return isinstance(error, (AssertionError, SystemExit))
 
     def report(self) -> dict[str, Any]:
         return {"compared": self._results}

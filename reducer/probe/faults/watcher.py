@@ -24,6 +24,11 @@ class Watcher:
         """Whether the program's ending with this is part of what is looked for, as with an assertion on a result."""
         return False
 
+    def is_a_check(self, error: BaseException) -> bool:
+        """Whatever the user's own program ends with once it has the fault is taken for one."""
+        is_known = isinstance(error, (AssertionError, SystemExit)) or type(error).__name__ == self.job["ends_with"]
+        return is_known or self.job["original"]
+
     def report(self) -> dict[str, Any]:
         return {}
 
@@ -43,7 +48,3 @@ def culprit(name: str, frames: Sequence[tuple[Any, int, int]]) -> dict[str, Any]
         "defined_in": stack[-1][0] if stack else "",
         "distinction": " ".join(linecache.getline(*stack[-1]).split()) if stack else "",
     }
-
-
-def is_a_check(error: BaseException) -> bool:
-    return isinstance(error, (AssertionError, FloatingPointError, SystemExit))

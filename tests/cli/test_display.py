@@ -1,0 +1,22 @@
+import io
+import time
+
+from rich.console import Console
+
+from reducer.cli.display import Display
+
+
+def test_a_terminal_shows_the_time_left_the_cause_and_a_candidate_that_fits():
+    console = Console(file=io.StringIO(), force_terminal=True, color_system=None, width=80, height=12)
+    display = Display(console)
+    display.following("a large [bold]constant, at model.py:7", time.monotonic() + 3630)
+
+    def shown(source):
+        display.improved(source, "1.5 s")
+        with console.capture() as screen:
+            console.print(display)
+        return screen.get()
+
+    assert "at most 60:" in (long := shown("x = 1\n" * 7)) and "[bold]constant, at model.py:7" in long
+    assert "7 lines" in long and "x = 1" not in long
+    assert shown("x = 1\n" * 6).count("x = 1") == 6
