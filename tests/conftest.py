@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from helpers import door_for
 
-from reducer.passes import offers
+from reducer.editing import offers
 from reducer.program import knob
 from reducer.search.bar import Bar
 from reducer.search.door import Outcome, Ruling

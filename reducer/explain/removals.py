@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from reducer.passes.flow import is_transformation
 from reducer.program.edit import Edit, delete, drop, replace
 from reducer.program.evidence import Evidence
+from reducer.program.flow import is_transformation
 from reducer.program.program import Program
 
 

@@ -9,16 +9,16 @@ from oracles.faults import Wrong
 from oracles.gauges.calls import agree
 from oracles.reading import MOST
 from reducer import remedies
+from reducer.editing.offers import STRUCTURAL, all_offers
+from reducer.editing.presenting import laid_out
 from reducer.explain import removals
 from reducer.explain.lab import Lab
 from reducer.passes import PASSES
-from reducer.passes.flow import parameter_names
-from reducer.passes.offers import STRUCTURAL, all_offers
-from reducer.passes.timing import laid_out
 from reducer.program.apply import apply
 from reducer.program.canonical import canonicalize
 from reducer.program.edit import Edit
 from reducer.program.evidence import Evidence
+from reducer.program.flow import parameter_names
 from reducer.program.place import PROGRAM_FILE
 from reducer.program.program import Program
 from reducer.remedies.case import Case, File

@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from reducer.editing.knobs import DISTINCTIVE
 from reducer.graph.model import Graph, Kind, Knob
 from reducer.graph.weights import bulk, is_repeated, weights
-from reducer.passes.knobs import DISTINCTIVE
 from reducer.program.knob import spelled
 
 NAME = "n"

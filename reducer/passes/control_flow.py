@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from reducer.passes.flow import functions_in
 from reducer.program.edit import Change, Edit, replace
 from reducer.program.evidence import Evidence
+from reducer.program.flow import functions_in
 from reducer.program.precedence import argument, atom
 from reducer.program.program import Program
 from reducer.program.syntax import Node

@@ -6,11 +6,11 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import replace as replace_fields
 
-from reducer.passes.slices import Slice, growing
 from reducer.program.apply import with_imports
 from reducer.program.edit import Edit, delete, rewrite
 from reducer.program.evidence import Evidence
 from reducer.program.program import Program
+from reducer.program.slices import Slice, growing
 from reducer.program.syntax import Node
 from reducer.program.values import Value
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from reducer.passes.flow import callers_of
 from reducer.program.edit import Change, Edit, delete, replace
 from reducer.program.evidence import Evidence
+from reducer.program.flow import callers_of
 from reducer.program.precedence import atom
 from reducer.program.program import Program
 from reducer.program.syntax import Node

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from reducer.passes.flow import BRANCHING, callers_of, functions_in
 from reducer.program.edit import Change, Edit, drop, replace
 from reducer.program.evidence import Evidence
+from reducer.program.flow import BRANCHING, callers_of, functions_in
 from reducer.program.program import Program, Tree
 from reducer.program.syntax import FUNCTIONS, Node
 

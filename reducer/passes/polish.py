@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from reducer.passes.slices import SETTINGS
 from reducer.passes.synthetic import is_self_contained
 from reducer.program.edit import Edit, block_with, delete, insert_before, replace
 from reducer.program.evidence import Evidence
 from reducer.program.program import Program
 from reducer.program.scopes import fresh_name
 from reducer.program.size import count_tokens
+from reducer.program.slices import SETTINGS
 from reducer.program.syntax import Node
 
 IMPORTS = ("Import", "ImportFrom")

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from oracles.measurement import COMPILE_METRICS
-from reducer.passes.flow import is_transformation
 from reducer.program.edit import Change, Edit, block_with, insert_before, replace, text_with
 from reducer.program.evidence import Evidence
+from reducer.program.flow import is_transformation
 from reducer.program.program import Program
 from reducer.program.scopes import Variable, fresh_name
 from reducer.program.syntax import Node

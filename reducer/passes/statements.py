@@ -8,9 +8,8 @@ from reducer.program.evidence import Evidence
 from reducer.program.liveness import Liveness, mutated_by
 from reducer.program.program import Program
 from reducer.program.scopes import reached
-from reducer.program.syntax import Node
+from reducer.program.syntax import DEFINITIONS, Node
 
-DEFINITIONS = ("FunctionDef", "ClassDef", "Import", "ImportFrom")
 REPORTING = ("print", "warnings.", "logging.", "sys.exit", "exit")
 LOG_METHODS = ("debug", "info", "warning", "error", "exception")
 

@@ -7,7 +7,7 @@ import ast
 import contextlib
 from collections.abc import Callable, Iterator
 
-from reducer.passes.offers import surviving
+from reducer.editing.offers import surviving
 from reducer.remedies import buckets, closed_over, donation, jit_eager, jit_once, loops, numpy_first, select, traced
 from reducer.remedies.case import Case, Patch
 

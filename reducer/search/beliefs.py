@@ -11,7 +11,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from reducer.passes.offers import Offer
+from reducer.editing.offers import Offer
 from reducer.program.edit import Claims
 
 CERTAIN = 0.97

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from oracles.gauges.base import GROWTH, ROOM
 from oracles.reading import MOST
-from reducer.passes import anonymize, idioms, polish, timing
-from reducer.passes.offers import cuts
+from reducer.editing import presenting
+from reducer.editing.offers import cuts
+from reducer.passes import anonymize, idioms, polish
 from reducer.program.edit import Edit, compatible, splice
 from reducer.program.program import Program
 from reducer.search.confirm import Confirmed, Confirmer
@@ -72,7 +73,7 @@ class Closer:
         progress.stage("confirming")
         outcome, found = trail.outcome(), ""
         present = partial(
-            timing.present, oracle=trail.door.gauge.oracle, evidence=trail.evidence(), sides=outcome.run.sides
+            presenting.present, oracle=trail.door.gauge.oracle, evidence=trail.evidence(), sides=outcome.run.sides
         )
         for data in dict.fromkeys(((), self.choices.data)):
             confirmed = Confirmer(trail.door, present, self._seconds(trail), data).at_full_size(outcome, trail.step.bar)

@@ -6,8 +6,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
 
+from reducer.editing.offers import MAX_TIDY_ROUNDS, Offer, cuts, is_worth_a_trial, offers, tidied
 from reducer.passes import Pass
-from reducer.passes.offers import MAX_TIDY_ROUNDS, Offer, cuts, is_worth_a_trial, offers, tidied
 from reducer.program import knob
 from reducer.program.apply import apply
 from reducer.program.edit import Edit

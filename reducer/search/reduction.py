@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from oracles.gauges.base import GROWTH, LONG_ENOUGH
 from oracles.reading import MOST
+from reducer.editing.offers import all_offers, surviving
 from reducer.passes import FREEZES, PASSES, REVEALING, TRIMS
-from reducer.passes.offers import all_offers, surviving
 from reducer.passes.sizes import shrink_numbers
 from reducer.program.apply import apply
 from reducer.program.place import Place

@@ -4,8 +4,8 @@ import math
 from dataclasses import replace
 
 from oracles.reading import MOST
+from reducer.editing.offers import edits_of, surviving
 from reducer.passes import FREEZES, hoisting
-from reducer.passes.offers import edits_of, surviving
 from reducer.program.apply import apply
 from reducer.program.edit import compatible
 from reducer.program.joining import joined

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from oracles.gauges.base import GRACE, GROWTH
 from oracles.reading import MOST
-from reducer.passes.knobs import guesses
+from reducer.editing.knobs import guesses
 from reducer.program import knob
 from reducer.program.program import Program
 from reducer.search.runs import Run

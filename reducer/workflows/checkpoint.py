@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from oracles.gauges.base import GROWTH
-from reducer.passes.knobs import DISTINCTIVE
+from reducer.editing.knobs import DISTINCTIVE
 from reducer.passes.sizes import numbers
 from reducer.program import knob
 from reducer.program.place import Place, Site

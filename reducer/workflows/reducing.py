@@ -8,9 +8,9 @@ from pathlib import Path
 from oracles.faults import Mismatch
 from oracles.gauges import Gauge, gauge_for
 from oracles.gauges.base import ROOM
+from reducer.editing import offers
 from reducer.errors import ReduceError
 from reducer.explain.explanation import Explanation, explain
-from reducer.passes import offers
 from reducer.progress import Progress
 from reducer.report import causes, folder, result
 from reducer.search.bar import Bar

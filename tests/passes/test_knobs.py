@@ -1,9 +1,9 @@
 import pytest
 from helpers import program_of, write
 
+from reducer.editing.knobs import guesses
+from reducer.editing.offers import cuts, edits_of, failures, key_of
 from reducer.passes import blocks, statements, synthetic
-from reducer.passes.knobs import guesses
-from reducer.passes.offers import cuts, edits_of, failures, key_of
 from reducer.program.apply import apply
 from reducer.program.derived import NotDerivable, TwoSizes
 from reducer.program.evidence import Evidence

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from oracles.parse import parse
 from reducer import passes
+from reducer.editing.offers import all_offers, tidied
 from reducer.passes import anonymize, sizes
-from reducer.passes.offers import all_offers, tidied
 from reducer.program.apply import _with_blocks_filled, apply
 from reducer.program.edit import splice
 from reducer.program.evidence import Evidence

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from oracles import Measurement, Sides
 from oracles.parse import parse
+from reducer.editing import presenting
 from reducer.explain import compiler
-from reducer.passes import anonymize, timing
+from reducer.passes import anonymize
 from reducer.program.edit import compatible, splice
 from reducer.program.evidence import Evidence
 from reducer.report import leaks
@@ -35,7 +36,9 @@ def anonymous(source):
     program = program_of(source)
     edits = compatible(edit for _, edit in anonymize.renames(program, Evidence(program), ()).values())
     program = program.with_source(splice(program.source, (change for edit in edits for change in edit.changes)))
-    return timing.present(program, oracle=parse("compiles>1"), evidence=Evidence(program), sides=Sides(Measurement()))
+    return presenting.present(
+        program, oracle=parse("compiles>1"), evidence=Evidence(program), sides=Sides(Measurement())
+    )
 
 
 @pytest.mark.parametrize("place", PLACES)

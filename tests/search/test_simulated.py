@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corpus.simulation import RATIO, THRESHOLD, Simulation, World
+from reducer.editing.offers import offers
 from reducer.passes import PASSES
-from reducer.passes.offers import offers
 from reducer.program.apply import apply
 from reducer.program.program import Program
 from reducer.search.bar import Bar

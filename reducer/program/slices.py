@@ -4,14 +4,13 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import replace as replace_fields
 
-from reducer.passes.statements import DEFINITIONS
 from reducer.program.edit import Change, block_with, replace, text_with
 from reducer.program.evidence import Evidence
 from reducer.program.liveness import ASSIGNMENTS, base_variable, mutated_by
 from reducer.program.modules import MAIN
 from reducer.program.program import Program
 from reducer.program.scopes import Variable, fresh_name, reaching
-from reducer.program.syntax import Node
+from reducer.program.syntax import DEFINITIONS, Node
 from reducer.program.values import Value
 
 SETTINGS = ("os.environ", "jax.config.")

@@ -9,7 +9,6 @@ from ruff.__main__ import find_ruff_bin
 from oracles import Oracle, Sides
 from oracles.builtin import CallRatio, lead_of
 from reducer.passes.folding import fold
-from reducer.passes.slices import SETTINGS
 from reducer.program import knob
 from reducer.program.apply import with_imports
 from reducer.program.edit import Change, insert_before, rewrite, splice
@@ -17,6 +16,7 @@ from reducer.program.evidence import Evidence
 from reducer.program.precedence import TUPLE, fitted, required
 from reducer.program.program import KEEP, Program
 from reducer.program.scopes import fresh_name
+from reducer.program.slices import SETTINGS
 from reducer.program.syntax import LOOPS, Node
 
 LISTEN = "jax.monitoring.register_event_duration_secs_listener"
