@@ -17,6 +17,7 @@ from typing import Any
 import psutil
 
 from corpus.cases import Case, all_cases
+from oracles.measurement import FAULTS
 from oracles.units import parse_quantity
 from reducer.program.size import count_lines, count_tokens
 from reducer.report.markdown import table
@@ -61,7 +62,7 @@ def run_ours(case: Case, folder: Path, budget: str) -> dict[str, Any]:
         ],
         cwd=user,
         capture_output=True,
-        check=True,
+        check=settings["oracle"].partition("(")[0] not in FAULTS,
     )
     plain_run = time.monotonic() - started
     words = [
