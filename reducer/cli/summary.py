@@ -77,8 +77,8 @@ def show_repro(reduced: Reduced) -> None:
         say(line)
     if reasons := findings.reasons(summary):
         say("".join([f"\n{findings.scale_note(summary)}:", *(f"\n  {line}" for line in reasons)]))
-    if curve := summary["explanation"].get("growth"):
-        say(f"The {WORDS[summary['metric']]} {findings.growth_law(curve)}, with n as in `{curve['size']}`.")
+    if summary["explanation"].get("growth"):
+        say(findings.growing(summary))
     for line in findings.other_versions(summary):
         say(line)
     if summary["explanation"].get("rewrites"):

@@ -136,7 +136,8 @@ def _count_compiles(program: Program) -> list[Change]:
 
 
 def _memory_line(on_device: bool) -> str:
-    peak = f"resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // {'10**6' if sys.platform == 'darwin' else '1024'}"
+    per_megabyte = "10**6" if sys.platform == "darwin" else "977"  # Linux counts in KiB
+    peak = f"resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // {per_megabyte}"
     peak = 'jax.devices()[0].memory_stats()["peak_bytes_in_use"] // 10**6' if on_device else peak
     return f'print({peak}, "MB")'
 

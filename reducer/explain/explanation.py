@@ -24,6 +24,8 @@ ROOM_FOR_VARIANTS = 6
 class Explanation:
     figure: float | None = None
     """The repro's, at the size that the variants were measured at."""
+    cost: float | None = None
+    """Its culprit's, or its slow side's, at that size."""
     measured_at: int | None = None
     """That size, if it is not the repro's own."""
     changing_arguments: list[dict[str, Any]] = field(default_factory=list)
@@ -86,6 +88,7 @@ def explain(door: Door, repro: Repro) -> Explanation:
     passes = compiler.costliest_passes(lab, base) if in_xla else []
     return Explanation(
         figure=figure,
+        cost=base.reading.cost,
         measured_at=size,
         changing_arguments=variants.changing_arguments(evidence) if gauge.focus == "compiles" else [],
         rewrites=rewrites,

@@ -8,6 +8,7 @@ from typing import Any
 from reducer.explain.lab import Lab
 from reducer.program import knob
 from reducer.program.edit import replace, text_with
+from reducer.program.program import Program
 from reducer.search.closing import Repro
 from reducer.search.fit import fit
 from reducer.search.runs import Run
@@ -44,10 +45,16 @@ def growth(lab: Lab, repro: Repro, base: Run) -> dict[str, Any] | None:
     table = sorted((size, cost) for size, cost in points.items() if cost > 0)
     if len(table) < 2:
         return None
-    use = knob.uses(base.program)[0]
-    around = use.parent.parent if use.parent.kind == "Arg" else use.parent
-    spelled = text_with(around, [replace(use, "n")])
-    return {"size": spelled, "points": [list(point) for point in table], **law(table)}
+    return {"size": _where_it_is_a_size(base.program), "points": [list(point) for point in table], **law(table)}
+
+
+def _where_it_is_a_size(program: Program) -> str:
+    """The call that it is given to, rather than an index that happens to be the same number."""
+    uses = knob.uses(program)
+    use = next((use for use in uses if not use.enclosing("Subscript")), uses[0])
+    argument = use.enclosing("Arg")
+    around = argument.parent if argument and use.parent.kind in ("Arg", "Tuple") else use.parent
+    return text_with(around, [replace(use, "n")])
 
 
 def law(table: list[tuple[float, float]]) -> dict[str, Any]:

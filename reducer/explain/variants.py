@@ -1,8 +1,10 @@
 """The repro without each of its constructs, and with the rewrites that experts try."""
 
+import builtins
 import difflib
 import itertools
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from oracles.faults import Wrong
@@ -50,7 +52,9 @@ def ingredients(lab: Lab, base: Run, evidence: Evidence) -> list[dict[str, Any]]
     for name, edit in (*removals.without_options(program), *removals.without_reading(program, evidence)):
         edits[name].append(edit)
     for construct in sorted(edits, key=lambda word: not STRUCTURAL.fullmatch(word)):
-        variants = filter(None, (apply(program, [edit], evidence.pins) for edit in edits[construct]))
+        variants: Iterable[Program] = filter(None, (apply(program, [edit], evidence.pins) for edit in edits[construct]))
+        others = _called(program) - {construct.strip(".="), *INPUTS, *STAGES}
+        variants = (variant for variant in variants if others <= _called(variant))
         for variant in itertools.islice(variants, ATTEMPTS_PER_CONSTRUCT):
             if outcome := lab.run(variant, base.trial.seconds):
                 figures: dict[str, Any] = {"figure": lab.figure(outcome), "cost": outcome.reading.cost}
@@ -62,6 +66,12 @@ def ingredients(lab: Lab, base: Run, evidence: Evidence) -> list[dict[str, Any]]
                 found.append({"without": construct, **figures, "diff": _diff(program, variant)})
                 break
     return found
+
+
+def _called(program: Program) -> set[str]:
+    """The functions and methods, but for Python's own. What an edit leaves dead is swept up with it."""
+    names = (call["func"].get("attr") or call["func"] for call in program.tree.find("Call"))
+    return {name.value for name in names if name.kind in ("Name", "Label")} - vars(builtins).keys() - {"append"}
 
 
 def _takes_away(edit: Edit, program: Program, lab: Lab) -> bool:

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from oracles.reading import MOST
 from oracles.units import show
 from reducer.explain.variants import LOOP, is_fast
 from reducer.report.causes import listed
@@ -13,7 +14,7 @@ def title(summary: dict[str, Any]) -> str:
     """It names only the ingredients that were measured to matter."""
     sides, after, why = summary["environment"]["sides"], summary["after"], summary["explanation"]
     release = f"jax {sides['b']['packages']['jax']}"
-    needed = [item["without"] for item in why.get("ingredients", ()) if is_fast(item["figure"], why["figure"])]
+    needed = [item["without"] for item in why.get("ingredients", ()) if _cures(item, summary)]
     named = ["a Python loop" if name == LOOP else f"`{name}`" for name in needed[:3]]
     subject = re.sub("^a", "A", " + ".join(named)) or f"A program of {after['lines']} lines"
     where = f"{release}, {summary['environment']['platform'].upper() or 'CPU'}"
@@ -25,6 +26,13 @@ def title(summary: dict[str, Any]) -> str:
     if summary["unit"] == "ratio":
         return f"{subject}: {figure} the {metric} of an equivalent form ({where})"
     return f"{subject}: {figure}{'' if summary['metric'] == 'compiles' else f' of {metric}'} ({where})"
+
+
+def _cures(ingredient: dict[str, Any], summary: dict[str, Any]) -> bool:
+    """A ratio also falls when the fast side is made slow."""
+    why = summary["explanation"]
+    is_quicker = summary.get("unit") != "ratio" or ingredient["cost"] < MOST * why["cost"]
+    return is_quicker and is_fast(ingredient["figure"], why["figure"])
 
 
 def side_label(side: dict[str, Any], other: dict[str, Any]) -> str:
@@ -56,8 +64,9 @@ def hot_spots(summary: dict[str, Any]) -> list[str]:
         return [f"The program had {summary['before']['found']}."]
     if not summary["before"]["hot_spot"]:
         return []
+    heading = "What the two have in common in" if "calls" in summary["before"] else "Hot spot of"
     return [
-        f"Hot spot of the {which}: {listed(summary[key]['hot_spot']) or 'none stands out'}."
+        f"{heading} the {which}: {listed(summary[key]['hot_spot']) or 'none stands out'}."
         for which, key in (("program", "before"), ("repro", "after"))
     ]
 
@@ -87,8 +96,27 @@ def scale_note(summary: dict[str, Any]) -> str:
     size = ""
     if at := why.get("measured_at"):
         size = f"at a {'smaller' if at < summary['driving_size']['after'] else 'larger'} scale, n = {at:,}, "
-    buffers = " (XLA's buffers)" if summary["metric"] == "peak_memory" and why["figure"] < 1.5e8 else ""
-    return f"Measured once each {size}where the repro has {show(why['figure'], summary['unit'])}{buffers}"
+    has = show(why["figure"], summary["unit"])
+    if summary["unit"] == "ratio":
+        has += f", with the slow side at {show(why.get('cost', 0.0), summary['metric'])}"
+    return f"Measured once each {size}where the repro has {has}{_of_the_culprit(summary)}"
+
+
+def growing(summary: dict[str, Any]) -> str:
+    """The sentence about growth."""
+    curve = summary["explanation"]["growth"]
+    return (
+        f"The culprit's {WORDS[summary['metric']]}{_of_the_culprit(summary)} {growth_law(curve)}, "
+        f"with n as in `{curve['size']}`."
+    )
+
+
+def _of_the_culprit(summary: dict[str, Any]) -> str:
+    """The oracle's figure for memory is that of the whole process, and those of the explanation are not."""
+    if summary["metric"] != "peak_memory":
+        return ""
+    is_buffers = any(spot.startswith("one computation's") for spot in summary["after"]["hot_spot"])
+    return " (XLA's buffers alone)" if is_buffers else " (without what jax takes by itself)"
 
 
 def reasons(summary: dict[str, Any]) -> list[str]:

@@ -98,7 +98,7 @@ def _why(summary: dict[str, Any], module_files: list[str]) -> list[str]:
         )
     if curve := why.get("growth"):
         rows = [[f"{size:,}", show(cost, summary["metric"])] for size, cost in curve["points"]]
-        law = f"The culprit's {WORDS[summary['metric']]} {findings.growth_law(curve)}, with n as in `{curve['size']}`."
+        law = findings.growing(summary)
         blocks += ["#### Growth", law, table(["n", WORDS[summary["metric"]]], rows), "![Cost against size](growth.png)"]
     at_scale = f" (at n = {why['measured_at']:,})" if "measured_at" in why else ""
     if why.get("xla_passes") or module_files:

@@ -59,12 +59,13 @@ def of_repro(
     notes = {name: text for name, text in notes.items() if text and applies.get(name)}
     if (library := gauge.library(confirmed.runs[0].reading)) in size.libraries(confirmed.text).values():
         notes["library_is_the_cause"] = library
+    middle = sorted(confirmed.runs, key=lambda run: oracle.judge(run.sides).margin)[len(confirmed.runs) // 2]
     packages = ["jax", "jaxlib", "numpy", *sorted(set(size.libraries(confirmed.text).values()))]
     summary: dict[str, Any] = _header("confirmed", restated, 0.0, 0) | {
         "before": before | _figures(oracle, [original]) | _hot_spot(gauge.cause),
         "after": after | _figures(oracle, [run.sides for run in confirmed.runs]) | _hot_spot(confirmed.runs[0].reading),
         "much_of_the_program": after["tokens"] > size.TINY + MUCH * before["tokens"],
-        "prints": confirmed.runs[0].sides.b.stdout[-2000:],
+        "prints": middle.sides.b.stdout[-2000:],
         "environment": {
             "system": f"{platform.system()} {platform.machine()}",
             "cores": os.cpu_count(),

@@ -12,7 +12,7 @@ from reducer.search.bar import Bar
 from reducer.search.door import CONFIRMATION, LEAST_MARGIN, ONE_RUN, Door, Outcome, Proof, Ruling, log_outcome
 from reducer.search.runs import Run
 from reducer.search.sizing import Sizer
-from reducer.trials.trial import Job
+from reducer.trials.trial import Job, Stopped
 
 MAX_SIZES = 8
 
@@ -68,7 +68,10 @@ class Confirmer:
             sizer.add(outcome.run, self._shown(outcome.run))
             if not outcome.accepted and sizer.has_stalled:
                 break
-            if outcome.accepted and 1 / LEAST_MARGIN < self._shown(outcome.run) / self._target < 1 / MOST:
+            # A run that was stopped may have been far from its end.
+            is_too_large = outcome.run.trial.stopped is Stopped.ENOUGH and not self.door.gauge.endless
+            is_near = 1 / LEAST_MARGIN < self._shown(outcome.run) / self._target < 1 / MOST
+            if outcome.accepted and is_near and not is_too_large:
                 if isinstance(found := self._confirm(outcome.program, bar, sizer, outcome), Confirmed):
                     return found
                 tried[value] = replace(outcome, ruling=Ruling.TOO_FAST)

@@ -66,6 +66,13 @@ def test_an_ingredient_goes_alone_and_a_twin_has_the_same_result(examine):
     assert not padded["same_result"] and variants.nearest_fast_twin([padded]) is None
 
 
+def test_an_edit_that_leaves_the_rest_dead_is_not_given_as_an_ingredient(examine):
+    source = "import jax\ndef f(x):\n    def g(y):\n        return y * y\n    return g(x).clip(x)\njax.jit(f)(1.0)"
+    lab, base, evidence = examine(source, "compiles>0.5")
+    found = {item["without"]: item for item in variants.ingredients(lab, base, evidence)}
+    assert "+    return g(x)" in found["clip"]["diff"]
+
+
 def test_xlas_passes_are_read_from_its_own_log(run_trial):
     trial = run_trial(
         "import jax\njax.jit(lambda x: x * x)(1.0)", fresh=True, variables=compiler.PASS_LOGGING, output_limit=10**6
