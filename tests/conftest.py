@@ -42,9 +42,7 @@ def project(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def warm_executor(tmp_path_factory):
     folder = tmp_path_factory.mktemp("warm").resolve()
-    # No test looks at the machine code, and optimising it is much of a small trial's time.
-    side = Side(sys.executable, {"XLA_FLAGS": "--xla_backend_optimization_level=0"})
-    executor = LocalExecutor(Setup({"b": side}, folder / "program.py", folder))
+    executor = LocalExecutor(Setup({"b": Side(sys.executable)}, folder / "program.py", folder))
     yield executor
     executor.close()
 

@@ -1,5 +1,6 @@
 """Whole reductions of real programs under time and memory oracles, with exact costs in place of the clock."""
 
+import sys
 import textwrap
 from dataclasses import replace
 
@@ -15,8 +16,11 @@ from reducer.search.pool import Threads
 from reducer.search.reduction import Given, Reduction
 from reducer.search.routes import search
 from reducer.search.trail import State, Trail
+from reducer.trials.environment import Side
 from reducer.trials.trial import Job
 
+# The costs are counted, so optimising the machine code would only take time.
+UNOPTIMISED = {"b": Side(sys.executable, {"XLA_FLAGS": "--xla_backend_optimization_level=0"})}
 UNROLLED = """
     import json
     import jax
@@ -102,7 +106,7 @@ def reduced(run_trial, source, oracle, lifting):
     def run(job):
         key = (job.source, job.observe, job.alone, job.lift)
         if key not in trials:
-            setup = {"focus": focus, "await_every_run": focus == "run_time"}
+            setup = {"focus": focus, "await_every_run": focus == "run_time", "sides": UNOPTIMISED}
             lift = {"lift": True, "stop": job.stop} if job.lift else {}
             trial = run_trial(job.source, setup, observe=job.observe, alone=job.alone, **lift)
             computations = list(map(exact, trial.measurement.computations))
