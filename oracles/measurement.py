@@ -86,6 +86,8 @@ class Computation:
     """Under that oracle, the program's loop is listed too, with the bytes that each of its rounds leaves alive."""
     reshaped: Sequence[Sequence[int]] = ()
     """Of the first argument whose shape changed between compiles: its first two shapes."""
+    control_flow_sites: Mapping[str, int] = field(default_factory=dict)
+    """How many different tracebacks made its `case` and `while` operations."""
 
     def __getitem__(self, metric: str) -> float:
         """Its share of a metric."""

@@ -26,6 +26,8 @@ class Stop:
     """The figure is that of the costliest computation, or of the one named `culprit`."""
     culprit: str = ""
     culprit_line: int = 0
+    rival_lines: tuple[int, ...] = ()
+    """What is called from these is not the culprit, however much it costs."""
     executions: int = 0
     before_xla: bool = False
     """It ends once `culprit` is lowered, when its work is known and not yet paid for."""

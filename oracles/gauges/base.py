@@ -127,7 +127,7 @@ class Gauge:
             return ""
         return show(cost if self.absolute else self.lead.figure(sides), self.lead.unit)
 
-    def stop(self, met: float, finishes: bool, culprit: str = "") -> Stop:
+    def stop(self, met: float, finishes: bool) -> Stop:
         """For a trial that must show a figure of `met`. One that `finishes` is let run to its end if that is near."""
         if not isinstance(self.oracle, Threshold):
             return first_stop(self.oracle)
@@ -137,8 +137,11 @@ class Gauge:
     def stop_at(self, cost: float) -> Stop:
         """Ends a trial at this cost and no sooner, where the oracle is a threshold on a time."""
         is_time = isinstance(self.oracle, Threshold) and self.oracle.metric.endswith("_time")
-        is_culprits = self.has_one_culprit and self.oracle.needs.focus == self.focus
-        return Stop(met=cost, enough=cost, culprit_only=is_culprits) if is_time else Stop()
+        return Stop(met=cost, enough=cost, culprit_only=self._stops_by_the_culprit) if is_time else Stop()
+
+    @property
+    def _stops_by_the_culprit(self) -> bool:
+        return self.has_one_culprit and self.absolute and self.oracle.needs.focus == self.focus
 
     def stop_to_lift(self) -> Stop:
         return self.stop_at_the_culprit(before_xla=self.measures_compiling)
@@ -160,6 +163,12 @@ class Gauge:
         cost = self.original.b.culprit(self.focus)[self.focus]
         suffices = self.absolute and cost * GROWTH >= self.cost_for(ROOM)
         return suffices or cost > MOST * self._whole(self.original.b)
+
+    @functools.cached_property
+    def growth(self) -> float:
+        """The multiple of the culprit's work that a repro may do: also that of others, if the oracle needs them."""
+        needed = min(self._whole(self.original.b), self.cost_for(ROOM)) if self.absolute else 0.0
+        return GROWTH * (needed / self.cause.cost if needed > self.cause.cost > 0 and self.has_one_culprit else 1.0)
 
     def _whole(self, measurement: Measurement) -> float:
         return measurement[self.focus] - self.idle(measurement)

@@ -4,10 +4,9 @@ import math
 from collections.abc import Sequence
 
 from oracles.builtin import CallRatio
-from oracles.gaps import widest
 from oracles.gauges.base import GROWTH, Gauge, Lifts, anywhere
 from oracles.gauges.compiling import Compiling
-from oracles.measurement import Call, Sample, Sides
+from oracles.measurement import Call, Sides
 from oracles.reading import AtPlace, Reading, Stop, facts
 
 HEAVY_OPERATIONS = ("convolution", "dot_general", "fft", "sort", "cholesky", "triangular_solve", "custom_call")
@@ -58,7 +57,7 @@ class TimedCalls(Gauge):
             breakdowns[role] = {f"the {role} one {how}": 1.0, f"the {role} one uses its inputs": bool(call.input_bytes)}
         return Reading(self.lead.of(self.lead.slow, sides), breakdowns=breakdowns)
 
-    def stop(self, met: float, finishes: bool, culprit: str = "") -> Stop:
+    def stop(self, met: float, finishes: bool) -> Stop:
         return Stop() if finishes else super().stop(met, finishes)
 
     def seconds_for(self, cost: float) -> float:
@@ -71,9 +70,11 @@ class TimedCalls(Gauge):
 def agree(left: Sequence[Sequence[float]], right: Sequence[Sequence[float]], only_finite: bool = True) -> bool:
     """Each array is its size, then a sample of its elements. Two that are NaN throughout show nothing of the work."""
 
-    def as_samples(arrays: Sequence[Sequence[float]]) -> list[Sample]:
-        return [Sample([int(size)], 0.0, values) for size, *values in arrays]
+    def is_near(ours: Sequence[float], theirs: Sequence[float]) -> bool:
+        allowed = ROUNDING * max((abs(x) for x in ours[1:] if math.isfinite(x)), default=0.0)
+        pairs = zip(ours[1:], theirs[1:], strict=False)
+        return ours[0] == theirs[0] and all(abs(x - y) <= allowed or repr(x) == repr(y) for x, y in pairs)
 
     if only_finite and not (left and all(math.isfinite(x) for array in left for x in array)):
         return False
-    return not widest(as_samples(left), as_samples(right), ROUNDING).is_mismatch
+    return len(left) == len(right) and all(map(is_near, left, right))

@@ -73,16 +73,18 @@ class Compiling(Gauge):
             breakdowns["calls"] = {"nested calls that multiply": share}
         for kind, name in CONTROL_FLOW.items():
             count = (culprit.inlined if culprit.control_flow is None else culprit.control_flow).get(kind, 0)
-            breakdowns |= facts({name: count >= REPEATED and 2 * count * OPERATIONS_PER_REGION * GROWTH > operations})
+            are_many = count >= REPEATED and 2 * count * OPERATIONS_PER_REGION * GROWTH > operations
+            # As many that were each written out may stand for unrolled ones, but are no hot spot of their own.
+            are_unrolled = count >= REPEATED * culprit.control_flow_sites.get(kind, 0)
+            breakdowns[name] = {name: are_many * (1.0 if are_unrolled else MOST)}
         if culprit.pass_times:
             passes = {f"the pass `{name}`": seconds for name, seconds in culprit.pass_times.items()}
             breakdowns["pass"] = shares(passes, culprit.xla_time)
         module = culprit.fingerprint if self.phase == "xla_time" and culprit.compiles == 1 else ""
         return Reading(cost, culprit, operations + constants, breakdowns, module)
 
-    def stop(self, met: float, finishes: bool, culprit: str = "") -> Stop:
-        stop, is_whole = super().stop(met, finishes), self.oracle.needs.focus != self.focus
-        return stop if is_whole else replace(stop, culprit_only=self.has_one_culprit, culprit=culprit)
+    def stop(self, met: float, finishes: bool) -> Stop:
+        return replace(super().stop(met, finishes), culprit_only=self._stops_by_the_culprit)
 
 
 class Recompiling(Gauge):
@@ -105,7 +107,7 @@ class Recompiling(Gauge):
     def seconds_for(self, cost: float) -> float:
         return cost * self.original.b["compile_time"] / max(1.0, self.original.b["compiles"])
 
-    def stop(self, met: float, finishes: bool, culprit: str = "") -> Stop:
+    def stop(self, met: float, finishes: bool) -> Stop:
         # A count that is cut short would read as a lower cost, and compiles that were seen before cost little.
         stop = super().stop(met, finishes)
         return replace(stop, met=stop.enough, culprit_only=self.has_one_culprit) if self.endless else Stop()

@@ -1,10 +1,11 @@
 """Gauges for errors, NaNs and wrong results. They have no cost, only a culprit and facts that must stay."""
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
 
-from oracles.faults import Mismatch
+from oracles.faults import Difference, Mismatch
 from oracles.gaps import largest, widest
 from oracles.gauges.base import Gauge, Lifts, anywhere
 from oracles.measurement import Measurement, Sides
@@ -61,8 +62,12 @@ class Differing(Exact):
     oracle: Mismatch
     values_matter = reads_both = True
 
+    @functools.cached_property
+    def _first(self) -> Difference | None:
+        return self.oracle.difference(self.original)
+
     def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
-        found, first = self.oracle.difference(sides), self.oracle.difference(self.original)
+        found, first = self.oracle.difference(sides), self._first
         if not (found and first):
             return Reading()
         (gap, ours, theirs), floats = found, [sample for sample in found.ours.inputs if sample.epsilon]

@@ -57,7 +57,7 @@ class Memory(Gauge):
     def seconds_for(self, cost: float) -> float:
         return self.original.b["wall_time"] * MOST
 
-    def stop(self, met: float, finishes: bool, culprit: str = "") -> Stop:
+    def stop(self, met: float, finishes: bool) -> Stop:
         if not (self.endless and isinstance(self.oracle, Threshold)):
             return Stop()
         return Stop(met + self.idle(self.original.b), None if finishes else GRACE, math.inf)
@@ -90,5 +90,5 @@ class Leaking(Gauge):
     def seconds_for(self, cost: float) -> float:
         return self.original.b["wall_time"] * MOST
 
-    def stop(self, met: float, finishes: bool, culprit: str = "") -> Stop:
+    def stop(self, met: float, finishes: bool) -> Stop:
         return Stop(met, GRACE, math.inf) if self.endless and not finishes else Stop()

@@ -2,6 +2,7 @@
 
 import functools
 from collections import Counter
+from dataclasses import replace
 
 from oracles.gauges.base import Gauge, Lifts, anywhere
 from oracles.gauges.compiling import REPEATED, how_often
@@ -27,6 +28,9 @@ class Running(Gauge):
         if self.has_one_culprit and culprit.operation_times:
             breakdowns["operation"] = shares({f"XLA's {kind}": time for kind, time in culprit.operation_times.items()})
         return Reading(cost, culprit, breakdowns=breakdowns)
+
+    def stop(self, met: float, finishes: bool) -> Stop:
+        return replace(super().stop(met, finishes), culprit_only=self._stops_by_the_culprit)
 
 
 class InPython(Gauge):
@@ -57,7 +61,7 @@ class InPython(Gauge):
     def library(self, reading: Reading) -> str:
         return self.package
 
-    def stop(self, met: float, finishes: bool, culprit: str = "") -> Stop:
+    def stop(self, met: float, finishes: bool) -> Stop:
         # A trial is stopped by its wall time, and compiling comes first.
         return super().stop(met + self.original.b["compile_time"], finishes)
 

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from oracles.reading import MOST
 from reducer.passes import TIDYING, Pass
 from reducer.program import modules
 from reducer.program.apply import apply
@@ -44,6 +45,10 @@ class Offer:
     """An estimate of how much smaller the program gets, with all that dies."""
     stakes: Mapping[str, float]
     """The constructs that the program would lose altogether, each with the prior chance that it is essential."""
+
+    def does_much_the_same(self, other: "Offer") -> bool:
+        is_as_large = MOST * other.gain < self.gain < other.gain / MOST
+        return is_as_large and len(compatible([self.edit, other.edit])) == 1
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ import builtins
 import difflib
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from oracles.faults import Wrong
@@ -57,7 +57,7 @@ def ingredients(lab: Lab, base: Run, evidence: Evidence) -> list[dict[str, Any]]
         variants = (variant for variant in variants if others <= _called(variant))
         for variant in itertools.islice(variants, ATTEMPTS_PER_CONSTRUCT):
             if outcome := lab.run(variant, base.trial.seconds):
-                figures: dict[str, Any] = {"figure": lab.figure(outcome), "cost": outcome.reading.cost}
+                figures = _figures(lab, outcome)
                 if isinstance(oracle := lab.gauge.oracle, Wrong) and figures["figure"]:
                     figures["found"] = oracle.headline(outcome.sides)
                     is_alike = figures["found"] == oracle.headline(base.sides)
@@ -94,10 +94,9 @@ def rewrites(lab: Lab, base: Run) -> list[dict[str, Any]]:
         for patch in remedies.patches(remedy, case):
             variant = base.program.with_source(canonicalize(patch.text)[0])
             outcome = lab.run(variant, base.trial.seconds)
-            is_cure = outcome and is_fast(lab.figure(outcome), lab.figure(base))
-            # A ratio also falls when the fast side is made slow.
-            is_cure = is_cure and outcome and (lab.gauge.absolute or outcome.reading.cost < MOST * base.reading.cost)
-            if outcome and is_cure and (not patch.keeps_shapes or _same_result(lab, base, outcome)):
+            if not (outcome and cures(_figures(lab, outcome), _figures(lab, base), is_ratio=not lab.gauge.absolute)):
+                continue
+            if not patch.keeps_shapes or _same_result(lab, base, outcome):
                 figures = {"figure": lab.figure(outcome), "same_result": patch.keeps_shapes}
                 found.append({"rewrite": patch.advice, **figures, "diff": _diff(base.program, variant)})
                 break
@@ -118,8 +117,13 @@ def nearest_fast_twin(rewrites: list[dict[str, Any]]) -> dict[str, Any] | None:
     return twin and {"figure": twin["figure"], "diff": twin["diff"]}
 
 
-def is_fast(figure: float, repro_figure: float) -> bool:
-    return figure <= FAST * repro_figure
+def _figures(lab: Lab, run: Run) -> dict[str, Any]:
+    return {"figure": lab.figure(run), "cost": run.reading.cost}
+
+
+def cures(variant: Mapping[str, Any], repro: Mapping[str, Any], is_ratio: bool) -> bool:
+    """A ratio also falls when the fast side is made slow, so the slow side's cost must fall with it."""
+    return variant["figure"] <= FAST * repro["figure"] and (not is_ratio or variant["cost"] < MOST * repro["cost"])
 
 
 def _same_result(lab: Lab, base: Run, variant: Run) -> bool:

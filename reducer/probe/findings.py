@@ -7,7 +7,7 @@ import sys
 import traceback
 from typing import TYPE_CHECKING, Any
 
-from . import jax_hooks, memory, variables
+from . import compiled, memory, variables
 from .ownership import is_users
 from .recorder import PHASES, when_quiet
 from .values import samples
@@ -47,7 +47,7 @@ def collect(trial: Trial, failed: bool, ended: bool) -> dict[str, Any]:
     if recorder.watcher:
         result |= recorder.watcher.report()
     if culprit and job["hlo"]:
-        result.update(stablehlo=culprit.text, optimized_hlo=jax_hooks.optimized_hlo(culprit.executable))
+        result.update(stablehlo=culprit.text, optimized_hlo=compiled.optimized_hlo(culprit.executable))
     if job["outputs"]:
         result["outputs"] = samples(list(recorder.last_outputs))
     if job["results"]:

@@ -7,12 +7,10 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from . import compile_cache, profiles, stablehlo
+from . import compile_cache, compiled, profiles
 from .recorder import Record, Recorder
-from .values import describe
 
 SLOW_COMPILE = 1.0
-FOLDING_SHOWS = 500_000
 # Seeing a call costs some 50 us, which would bend the time of one that is quicker than this.
 QUICK_RUN = 5e-4
 # The profiler records every round of a compiled loop, so only short runs of one are profiled.
@@ -92,7 +90,10 @@ class Hooks:
         self.compiler.compile_or_get_cached = self.on_compile
         self.pxla.ExecuteReplicated.__call__ = lambda executor, *args: self.on_execute(executor, args)
         if self.job["lift"]:
-            self._prepare_to_lift()
+            from .lift.capture import Capture
+
+            self.recorder.capture = Capture(self.recorder, self.job)
+            self._keep_recorded_calls_whole()
         if self.job["lift"] or self.recorder.diagnosis or self.recorder.watcher:
             self.pxla.lower_sharding_computation = self.on_lower
         if self.times_compiling:
@@ -160,23 +161,14 @@ class Hooks:
         if recorder.watcher:
             record.jaxpr, record.donates = jaxpr, record.donates or any(donated)
             recorder.watcher.before("lowering", record)
-        if recorder.capture and not recorder.is_unseen:
-            from .lift.capture import Captured
-
-            record.captured = Captured(jaxpr, donated, shardings)
-            self._offer_for_lifting(record, self.job["before_xla"])
+        if recorder.capture and not recorder.is_unseen and recorder.capture.on_lower(record, jaxpr, donated, shardings):
+            self.check_stop(False)
         return self.lower(jaxpr, api, name, shardings, *args, **kwargs)
 
-    def _prepare_to_lift(self) -> None:
-        from .lift import capture, transformations
+    def _keep_recorded_calls_whole(self) -> None:
+        """Newer releases take out what is not used before they lower."""
+        from .lift import transformations
 
-        recorder = self.recorder
-        recorder.capture = capture.Capture(recorder.is_users, self.job["side_variables"])
-        # Outside a trace, recording makes a computation that the program does not have. A fault is found in that too.
-        is_sought = bool(recorder.watcher) and not (self.job["culprit"] or self.job["calls"])
-        transformations.install(lambda: is_sought or recorder.current is not None)
-
-        # Newer releases take out what is not used before they lower. A recorded call must keep all that it had.
         jit = getattr(self.pjit, "jit_p", None) or self.pjit.pjit_p
         prune = self.dce_rules[jit]
 
@@ -187,16 +179,6 @@ class Hooks:
 
         self.dce_rules[jit] = prune_unless_recorded
 
-    def _offer_for_lifting(self, record: Record, is_complete: bool) -> None:
-        recorder, job = self.recorder, self.job
-        if job["calls"] and not recorder.watcher:
-            recorder.capture.keep(recorder.timed, record.captured)
-        elif (
-            is_complete and record.name == job["culprit"] and job["culprit_line"] == (record.stack or [("", 0)])[-1][1]
-        ):
-            recorder.capture.keep("", record.captured)
-            self.check_stop(False)
-
     def on_compile(self, backend: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
         clock = self.recorder.clock
         record = self.recorder.current or self.recorder.record_for("computation")
@@ -206,7 +188,7 @@ class Hooks:
             # A program on an accelerator may well compile something for the CPU too.
             if getattr(self.recorder.device, "platform", "cpu") == "cpu":
                 self.recorder.device = backend.local_devices()[0]
-            self._read_module(record, module)
+            compiled.read_module(record, module, self.job["observe"] or self.times_compiling, self.recorder.is_users)
             cost_file = compile_cache.cost_file(
                 self.job["cache"], record.facts["fingerprint"], (*args, *kwargs.values())
             )
@@ -223,7 +205,11 @@ class Hooks:
                 executable = self.compile_or_get_cached(backend, module, *args, **kwargs)
             with clock.paused():
                 seconds = (clock.now() - start) * (1 - self.recorder.load.share_lost())
-                known = {"seconds": seconds, "passes": passes, "control_flow": _control_flow(record, executable)}
+                known = {
+                    "seconds": seconds,
+                    "passes": passes,
+                    "control_flow": compiled.control_flow(record, executable),
+                }
                 _note(record, known)
                 if cost_file:
                     compile_cache.store_cost(cost_file, known)
@@ -235,44 +221,20 @@ class Hooks:
             with clock.paused():
                 executable = self.compile_or_get_cached(backend, module, *args, **kwargs)
         with clock.paused():
-            self._read_executable(record, executable)
+            record.executable = executable if self.job["hlo"] else None
+            self.owners[id(executable)], self.jaxprs[id(executable)] = record, record.jaxpr
+            compiled.read_executable(record, executable)
         return executable
 
     def _profiled(self, wanted: bool, read: Callable[[Any], None]) -> Any:
         return profiles.profiled(self.recorder.clock, _profiler_session, read) if wanted else contextlib.nullcontext()
 
-    def _read_module(self, record: Record, module: Any) -> None:
-        record.text = module.operation.get_asm(large_elements_limit=stablehlo.LARGE, enable_debug_info=False)
-        constants, readers = stablehlo.large_constants(module) if "__elided__" in record.text else ("", [])
-        record.facts["constant_readers"] = readers
-        record.facts.update(stablehlo.facts(record.text, constants))
-        record.signatures[stablehlo.signature(record.text)] = None
-        if record.compiles == 1 and (self.job["observe"] or self.times_compiling):
-            located = module.operation.get_asm(large_elements_limit=0, enable_debug_info=True)
-            record.facts["live_lines"] = stablehlo.live_lines(located, self.recorder.is_users)
-            record.facts["derivatives"] = stablehlo.share_of_derivatives(located)
-            record.facts["backward"] = stablehlo.share_of_derivatives(located, by="transpose")
-        # Last, since a trial that only counts ends once this is there.
-        record.inlined.update(stablehlo.inlined_operations(record.text))
-
-    def _read_executable(self, record: Record, executable: Any) -> None:
-        record.executable = executable if self.job["hlo"] else None
-        self.owners[id(executable)], self.jaxprs[id(executable)] = record, record.jaxpr
-        with contextlib.suppress(Exception):  # not every back end has these
-            if record.facts["constant_bytes"] > FOLDING_SHOWS:
-                left = stablehlo.embedded_bytes(optimized_hlo(executable))
-                record.facts["folds_constants"] = left < 0.75 * record.facts["constant_bytes"]
-            sizes = executable.get_compiled_memory_stats()
-            for name, field in (("temp", "temp"), ("input", "argument"), ("output", "output")):
-                size = getattr(sizes, f"{field}_size_in_bytes")
-                record.facts[f"{name}_bytes"] = max(size, record.facts.get(f"{name}_bytes", 0))
-
     def on_execute(self, executor: Any, args: tuple[Any, ...]) -> Any:
         recorder = self.recorder
         record = self.owners.get(id(executor.xla_executable)) or recorder.record_for(executor.name)
-        if record.captured and not record.captured.arguments:
-            record.captured.arguments = list(map(describe, _arguments(record.captured.jaxpr, executor, args)))
-            self._offer_for_lifting(record, True)
+        is_first = record.captured and not record.captured.arguments
+        if is_first and recorder.capture.on_first_run(record, _arguments(record.captured.jaxpr, executor, args)):
+            self.check_stop(False)
         jaxpr = self.jaxprs.get(id(executor.xla_executable))
         if not (jaxpr and recorder.watcher) or recorder.is_unseen:
             return self._run(record, executor, args)
@@ -288,7 +250,8 @@ class Hooks:
         recorder = self.recorder
 
         def read(events: Any) -> None:
-            record.operation_times.update(profiles.by_operation(events, optimized_hlo(executor.xla_executable)))
+            text = compiled.optimized_hlo(executor.xla_executable)
+            record.operation_times.update(profiles.by_operation(events, text))
 
         with self._profiled(self.profiles_runs and _is_due_for_profile(record), read):
             recorder.busy += 1
@@ -315,19 +278,9 @@ def _arguments(jaxpr: Any, executor: Any, args: tuple[Any, ...]) -> Sequence[Any
     return kept[len(kept) - count :]
 
 
-def _note(record: Record, compiled: dict[str, Any]) -> None:
-    record.pass_times.update(compiled["passes"])
-    record.facts["control_flow"] = compiled["control_flow"]
-
-
-def _control_flow(record: Record, executable: Any) -> dict[str, int]:
-    """The branches and loops that XLA could not simplify away."""
-    counts = {kind: record.inlined[kind] for kind in ("case", "while") if record.inlined[kind]}
-    with contextlib.suppress(Exception):
-        if sum(counts.values()) > 1:
-            text, opcodes = optimized_hlo(executable), {"case": " conditional(", "while": " while("}
-            return {kind: min(count, text.count(opcodes[kind])) for kind, count in counts.items()}
-    return counts
+def _note(record: Record, known: dict[str, Any]) -> None:
+    record.pass_times.update(known["passes"])
+    record.facts["control_flow"] = known["control_flow"]
 
 
 def _is_due_for_profile(record: Record) -> bool:
@@ -345,7 +298,3 @@ def _profiler_session() -> Any:
     options = _profiler.ProfileOptions()
     options.python_tracer_level, options.enable_hlo_proto = 0, False
     return _profiler.ProfilerSession(options)
-
-
-def optimized_hlo(executable: Any) -> str:
-    return executable.hlo_modules()[0].to_string() if executable is not None else ""

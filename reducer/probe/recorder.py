@@ -113,6 +113,11 @@ class Record:
                 self.last_function = lambda: function
 
     @property
+    def line(self) -> int:
+        """The user's innermost, that calls it."""
+        return self.stack[-1][1] if self.stack else 0
+
+    @property
     def eager(self) -> bool:
         return self.module.partition(".")[0] == "jax"
 

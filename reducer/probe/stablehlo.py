@@ -79,6 +79,12 @@ def share_of_derivatives(text_with_locations: str, by: str = "jvp|transpose") ->
     return derivatives / max(1, operations)
 
 
+def control_flow_sites(text_with_locations: str) -> dict[str, int]:
+    """How many different tracebacks made its `case` and its `while` operations."""
+    made = set(re.findall(r'= loc\("(?:[^"]*/)?(cond|while)(?:\[[^"]*)?"\((#loc\d*)\)', text_with_locations))
+    return dict(Counter("case" if primitive == "cond" else primitive for primitive, _ in made))
+
+
 def _functions(text: str) -> dict[str, str]:
     pieces = re.split(r"^ *func\.func (?:\w+ )?@([^\s(]+)", text, flags=re.MULTILINE)
     return dict(zip(pieces[1::2], pieces[2::2], strict=True))

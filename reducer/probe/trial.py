@@ -24,7 +24,7 @@ from .growth import Growth
 from .memory import peak_resident_bytes
 from .observer import Observer
 from .ownership import is_importing_a_library, is_users
-from .recorder import Recorder
+from .recorder import Record, Recorder, when_quiet
 from .sampler import Sampler
 
 WATCH_EVERY = 0.05
@@ -232,20 +232,32 @@ class Trial:
         if recorder.capture:
             if not job["calls"] and recorder.capture.functions:
                 self.finish(stopped="enough")
-        elif job["before_xla"] and any(r.name == job["culprit"] and r.inlined for r in list(recorder.records.values())):
+        elif job["before_xla"] and any(r.inlined and self._may_be_the_culprit(r) for r in recorder.ranked("compiles")):
             self.finish(stopped="enough")
         if job["enough"] is not None:
-            is_growth = self.growth and job["focus"] == "memory_growth"
-            figure = self.growth.figure() if self.growth and is_growth else recorder.figure(job["focus"])
-            if job["culprit_only"] and figure >= job["met"]:
-                named = [record for record in recorder.ranked(job["focus"]) if job["culprit"] in ("", record.name)]
-                figure = named[0].figure(job["focus"], recorder.clock.now()) if named else 0.0
+            figure = self._figure(at_least=job["enough"] if job["grace"] is None else job["met"])
             if figure >= job["enough"] or long_wait_ahead and job["grace"] is not None and figure > job["met"]:
                 self.finish(stopped="enough")
             if figure > job["met"] and self._met_at is None and not recorder.in_flight_for(job["focus"]):
                 self._met_at = time.monotonic()
         if self._met_at is not None and job["grace"] is not None and time.monotonic() - self._met_at > job["grace"]:
             self.finish(stopped="grace")
+
+    def _figure(self, at_least: float) -> float:
+        """As it will be reported. Below `at_least` a bound will do, which takes the program's thread no time."""
+        recorder, focus = self.recorder, self.job["focus"]
+        figure = self.growth.figure() if self.growth and focus == "memory_growth" else recorder.figure(focus)
+        if figure < at_least:
+            return figure
+        records = list(recorder.records.values())
+        if self.job["culprit_only"]:
+            records = list(filter(self._may_be_the_culprit, recorder.ranked(focus)))[:1]
+            figure = sum(record.figure(focus, recorder.clock.now()) for record in records)
+        credited = sum(record.credited for record in records)
+        return when_quiet({focus: figure}, 1 - recorder.load.share_lost(), credited)[focus]
+
+    def _may_be_the_culprit(self, record: Record) -> bool:
+        return self.job["culprit"] in ("", record.name) and record.line not in self.job["rival_lines"]
 
     def finish(self, error: str | None = None, stopped: str | None = None) -> NoReturn:
         if os.getpid() != self._pid:

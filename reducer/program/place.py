@@ -41,6 +41,13 @@ class Place:
     def of(cls, culprit: Computation, computations: Iterable[Computation]) -> "Place":
         return cls(Site.of(culprit), tuple(Site.of(other) for other in computations if other is not culprit))
 
+    def rival_lines(self, before: str, after: str) -> tuple[int, ...]:
+        """Those of the edited source that still read as a line from which only rivals were called."""
+        old = [line.strip() for line in before.split("\n")]
+        texts = {old[rival.lines[-1] - 1] for rival in self.rivals if rival.lines}
+        texts -= {old[line - 1] for line in self.culprit.lines}
+        return tuple(number for number, line in enumerate(after.split("\n"), 1) if line.strip() in texts)
+
     def after_edit(self, before: str, after: str) -> AtPlace:
         """Tells whether a computation of the edited source descends from the culprit, rather than from a rival."""
         old, new = ([line.strip() for line in source.split("\n")] for source in (before, after))

@@ -3,9 +3,8 @@
 import re
 from typing import Any
 
-from oracles.reading import MOST
 from oracles.units import show
-from reducer.explain.variants import LOOP, is_fast
+from reducer.explain.variants import LOOP, cures
 from reducer.report.causes import listed
 from reducer.report.diagnosis import WORDS
 
@@ -14,7 +13,8 @@ def title(summary: dict[str, Any]) -> str:
     """It names only the ingredients that were measured to matter."""
     sides, after, why = summary["environment"]["sides"], summary["after"], summary["explanation"]
     release = f"jax {sides['b']['packages']['jax']}"
-    needed = [item["without"] for item in why.get("ingredients", ()) if _cures(item, summary)]
+    is_ratio = summary.get("unit") == "ratio"
+    needed = [item["without"] for item in why.get("ingredients", ()) if cures(item, why, is_ratio)]
     named = ["a Python loop" if name == LOOP else f"`{name}`" for name in needed[:3]]
     subject = re.sub("^a", "A", " + ".join(named)) or f"A program of {after['lines']} lines"
     where = f"{release}, {summary['environment']['platform'].upper() or 'CPU'}"
@@ -23,16 +23,9 @@ def title(summary: dict[str, Any]) -> str:
     metric, figure = WORDS[summary["metric"]], show(after["figure"], summary["unit"])
     if "a" in sides:
         return f"{subject}: {figure} the {metric} of {side_label(sides['a'], sides['b'])} ({where})"
-    if summary["unit"] == "ratio":
+    if is_ratio:
         return f"{subject}: {figure} the {metric} of an equivalent form ({where})"
     return f"{subject}: {figure}{'' if summary['metric'] == 'compiles' else f' of {metric}'} ({where})"
-
-
-def _cures(ingredient: dict[str, Any], summary: dict[str, Any]) -> bool:
-    """A ratio also falls when the fast side is made slow."""
-    why = summary["explanation"]
-    is_quicker = summary.get("unit") != "ratio" or ingredient["cost"] < MOST * why["cost"]
-    return is_quicker and is_fast(ingredient["figure"], why["figure"])
 
 
 def side_label(side: dict[str, Any], other: dict[str, Any]) -> str:
@@ -162,7 +155,7 @@ def caveats(summary: dict[str, Any]) -> list[str]:
             f"Not safe to share unread: the repro is still {share:.0%} of the program by size. "
             "Its names are changed, but its design shows."
         )
-    if size and size["after"] > size["before"]:
+    if size and size["after"] > size["before"] and "own_loop" not in notes:
         lines.append(
             f"The driving size grew {size['after'] / size['before']:.1f}x, to {size['after']:,}, to pay for the "
             "code that was removed."
@@ -173,8 +166,8 @@ def caveats(summary: dict[str, Any]) -> list[str]:
         lines.append("The function stands in for one that a library jits, and that the original gives ever new shapes.")
     if "own_loop" in notes:
         lines.append(
-            "The original has many different operations rather than a loop. The repro repeats a few of them, which "
-            "cost as much each."
+            "The original has many different operations, none of which stands out. The repro repeats a few of them, in "
+            "a loop that the original does not have."
         )
     if "library_is_the_cause" in notes:
         library = notes["library_is_the_cause"]

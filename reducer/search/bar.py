@@ -77,5 +77,7 @@ class Bar:
     """Of the step's reading."""
     by_one_edit: bool = False
     """The candidate is made by a single one."""
+    doubtful_below: float = 0.0
+    """A margin. A candidate that has lost so much of the step's may owe the rest to luck."""
     most: float = math.inf
     """Less code that costs more than this, at the same size, has found a slowdown of its own."""

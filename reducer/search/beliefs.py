@@ -61,21 +61,36 @@ class Beliefs:
         """The chance that nothing essential is among the constructs that it takes away."""
         return math.prod(1 - self.stakes.get(word, prior) for word, prior in offer.stakes.items())
 
-    def next_batch(self, offers: Sequence[Offer], step: int, busy: Collection[str], retry: bool) -> list[Offer]:
-        """Edits that held beside one another ride along in every batch, which merges them at no trial's cost."""
+    def next_batch(
+        self, offers: Sequence[Offer], step: int, busy: Collection[str], retry: bool, daring: int = 1
+    ) -> list[Offer]:
+        """Edits that held beside one another ride along in every batch, which merges them at no trial's cost.
+
+        The batch is made as if each edit's odds were `daring` times better than they are believed to be.
+        """
         rated = [(self.chance(offer, step), offer) for offer in offers]
         rated = [(chance, offer) for chance, offer in rated if chance > 0 and (retry or offer.key not in self)]
         rated.sort(key=lambda pair: -pair[0] * pair[1].gain)
         batch, claims, gain = list[Offer](), Claims(), 0.0
         proven = [offer for _, offer in rated if self._is_proven(offer) and claims.take(offer.edit)]
-        untried = [(chance, offer) for chance, offer in rated if offer.key not in busy and offer not in proven]
+        taken, running = {*busy, *(offer.key for offer in proven)}, [offer for offer in offers if offer.key in busy]
+        untried = [(chance, offer) for chance, offer in rated if offer.key not in taken]
         for chance, offer in untried[:MAX_CONSIDERED]:
+            is_worth_it = chance * daring * offer.gain > (1 - chance) * gain
+            if not is_worth_it or any(map(offer.does_much_the_same, running)):
+                continue
             if not batch and not proven and offer.edit.opens:
                 return [offer]
-            if chance * (gain + offer.gain) > gain and not offer.edit.opens and claims.take(offer.edit):
+            if not offer.edit.opens and claims.take(offer.edit):
                 batch.append(offer)
                 gain += offer.gain
         return [*proven, *batch] if batch or any(offer.key not in busy for offer in proven) else []
+
+    def merged(self, offers: Sequence[Offer], busy: Collection[str]) -> list[Offer]:
+        """What is left to try if all that is running holds."""
+        claims = Claims()
+        hoped = [offer for offer in offers if self._is_proven(offer) or offer.key in busy and not offer.edit.opens]
+        return [offer for offer in sorted(hoped, key=lambda offer: -offer.gain) if claims.take(offer.edit)]
 
     def _is_proven(self, offer: Offer) -> bool:
         return self.chances.get(_id(offer.key)) == CERTAIN and offer.key not in self and not offer.edit.opens
@@ -89,6 +104,9 @@ class Beliefs:
 
     def rejected(self, batch: Sequence[Offer], step: int, too_fast: bool) -> None:
         if len(batch) > 1:
+            # Those that rode along are suspected only once there are too few others to suspect.
+            unproven = [offer for offer in batch if not self._is_proven(offer)]
+            batch = unproven if len(unproven) > 1 else batch
             chances = [max(self.chance(offer, step), SECOND_CHANCE**2) for offer in batch]
             together = math.prod(chances)
             for offer, chance in zip(batch, chances, strict=True):
@@ -101,6 +119,10 @@ class Beliefs:
             for word, prior in offer.stakes.items() if too_fast else ():
                 self.stakes[word] = min(CERTAIN, self.stakes.get(word, prior) / (1 - otherwise_slow))
         self.refuted[_id(offer.key)] = step
+
+    def forget(self, keys: Collection[str]) -> None:
+        for key in keys:
+            self.chances.pop(_id(key), None)
 
     def ban(self, keys: Collection[str]) -> None:
         self.refuted.update(dict.fromkeys(map(_id, keys), -1))

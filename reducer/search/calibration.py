@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from oracles.gauges import Gauge
-from oracles.gauges.base import GROWTH, ROOM
+from oracles.gauges.base import ROOM
 from reducer.search.bar import Scale
 from reducer.search.door import Outcome
 from reducer.search.fit import fit
@@ -15,7 +15,7 @@ from reducer.search.trail import SPARE
 def with_room_to_grow(gauge: Gauge, counted: bool = False) -> Scale:
     """For a program whose knob is not known yet."""
     work, goal = gauge.cause.work if counted else 1.0, max(gauge.cause.cost, gauge.cost_for(ROOM))
-    return Scale(value=1, lower=1, original=1, limit=GROWTH * work, goal=goal, counted=counted)
+    return Scale(value=1, lower=1, original=1, limit=gauge.growth * work, goal=goal, counted=counted)
 
 
 def calibrated(
@@ -33,9 +33,9 @@ def calibrated(
     if earlier:
         # It inherits the room that was left.
         room = earlier.limit / earlier.work(large.run.reading, earlier.value)
-        room = min(room, GROWTH) if earlier.counted and not scale.counted else room
+        room = min(room, gauge.growth) if earlier.counted and not scale.counted else room
     else:
-        room = GROWTH * max(1.0, gauge.cause.work / work if scale.counted else 1.0)
+        room = gauge.growth * max(1.0, gauge.cause.work / work if scale.counted else 1.0)
     if not may_grow:
         scale, work, small_work, room = replace(scale, counted=False), scale.original, scale.value, 1.0
         scale = replace(scale, exponent=max(1.0, fit({small_work: small.cost, work: cost}).exponent))

@@ -1,7 +1,7 @@
 """Delta debugging: keep the pool busy with the most promising batches until no single edit is left to take."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,6 +26,7 @@ class _Attempt:
     batch: Sequence[Offer]
     """Empty for a round of tidying."""
     revision: int
+    daring: int = 1
 
 
 class DeltaDebugger:
@@ -41,6 +42,7 @@ class DeltaDebugger:
         self._running: dict[Future[Outcome], _Attempt] = {}
         self._offers: tuple[int, list[Offer]] = (-1, [])
         self._tidied = -1
+        self._started: set[Program] = set()
 
     def run(self, interrupt: Callable[[], bool] = lambda: False) -> bool:
         """Whether it reached a fixpoint, as opposed to being interrupted or running out of time."""
@@ -75,14 +77,25 @@ class DeltaDebugger:
             self._offers = (revision, offers(program, evidence, self.passes))
         busy = {offer.key for attempt in self._running.values() for offer in attempt.batch}
         retry = trail.pool.now() < self.patience
-        while not trail.budget.spent and (batch := beliefs.next_batch(self._offers[1], revision, busy, retry)):
+        # The first guesses at the odds may be far too low, and a further worker can find that out at little risk.
+        daring = min({2**k for k in range(trail.pool.width)} - {attempt.daring for attempt in self._running.values()})
+        while not trail.budget.spent and (batch := beliefs.next_batch(self._offers[1], revision, busy, retry, daring)):
             edited = apply(program, [offer.edit for offer in batch], evidence.pins)
             if edited and batch[0].edit.opens:
                 edited = tidied(edited, evidence.carried_to(edited), beliefs)
             if edited and self._is_viable(edited):
-                return self._start(edited, _Attempt(batch, revision))
+                return self._start(edited, _Attempt(batch, revision, daring))
             beliefs.rejected(batch, revision, too_fast=False)
-        return False
+        return self._start_merging(busy, daring)
+
+    def _start_merging(self, busy: Collection[str], daring: int) -> bool:
+        """A worker with nothing to do tries the running edits together, which is a round sooner if they all hold."""
+        trail, revision = self.trail, self.trail.state.revision
+        batch = trail.state.beliefs.merged(self._offers[1], busy)
+        merged = apply(trail.program, [offer.edit for offer in batch], trail.evidence().pins) if batch else None
+        if not merged or merged in self._started or trail.budget.spent or not self._is_viable(merged):
+            return False
+        return self._start(merged, _Attempt(batch, revision, daring))
 
     def _is_viable(self, candidate: Program, is_turned: bool = False) -> bool:
         # One that was undone is banned, since its stored measurement would be accepted again.
@@ -93,6 +106,7 @@ class DeltaDebugger:
     def _start(self, candidate: Program, attempt: _Attempt) -> bool:
         trail = self.trail
         bar = replace(trail.step.bar, least=self.least, by_one_edit=len(attempt.batch) == 1)
+        self._started.add(candidate)
         self._running[trail.pool.submit(partial(trail.door.test_edit, candidate, bar))] = attempt
         return True
 

@@ -8,7 +8,7 @@ from enum import Enum
 
 from oracles.builtin import parts_of
 from oracles.gauges.base import GROWTH
-from oracles.reading import Reading
+from oracles.reading import MOST, Reading
 from reducer.program import knob
 from reducer.program.evidence import Evidence
 from reducer.program.place import PROGRAM_FILE
@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 # What a step keeps over a noisy threshold, so that the result can be confirmed.
 LEAST_MARGIN = 1.2
+# A stall of the machine may double one timing.
+BEYOND_LUCK = LEAST_MARGIN / MOST
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Proof:
 STEP = Proof(risk=0.15, least_runs=1, most_runs=3)
 HARMLESS = replace(STEP, presumed=True)
 AUDIT = replace(HARMLESS, first_repeat=STEP.most_runs, alone=True)
+TWO_RUNS = replace(STEP, least_runs=2)
 ONE_RUN = Proof(risk=0.5, least_runs=1, most_runs=1)
 CONFIRMATION = Proof(risk=0.002, least_runs=2, most_runs=7)
 
@@ -96,7 +99,7 @@ class Door:
         while True:
             repeat = proof.first_repeat + len(outcomes)
             job = replace(final or self.job(program, bar, repeat), repeat=repeat, exclusive=bool(final) or proof.alone)
-            outcomes.append(known if known and not outcomes else self._once(program, bar, job))
+            outcomes.append(known if known and not outcomes else self._once(program, bar, job, bool(final)))
             if outcomes[-1].ruling in (Ruling.BROKE, Ruling.LATE):
                 return outcomes[-1]
             logs = [math.log(o.margin / bar.spare) if o.margin > 0 else -math.inf for o in outcomes]
@@ -114,6 +117,8 @@ class Door:
     def test_edit(self, program: Program, bar: Bar) -> Outcome:
         """A ratio asks for no cost as such, so a candidate that is merely too quick to time gets a larger size."""
         outcome, scale = self.test(program, bar), bar.scale
+        if outcome.accepted and len(outcome.runs) == 1 and outcome.margin < min(BEYOND_LUCK, bar.doubtful_below):
+            return self.test(program, bar, TWO_RUNS, known=outcome)
         if self.gauge.absolute or not (scale and program.knob) or bar.least or outcome.ruling is not Ruling.TOO_FAST:
             return outcome
         growth = self.working_cost / max(outcome.run.reading.cost, self.working_cost / GROWTH**2)
@@ -140,9 +145,9 @@ class Door:
         decisive = min(logs) if proof.least_runs > 1 else statistics.median_low(logs)
         return None if may_go_on else proof.presumed or decisive >= 0
 
-    def _once(self, program: Program, bar: Bar, job: Job) -> Outcome:
+    def _once(self, program: Program, bar: Bar, job: Job, final: bool) -> Outcome:
         """The cheapest questions first: a margin can only fall, so one that is lost ends them."""
-        bench, scale, final = self.bench, bar.scale, job.fresh
+        bench, scale = self.bench, bar.scale
         run, lower = bench.run_b(program, job, bar), None
         cost, floor = run.reading.cost, self._floor(run, bar)
         # Where the cost is that of a module, the same module has the same cost, whatever the noise says.
@@ -157,7 +162,8 @@ class Door:
             speed |= self._of_oracle(run, bar, final)
             slide = self.gauge.oracle.slide(self.gauge.original, run.sides)
             slide = slide or self.gauge.drift(bar.marks, run.reading.marks, bar.by_one_edit)
-            cause |= self._of_cause(run, bar) | ({slide: 0.0} if slide else {})
+            cause |= self._of_cause(run, bar) if self.gauge.reads_both else {}
+            cause |= {slide: 0.0} if slide else {}
         if scale and program.knob and in_doubt():
             smaller = knob.turned(program, scale.lower)
             lower = bench.run_b(smaller, replace(job, source=smaller.source), bar)
@@ -227,8 +233,9 @@ class Door:
         program, gauge, culprit = outcome.program, self.gauge, outcome.run.reading.culprit
 
         def watched(run: Run) -> Evidence:
-            job = replace(self.job(run.program, bar), observe=True)
-            return Evidence(program, run.trial.observations or self.bench.run_b(run.program, job).trial.observations)
+            if not run.watched:
+                run = self.bench.run_b(run.program, replace(self.job(run.program, bar), observe=True))
+            return Evidence(program, run.trial.observations)
 
         own = [i for i, (file, _) in enumerate(culprit.stack) if file == PROGRAM_FILE and gauge.follows_a_culprit]
         return replace(

@@ -1,10 +1,12 @@
 """The trace route's start: the culprit's computation, written out as plain JAX and reduced as a graph."""
 
 import logging
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from oracles.gauges.base import GROWTH
 from reducer.graph.hoist import around_the_suspect, hoisted
 from reducer.graph.knobs import knobs
 from reducer.graph.model import Graph, Kind
@@ -43,7 +45,7 @@ class Lifter:
     def __init__(self, trail: Trail, may_grow: bool) -> None:
         self.trail, self.gauge, self.may_grow = trail, trail.door.gauge, may_grow
         self.graphs = Graphs(trail)
-        self._tried_a_loop = False
+        self._operations_when_looped, self._steps_when_looped = math.inf, 0
         self.scaler = Scaler(trail, may_grow, self._guesses)
 
     def lift(self, original: Job, bar: Bar) -> str:
@@ -136,9 +138,9 @@ class Lifter:
     def _needs_a_loop(self) -> bool:
         """The cost is spread over many operations that no loop made, and cuts have left too little of it."""
         trail, graph, scale = self.trail, self.graphs.current, self.trail.step.bar.scale
-        if not graph or graph.knob or not (scale and scale.counted) or self._tried_a_loop:
+        if not graph or graph.knob or not (scale and scale.counted):
             return False
-        return trail.outcome().cost < trail.door.working_cost
+        return trail.outcome().cost < trail.door.working_cost and len(graph.ops) < self._operations_when_looped / GROWTH
 
     def _add_a_loop(self) -> None:
         """To the last step whose cost then follows the count, and so is more than what any compile takes."""
@@ -149,9 +151,12 @@ class Lifter:
             assert graph is not None and scale is not None
             looped = self.graphs.program(repeated(graph, OWN_ROUNDS))
             bar = Bar(replace(scale, value=OWN_ROUNDS), seconds=OWN_ROUNDS * step.bar.seconds, finishes=True)
-            log_outcome("repeated", outcome := door.test(looped, replace(bar, watched=False, spare=SPARE)))
+            asked = replace(bar, watched=False, spare=SPARE, breakdowns=step.bar.breakdowns)
+            log_outcome("repeated", outcome := door.test(looped, asked))
             return outcome, bar
 
-        self._tried_a_loop = True
-        if trail.go_back_to(test, first=0):
+        assert self.graphs.current is not None
+        first, self._steps_when_looped = self._steps_when_looped, len(trail.state.steps)
+        self._operations_when_looped = len(self.graphs.current.ops)
+        if trail.go_back_to(test, first):
             trail.state.notes["own_loop"] = "no loop of the program's drove the cost"

@@ -99,11 +99,14 @@ class Reduction:
         return first | {"reducing": self._reduce, "shrinking sizes": self._shrink_sizes}
 
     def go_on(self) -> None:
+        """A route that turns out to lead nowhere leaves the trail empty."""
         trail = self.trail
         for name, stage in self._stages().items():
             if name not in trail.state.finished_stages and self._has_time():
                 trail.progress.stage(name)
                 stage()
+                if not trail.state.steps:
+                    return
                 if not self.budget.spent:
                     trail.state.finished_stages.append(name)
                     trail.on_change(trail)
@@ -145,7 +148,9 @@ class Reduction:
     def _reduce_graph(self) -> None:
         with surviving("graph"):
             self.lifter.reduce()
-        self._insist_on_a_knob()
+        if not self._insist_on_a_knob() and not self.budget.spent:
+            self.trail.clear()
+            self.trail.state.notes["kept_library"] = "its computation, written in plain JAX, is not slow enough"
 
     def _observe(self, given: Given) -> None:
         """The source route's first step."""
@@ -180,10 +185,10 @@ class Reduction:
         self.budget.reserve = max(needed.confirming, min(needed.in_all, self._time / GROWTH))
 
     def _trim(self) -> None:
-        trail = self.trail
+        trail, gauge = self.trail, self.trail.door.gauge
         # One statement has only a part of the cost, and more rounds of it may make up for that.
-        room = with_room_to_grow(trail.door.gauge) if self._can_grow else None
-        if trail.door.gauge.repeats_matter and hoist(trail, room):
+        room = with_room_to_grow(gauge, counted=bool(gauge.cause.work)) if self._can_grow else None
+        if gauge.repeats_matter and hoist(trail, room):
             self._find_knob()  # the count of its loop, which makes all that follows cheap
         for passes in TRIMS:
             cut(trail, passes)
@@ -205,13 +210,12 @@ class Reduction:
         self._joiner.join()
         self._insist_on_a_knob()
 
-    def _insist_on_a_knob(self) -> None:
-        """The last edits may have brought one to light. If there is still none, the oracle must hold as it is."""
+    def _insist_on_a_knob(self) -> bool:
+        """The last edits may have brought one to light. Without one, it takes a step that meets the oracle as it is."""
         trail = self.trail
         if not trail.program.knob:
             self._find_knob()
-        if trail.step.bar.scale and not trail.program.knob:
-            trail.go_back_to(self._at_full_size, first=0)
+        return bool(trail.program.knob or not trail.step.bar.scale or trail.go_back_to(self._at_full_size, first=0))
 
     def _at_full_size(self, step: Step) -> tuple[Outcome, Bar]:
         outcome = self.trail.door.test(step.program, replace(step.bar, scale=None, spare=1.0), HARMLESS)

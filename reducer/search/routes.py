@@ -26,6 +26,9 @@ def search(reduction: Reduction, given: Given) -> bool:
     if OTHER_ROUTE not in state.finished_stages:
         with budget.share(1 - 1 / GROWTH if state.gave_way else 1):
             reduction.go_on()
+        if not state.steps:
+            reduction.start(given, lifting=False)
+            reduction.go_on()
         if not budget.spent:
             _try_the_other(reduction, given, budget.now() - started)
         if not budget.spent:

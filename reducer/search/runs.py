@@ -26,6 +26,8 @@ class Run:
     reading: Reading = Reading()
     problem: str | None = None
     """Why it gave no figure."""
+    watched: bool = False
+    """Its trial gathered evidence."""
 
 
 class Bench:
@@ -34,7 +36,7 @@ class Bench:
 
     def job(self, program: Program, bar: Bar, met: float, repeat: int = 0) -> Job:
         """The first measurement reuses what it can. A repeat is made afresh."""
-        gauge, name = self.gauge, bar.place.culprit.name if bar.place else ""
+        gauge = self.gauge
         return Job(
             program.source,
             calls=program.timed,
@@ -42,11 +44,19 @@ class Bench:
             hlo=gauge.oracle.needs.hlo,
             reuse_compiles=not (repeat and gauge.measures_compiling or gauge.oracle.needs.hlo),
             reuse_eager=bool(bar.scale) and gauge.has_one_culprit and not gauge.cause.culprit.eager,
-            stop=gauge.stop(met, bar.finishes, name if name in re.findall(r"\w+", program.source) else ""),
+            stop=self._at_the_place(gauge.stop(met, bar.finishes), program, bar),
             repeat=repeat,
             time_limit=bar.seconds,
             exclusive=False,
         )
+
+    def _at_the_place(self, stop: Stop, program: Program, bar: Bar) -> Stop:
+        """A costly computation that comes before the culprit must not end the trial."""
+        if not (stop.culprit_only and bar.place):
+            return stop
+        name = bar.place.culprit.name
+        named = replace(stop, culprit=name if name in re.findall(r"\w+", program.source) else "")
+        return replace(named, rival_lines=bar.place.rival_lines(bar.source, program.source))
 
     def run_b(self, program: Program, job: Job, bar: Bar | None = None) -> Run:
         trial = run_with_script(self.attempt, job, self.gauge.oracle)
@@ -54,7 +64,7 @@ class Bench:
         if problem := _problem(trial) or self.gauge.problem(sides.b):
             return Run(program, trial, sides, problem=problem)
         at_place = bar.place.after_edit(bar.source, job.source) if bar and bar.place else anywhere
-        return Run(program, trial, sides, self.gauge.read(sides, at_place))
+        return Run(program, trial, sides, self.gauge.read(sides, at_place), watched=job.observe)
 
     def with_a(self, run: Run, job: Job) -> Run:
         if run.problem or not self.gauge.oracle.needs.two_sides:

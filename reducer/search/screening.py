@@ -98,7 +98,8 @@ class Screener:
         if run.problem:
             return None
         self.looked_at.add((guess.value, guess.name, counted))
-        is_lower_bound = not counted and run.trial.stopped is Stopped.ENOUGH
+        # Work that adds up over the culprit's calls is no more complete than its cost is.
+        is_lower_bound = run.trial.stopped is Stopped.ENOUGH and not (counted and self.gauge.counts_before_paying)
         follows = endless and not run.trial.stopped or after < before * (value / guess.value) ** MOST
         return (
             Lead(program, run, counted, math.gcd(guess.value, value))
@@ -114,7 +115,7 @@ class Screener:
         if counted and self.gauge.counts_before_paying and bar.place:
             job = replace(job, stop=replace(job.stop, culprit=bar.place.culprit.name, before_xla=True))
         elif not self.gauge.endless and not bar.finishes:
-            job = replace(job, stop=self.gauge.stop(self.door.least_cost, False))
+            job = replace(job, stop=bench.job(program, bar, self.door.least_cost).stop)
         return bench.run_b(program, job, bar)
 
 

@@ -13,7 +13,7 @@ from reducer.program.program import Program
 from reducer.progress import Progress
 from reducer.search.bar import Bar
 from reducer.search.beliefs import Beliefs
-from reducer.search.door import AUDIT, HARMLESS, STEP, Door, Outcome, Proof, Ruling, log_outcome
+from reducer.search.door import AUDIT, BEYOND_LUCK, HARMLESS, STEP, Door, Outcome, Proof, Ruling, log_outcome
 from reducer.search.pool import Pool
 
 log = logging.getLogger(__name__)
@@ -62,6 +62,7 @@ class Trail:
         self._outcome: Outcome | None = None
         self._evidence: Evidence | None = None
         self._audited = -1
+        self._beyond_luck: set[Program] = set()
 
     @property
     def step(self) -> Step:
@@ -114,6 +115,8 @@ class Trail:
         met = bar or self.step.bar
         is_bounded = gauge.absolute and gauge.measures_compiling and run.program.knob and not run.trial.stopped
         most = min(math.inf if bar else met.most, run.reading.cost / MOST) if is_bounded else math.inf
+        if gauge.noise and BEYOND_LUCK < outcome.margin < math.inf:
+            self._beyond_luck.add(run.program)
         bar = Bar(
             outcome.scale or met.scale,
             Place.of(run.reading.culprit, run.reading.rivals_among(run.sides.b.computations)),
@@ -125,6 +128,7 @@ class Trail:
             spare=self.step.bar.spare if outcome.inherits else spare,
             breakdowns=self.step.bar.breakdowns if self.state.steps else {},
             marks=run.reading.marks,
+            doubtful_below=outcome.margin / SPARE if run.program in self._beyond_luck else 0.0,
             most=most,
         )
         self.state.steps.append(Step(run.program, bar, edits, self.step.lifted_from if self.state.steps else ""))
@@ -139,6 +143,7 @@ class Trail:
         undone = self.state.steps[length:]
         edits = undone[0].edits if len(undone[0].edits) == 1 else ()
         self.state.beliefs.ban([*edits, *(step.program.source for step in undone)])
+        self.state.beliefs.forget(undone[0].edits)
         del self.state.steps[length:]
         self._moved(None)
 
@@ -184,6 +189,8 @@ class Trail:
             return False
 
         def holds(index: int) -> bool:
+            if steps[index].program in self._beyond_luck:
+                return True
             outcome = self.door.test(steps[index].program, replace(steps[index].bar, spare=1.0), AUDIT)
             log_outcome(f"audit of step {index + 1}", outcome)
             return outcome.ruling in (Ruling.ACCEPTED, Ruling.LATE)

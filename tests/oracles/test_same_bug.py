@@ -11,6 +11,7 @@ from oracles.parse import parse
 from reducer.program.place import PROGRAM_FILE, Place
 from reducer.program.program import Program
 from reducer.search.bar import Bar, Scale
+from reducer.search.calibration import with_room_to_grow
 from reducer.search.door import CONFIRMATION, Ruling
 from reducer.trials.trial import Job, Trial
 
@@ -51,6 +52,28 @@ UNROLLED = replace(UNROLLED, derivatives=0.7, backward=0.4, doublings=5, nesting
 def test_compile_time_keeps_its_hot_spot(change, reason):
     original = measurement(UNROLLED)
     assert reason in refusal("compile_time>30", original, original, measurement(replace(UNROLLED, **change)))
+
+
+def test_branches_that_were_each_written_out_are_no_hot_spot_but_may_stand_for_unrolled_ones():
+    written_out = measurement(replace(UNROLLED, control_flow_sites={"case": 400}))
+    without = measurement(replace(UNROLLED, inlined={"add": 9000}, control_flow={}))
+    assert judged("compile_time>30", written_out, without).accepted
+    assert judged(
+        "compile_time>30", measurement(replace(UNROLLED, control_flow_sites={"case": 2})), written_out
+    ).accepted
+
+
+@pytest.mark.parametrize("others, work", [(0, 400), (10, 800), (90, 1200)])
+def test_a_repro_may_do_the_work_of_the_others_only_as_far_as_they_were_needed(others, work):
+    rest = [compiled(xla=5) for _ in range(others // 5)]
+    original = measurement(compiled(xla=10, inlined={"add": 100}), *rest)
+    assert with_room_to_grow(door_for("compile_time>20", original, None).gauge, counted=True).limit == work
+
+
+def test_the_lines_of_rivals_are_followed_through_an_edit():
+    culprit, rival, beside = (replace(compiled(), stack=((PROGRAM_FILE, line),)) for line in (3, 2, 3))
+    place = Place.of(culprit, [culprit, rival, beside])
+    assert place.rival_lines("x = 1\nwarm_up()\nf(g())\n", "warm_up()\nf(g())\n") == (1,)
 
 
 @pytest.mark.parametrize(

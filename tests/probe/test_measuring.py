@@ -56,6 +56,13 @@ def test_a_program_that_would_run_for_hours_stops_once_the_oracle_is_met(run_tri
     assert trial.stopped == "grace" and trial.measurement["compiles"] == 1
 
 
+def test_a_rival_that_comes_first_does_not_end_the_trial(run_trial):
+    source = "import jax\nfor i in range(9):\n    jax.jit(lambda: 1)()\nwhile True:\n    jax.jit(lambda: 2)()"
+    trial = run_trial(source, {"focus": "compiles"}, stop=Stop(3, None, 3, culprit_only=True, rival_lines=(3,)))
+    compiles = {found.stack[-1][1]: found.compiles for found in trial.measurement.computations}
+    assert trial.stopped == "enough" and compiles[3] == 9 and compiles[5] >= 3
+
+
 def test_a_known_module_is_credited_with_its_cost_whatever_its_name(run_trial, tmp_path):
     setup = {"compile_cache": tmp_path}
     run_trial(SIN + "f(1.0)", setup)
@@ -96,7 +103,7 @@ jax.jit(f)(1.0, 1)
 """
     (found,) = [c for c in run_trial(source).measurement.computations if c.name == "f"]
     assert (found.operations["sine"], found.inlined["sine"]) == (1, 10)
-    assert (found.inlined["case"], found.control_flow["case"]) == (10, 5)
+    assert (found.inlined["case"], found.control_flow["case"], found.control_flow_sites["case"]) == (10, 5, 2)
 
 
 def test_the_operations_that_differentiation_made_are_told_apart(run_trial):

@@ -71,6 +71,7 @@ def test_an_edit_that_leaves_the_rest_dead_is_not_given_as_an_ingredient(examine
     lab, base, evidence = examine(source, "compiles>0.5")
     found = {item["without"]: item for item in variants.ingredients(lab, base, evidence)}
     assert "+    return g(x)" in found["clip"]["diff"]
+    assert not any("-        return y * y" in item["diff"] for name, item in found.items() if name != "g")
 
 
 def test_xlas_passes_are_read_from_its_own_log(run_trial):

@@ -42,3 +42,19 @@ def test_the_source_route_competes_with_a_long_trace_and_the_search_then_counts_
 def test_a_trace_that_misses_the_programs_loop_gives_way(monkeypatch):
     repro, is_done, lifts = reduced(monkeypatch, World.random(0, filler=10), 0, misses_a_loop=True)
     assert is_done and not repro.step.lifted_from and len(lifts) == 1
+
+
+def test_a_trace_that_counts_on_growth_and_has_no_knob_gives_way_at_once(monkeypatch):
+    def lift(lifter, original, bar):
+        assert lifter.trail.offer("lifted", Program(weaker), bar).accepted
+        lifter.trail.state.steps[-1] = replace(lifter.trail.step, lifted_from="trace")
+        return ""
+
+    weaker = "import jax\njax.alpha(i)\njax.traced(i)\n"
+    world = World("import jax\njax.alpha(i)\njax.beta(i)\n", {"jax.alpha": 0.01, "jax.beta": 0.4}, size=1, full_cost=50)
+    monkeypatch.setattr(Lifter, "lift", lift)
+    reduction, stages = Simulation(world).reduction(), []
+    reduction.trail.progress.stage = stages.append
+    assert search(reduction, Given.of(Program(world.source), Job(world.source)))
+    assert stages[:3] == ["lifting", "reducing the graph", "observing"]
+    assert "beta" in reduction.finish().confirmed.text

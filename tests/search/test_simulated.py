@@ -138,7 +138,7 @@ def test_a_larger_budget_goes_on_from_what_was_found():
 
 
 def test_a_long_search_has_a_confirmed_repro_before_it_ends():
-    world = World.random(1, filler=40, kind="ratio")
+    world = World.random(1, filler=60, kind="ratio")
     reduction, found = Simulation(world, 1, noise=0.25).reduction(), []
     reduction.on_repro = found.append
     search(reduction, Given.of(Program(world.source)))
@@ -172,3 +172,25 @@ def test_without_a_knob_no_step_counts_on_growth():
     assert (
         world.true_cost(reduction.trail.program.source) > THRESHOLD and "jax.e(" not in reduction.trail.program.source
     )
+
+
+def test_edits_that_held_by_luck_do_not_ride_along_in_later_batches():
+    trail = started(Simulation(World.random(3)))
+    (fatal,) = [
+        offer
+        for offer in offers(trail.program, trail.evidence(), PASSES)
+        if offer.edit.kind == "statement" and offer.key.split("\0")[2] == "jax.alpha(i)"
+    ]
+    lucky, outcome = apply(trail.program, [fatal.edit]), trail.outcome()
+    trail.state.beliefs.accepted([fatal])
+    trail.accept(replace(outcome, run=replace(outcome.run, program=lucky)), edits=(fatal.key, "another"))
+    assert trail.undo_luck() and not trail.state.beliefs.merged([fatal], busy=())
+
+
+def test_four_workers_take_under_half_the_time_of_one():
+    def minutes(width):
+        simulation = Simulation(World.random(0, filler=60, kind="cliff"), width=width)
+        assert calls_left(simulation.reduce()) <= 3
+        return simulation.now()
+
+    assert 2 * minutes(4) < minutes(1)

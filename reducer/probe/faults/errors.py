@@ -27,6 +27,7 @@ class Errors(Watcher):
         super().__init__(recorder, job)
         jax.config.update("jax_traceback_filtering", "off")
         self._about_the_run = about_the_run
+        self._known: dict[str, Any] = {}
         self._latest: tuple[str, Record] | None = None
         self._error: BaseException | None = None
         self._only_in_derivative: BaseException | None = None
@@ -60,7 +61,9 @@ class Errors(Watcher):
             return
         self._latest = phase, record
         with self.recorder.clock.paused(), open(self.job["last_words_file"], "w") as file:
-            json.dump({**self._about_the_run(), "fault": {"phase": phase, "culprit": self.here(record.name)}}, file)
+            if not record.runs:  # listing modules and files would slow an eager loop many times over
+                self._known = self._about_the_run()
+            json.dump({**self._known, "fault": {"phase": phase, "culprit": self.here(record.name)}}, file)
 
     def explains(self, error: BaseException) -> bool:
         # pytest catches a test's exception, and leaves it where a debugger would look.

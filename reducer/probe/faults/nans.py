@@ -37,6 +37,12 @@ class _Run:
     eager_runs_since: int = 0
     own_runs_since: int = 0
 
+    def hand_on(self, eagerly: bool) -> bool:
+        """Counts a run that passed the value on. Whether that is enough of them."""
+        self.eager_runs_since += eagerly
+        self.own_runs_since += not eagerly
+        return self.eager_runs_since > EAGER_RUNS or self.own_runs_since >= OWN_RUNS
+
 
 class Nans(Watcher):
     def __init__(self, recorder: Recorder, job: dict[str, Any]) -> None:
@@ -58,15 +64,16 @@ class Nans(Watcher):
             if bad and (origin := origins.first(inherited) or self._origin(record, jaxpr, kept, bad)):
                 self._tainted |= {id(outputs[i]): (outputs[i], origin) for i in bad}
                 self._unread |= dict.fromkeys(id(outputs[i]) for i in bad)
-                origin.run.eager_runs_since += bool(inherited) and record.eager
-                origin.run.own_runs_since += bool(inherited) and not record.eager
-                self.has_seen_enough = origin.run.eager_runs_since > EAGER_RUNS or origin.run.own_runs_since >= OWN_RUNS
+                self.has_seen_enough = bool(inherited) and origin.run.hand_on(record.eager)
+        self._note_read([array for array, _ in inherited], outputs)
+        return outputs
+
+    def _note_read(self, arrays: list[Any], outputs: Sequence[Any]) -> None:
         # A test such as `isnan` masks nothing.
         if any(output.dtype != bool for output in outputs):
-            for array, _ in inherited:
+            for array in arrays:
                 if not any(array is output for output in outputs):
                     self._unread.pop(id(array), None)
-        return outputs
 
     def _origin(self, record: Record, jaxpr: Any, arguments: Sequence[Any], bad: list[int]) -> Origin | None:
         """None if the program gave the value itself."""

@@ -9,13 +9,14 @@ from typing import Any
 
 import jax
 
+from ..recorder import Record, Recorder
 from ..values import describe
+from . import transformations
 from .export import Exporter
 from .failing_call import graph_of_the_call
 from .graph import Value
 from .read import Reader
 from .simplify import simplify
-from .transformations import FAILED
 
 VARIABLES = ("XLA_", "JAX_", "LIBTPU_INIT_ARGS")
 
@@ -34,12 +35,33 @@ class Captured:
 
 
 class Capture:
-    def __init__(self, is_users: Callable[[str], bool], side_variables: Sequence[str]) -> None:
-        self._is_users, self._side_variables = is_users, side_variables
+    def __init__(self, recorder: Recorder, job: dict[str, Any]) -> None:
+        self._recorder, self._job = recorder, job
         self._defaults = jax.config.values | {"jax_enable_x64": False}
         self.functions: dict[str, Captured] = {}
         """By the name of the timed callable, or under no name."""
         self._failing_call: dict[str, Any] | None = None
+        # Outside a trace, recording makes a computation that the program does not have. A fault is found in that too.
+        is_sought = bool(recorder.watcher) and not (job["culprit"] or job["calls"])
+        transformations.install(lambda: is_sought or recorder.current is not None)
+
+    def on_lower(self, record: Record, jaxpr: Any, donated: Sequence[bool], shardings: Sequence[Any]) -> bool:
+        """Whether the trial has what it came for."""
+        record.captured = Captured(jaxpr, donated, shardings)
+        return self._offer(record, is_complete=self._job["before_xla"])
+
+    def on_first_run(self, record: Record, arguments: Sequence[Any]) -> bool:
+        record.captured.arguments = list(map(describe, arguments))
+        return self._offer(record, is_complete=True)
+
+    def _offer(self, record: Record, is_complete: bool) -> bool:
+        recorder, job = self._recorder, self._job
+        if job["calls"] and not recorder.watcher:
+            self.keep(recorder.timed, record.captured)
+            return False
+        if is_culprit := is_complete and (record.name, record.line) == (job["culprit"], job["culprit_line"]):
+            self.keep("", record.captured)
+        return is_culprit
 
     def keep(self, name: str, captured: Captured) -> None:
         """Of several that a callable runs, the largest."""
@@ -49,7 +71,7 @@ class Capture:
 
     def keep_failure(self, error: BaseException, frames: Sequence[Any]) -> None:
         """The transformation that raised it, or else the call of jax that did."""
-        for kind, jaxpr in FAILED:
+        for kind, jaxpr in transformations.FAILED:
             if kind is type(error):
                 self.keep("", Captured(jaxpr))
         self._failing_call = graph_of_the_call(frames)
@@ -62,7 +84,7 @@ class Capture:
         functions = [self.functions[name] for name in names or [""]]
         try:
             for keeps_calls in (True, False):
-                reader = Reader(self._is_users, keeps_calls)
+                reader = Reader(self._recorder.is_users, keeps_calls)
                 graphs.append(export(functions, reader) | {"settings": self._settings()})
                 if not reader.kept_a_call:
                     break
@@ -75,7 +97,7 @@ class Capture:
         variables = {
             name: " ".join(word for word in value.split() if os.sep not in word)
             for name, value in os.environ.items()
-            if name.startswith(VARIABLES) and name not in self._side_variables and "_CACHE" not in name
+            if name.startswith(VARIABLES) and name not in self._job["side_variables"] and "_CACHE" not in name
         }
         options = {
             name: value
