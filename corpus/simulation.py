@@ -102,6 +102,8 @@ class Simulation:
     def __init__(self, world: World, seed: int = 0, noise: float = 0.0, width: int = 1) -> None:
         self.world, self.noise, self.width = world, noise, width
         self.trials: dict[str, Trial] = {}
+        self._compiled: dict[tuple[object, ...], tuple[float, float]] = {}
+        """For each module, its measured cost and since when that is known."""
         self._rng, self._clock = random.Random(seed), 0.0
         self._ends: dict[Future, float] = {}
         self._busy_until = self._taken_until = 0.0
@@ -127,16 +129,23 @@ class Simulation:
             return Trial(Measurement(), START_UP, error="TypeError: 'int' object is not iterable")
         cost = self.world.true_cost(job.source, job.side) * self._rng.uniform(1 - self.noise, 1 + self.noise)
         cost *= SPIKE if self.noise and self._rng.random() < SPIKE_CHANCE else 1
+        module = (self.world.rounds(job.source), *re.findall(r"jax\.\w+\(", job.source))
+        known, since = self._compiled.get(module, (0.0, math.inf))
+        is_credited = job.reuse_compiles and since <= self._clock
+        cost = known if is_credited else cost
         enough = job.stop.enough if job.stop.enough and self.world.kind != "ratio" else math.inf
         stopped = Stopped.TIME if min(cost, enough) > job.time_limit else Stopped.ENOUGH if cost >= enough else None
         computations = self.world.computations(job.source, min(cost, enough, job.time_limit))
         metrics = {metric: sum(computation[metric] for computation in computations) for metric in METRICS}
         measurement = Measurement(metrics | {"idle_memory": 0.0, "executions": 0.0}, computations)
-        trial = Trial(measurement, min(metrics["wall_time"], job.time_limit) + START_UP, stopped=stopped)
+        seconds = 0.0 if is_credited else min(metrics["wall_time"], job.time_limit)
+        trial = Trial(measurement, seconds + START_UP, stopped=stopped)
         # As in the local executor, an exclusive trial waits for all that have begun, and later ones wait for it.
         self._clock = max(self._clock, self._busy_until if job.exclusive else self._taken_until) + trial.seconds
         self._busy_until = max(self._busy_until, self._clock)
         self._taken_until = self._clock if job.exclusive else self._taken_until
+        if metrics["xla_time"] and not (stopped or job.alone):
+            self._compiled.setdefault(module, (cost, self._clock))
         if stopped is not Stopped.TIME:
             self.trials[repr(job)] = trial
         return trial
