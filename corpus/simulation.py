@@ -138,7 +138,7 @@ class Simulation:
         computations = self.world.computations(job.source, min(cost, enough, job.time_limit))
         metrics = {metric: sum(computation[metric] for computation in computations) for metric in METRICS}
         measurement = Measurement(metrics | {"idle_memory": 0.0, "executions": 0.0}, computations)
-        seconds = 0.0 if is_credited else min(metrics["wall_time"], job.time_limit)
+        seconds = min(metrics["wall_time"] - is_credited * metrics["xla_time"], job.time_limit)
         trial = Trial(measurement, seconds + START_UP, stopped=stopped)
         # As in the local executor, an exclusive trial waits for all that have begun, and later ones wait for it.
         self._clock = max(self._clock, self._busy_until if job.exclusive else self._taken_until) + trial.seconds

@@ -87,7 +87,7 @@ class Computation:
     reshaped: Sequence[Sequence[int]] = ()
     """Of the first argument whose shape changed between compiles: its first two shapes."""
     control_flow_sites: Mapping[str, int] = field(default_factory=dict)
-    """How many different tracebacks made its `case` and `while` operations."""
+    """How many different places in the code made its `case` and `while` operations."""
 
     def __getitem__(self, metric: str) -> float:
         """Its share of a metric."""

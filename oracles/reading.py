@@ -1,5 +1,6 @@
 """What a gauge reads off a measurement, and the one comparison that says whether two readings are the same bug."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -28,6 +29,8 @@ class Stop:
     culprit_line: int = 0
     rival_lines: tuple[int, ...] = ()
     """What is called from these is not the culprit, however much it costs."""
+    rivals_cost: float = math.inf
+    """It also ends once the others have cost this much, since the culprit is then over or gone."""
     executions: int = 0
     before_xla: bool = False
     """It ends once `culprit` is lowered, when its work is known and not yet paid for."""

@@ -80,9 +80,14 @@ def share_of_derivatives(text_with_locations: str, by: str = "jvp|transpose") ->
 
 
 def control_flow_sites(text_with_locations: str) -> dict[str, int]:
-    """How many different tracebacks made its `case` and its `while` operations."""
-    made = set(re.findall(r'= loc\("(?:[^"]*/)?(cond|while)(?:\[[^"]*)?"\((#loc\d*)\)', text_with_locations))
-    return dict(Counter("case" if primitive == "cond" else primitive for primitive, _ in made))
+    """How many different sets of frames made its `case` and its `while` operations. Recursion repeats its frames."""
+    calls = re.findall(r"^(#loc\d*) = loc\(callsite\((#loc\d*) at (#loc\d*)\)", text_with_locations, re.MULTILINE)
+    frames: dict[str, frozenset[str]] = {}
+    for location, *parts in calls:
+        frames[location] = frozenset().union(*(frames.get(part, [part]) for part in parts))
+    made = re.findall(r'= loc\("(?:[^"]*/)?(cond|while)(?:\[[^"]*)?"\((#loc\d*)\)', text_with_locations)
+    sites = {(primitive, frames.get(location, location)) for primitive, location in made}
+    return dict(Counter("case" if primitive == "cond" else primitive for primitive, _ in sites))
 
 
 def _functions(text: str) -> dict[str, str]:

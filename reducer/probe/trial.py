@@ -8,6 +8,7 @@ import contextlib
 import importlib.machinery
 import importlib.util
 import json
+import math
 import os
 import sys
 import tempfile
@@ -252,12 +253,15 @@ class Trial:
         records = list(recorder.records.values())
         if self.job["culprit_only"]:
             records = list(filter(self._may_be_the_culprit, recorder.ranked(focus)))[:1]
-            figure = sum(record.figure(focus, recorder.clock.now()) for record in records)
+            whole, figure = figure, sum(record.figure(focus, recorder.clock.now()) for record in records)
+            if whole - figure > self.job["rivals_cost"]:
+                return math.inf
         credited = sum(record.credited for record in records)
         return when_quiet({focus: figure}, 1 - recorder.load.share_lost(), credited)[focus]
 
     def _may_be_the_culprit(self, record: Record) -> bool:
-        return self.job["culprit"] in ("", record.name) and record.line not in self.job["rival_lines"]
+        is_rival = any(line in self.job["rival_lines"] for _, line in record.stack)
+        return self.job["culprit"] in ("", record.name) and not is_rival
 
     def finish(self, error: str | None = None, stopped: str | None = None) -> NoReturn:
         if os.getpid() != self._pid:

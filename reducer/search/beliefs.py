@@ -86,10 +86,11 @@ class Beliefs:
                 gain += offer.gain
         return [*proven, *batch] if batch or any(offer.key not in busy for offer in proven) else []
 
-    def merged(self, offers: Sequence[Offer], busy: Collection[str]) -> list[Offer]:
+    def merged(self, offers: Sequence[Offer], step: int, busy: Collection[str]) -> list[Offer]:
         """What is left to try if all that is running holds."""
         claims = Claims()
-        hoped = [offer for offer in offers if self._is_proven(offer) or offer.key in busy and not offer.edit.opens]
+        running = {offer.key for offer in offers if offer.key in busy and self.chance(offer, step)}
+        hoped = [offer for offer in offers if self._is_proven(offer) or offer.key in running and not offer.edit.opens]
         return [offer for offer in sorted(hoped, key=lambda offer: -offer.gain) if claims.take(offer.edit)]
 
     def _is_proven(self, offer: Offer) -> bool:

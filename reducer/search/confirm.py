@@ -115,11 +115,12 @@ class Confirmer:
         return outcome.reason
 
     def _test(self, program: Program, proof: Proof, bar: Bar, known: Outcome | None = None) -> Outcome:
-        gauge = self.door.gauge
+        gauge, text = self.door.gauge, self.present(program)
         # A size that is tried may turn out far too large.
         stop = gauge.stop_at(gauge.cost_for(ROOM / MOST)) if proof is ONE_RUN and program.knob else Stop()
+        stop = self.door.bench.at_the_place(stop, text, bar)
         job = Job(
-            self.present(program),
+            text,
             fresh=True,
             alone=not self.rehearsing,
             data=self.data,

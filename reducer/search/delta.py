@@ -12,6 +12,7 @@ from reducer.program import knob
 from reducer.program.apply import apply
 from reducer.program.edit import Edit
 from reducer.program.program import Program
+from reducer.search.beliefs import MAX_CONSIDERED
 from reducer.search.door import STEP, Outcome, Proof, Ruling, log_outcome
 from reducer.search.trail import Trail
 
@@ -19,6 +20,8 @@ from reducer.search.trail import Trail
 TRIALS_PER_CUT = 9
 # After this many candidates in a row were too fast, the current step is suspected of having been lucky.
 SUSPICIOUS_RUN = 15
+# Each further worker takes the odds to be this many times better.
+BOLDER = 4
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,8 @@ class _Attempt:
     batch: Sequence[Offer]
     """Empty for a round of tidying."""
     revision: int
-    daring: int = 1
+    worker: int = 0
+    """The higher, the bolder its batch."""
 
 
 class DeltaDebugger:
@@ -78,24 +82,28 @@ class DeltaDebugger:
         busy = {offer.key for attempt in self._running.values() for offer in attempt.batch}
         retry = trail.pool.now() < self.patience
         # The first guesses at the odds may be far too low, and a further worker can find that out at little risk.
-        daring = min({2**k for k in range(trail.pool.width)} - {attempt.daring for attempt in self._running.values()})
+        worker = min(set(range(trail.pool.width)) - {attempt.worker for attempt in self._running.values()})
+        daring = min(BOLDER**worker, MAX_CONSIDERED)
         while not trail.budget.spent and (batch := beliefs.next_batch(self._offers[1], revision, busy, retry, daring)):
             edited = apply(program, [offer.edit for offer in batch], evidence.pins)
             if edited and batch[0].edit.opens:
                 edited = tidied(edited, evidence.carried_to(edited), beliefs)
-            if edited and self._is_viable(edited):
-                return self._start(edited, _Attempt(batch, revision, daring))
-            beliefs.rejected(batch, revision, too_fast=False)
-        return self._start_merging(busy, daring)
+            if not (edited and self._is_viable(edited)):
+                beliefs.rejected(batch, revision, too_fast=False)
+            elif daring == 1 or edited not in self._started:
+                return self._start(edited, _Attempt(batch, revision, worker))
+            # The failure of a batch that was all but sure to fail teaches nothing, so it would come again.
+            daring = max(1, daring // BOLDER)
+        return self._start_merging(busy, worker)
 
-    def _start_merging(self, busy: Collection[str], daring: int) -> bool:
+    def _start_merging(self, busy: Collection[str], worker: int) -> bool:
         """A worker with nothing to do tries the running edits together, which is a round sooner if they all hold."""
         trail, revision = self.trail, self.trail.state.revision
-        batch = trail.state.beliefs.merged(self._offers[1], busy)
+        batch = trail.state.beliefs.merged(self._offers[1], revision, busy)
         merged = apply(trail.program, [offer.edit for offer in batch], trail.evidence().pins) if batch else None
         if not merged or merged in self._started or trail.budget.spent or not self._is_viable(merged):
             return False
-        return self._start(merged, _Attempt(batch, revision, daring))
+        return self._start(merged, _Attempt(batch, revision, worker))
 
     def _is_viable(self, candidate: Program, is_turned: bool = False) -> bool:
         # One that was undone is banned, since its stored measurement would be accepted again.
@@ -115,6 +123,9 @@ class DeltaDebugger:
         log_outcome(",".join(offer.edit.kind for offer in attempt.batch) or "tidy", outcome)
         if outcome.accepted:
             beliefs.accepted(attempt.batch)
+            if outcome.margin < trail.step.bar.doubtful_below:
+                # It took much of the cost, so it would drag down any batch in which it rode along.
+                beliefs.forget([offer.key for offer in attempt.batch])
             if self._is_viable(outcome.program, outcome.scale is not None):
                 trail.accept(outcome, edits=tuple(offer.key for offer in attempt.batch))
                 self.failures = self._too_fast = 0

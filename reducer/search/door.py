@@ -149,7 +149,7 @@ class Door:
         """The cheapest questions first: a margin can only fall, so one that is lost ends them."""
         bench, scale = self.bench, bar.scale
         run, lower = bench.run_b(program, job, bar), None
-        cost, floor = run.reading.cost, self._floor(run, bar)
+        cost, floor = run.reading.cost, self.floor(run, bar)
         # Where the cost is that of a module, the same module has the same cost, whatever the noise says.
         inherits = not (job.repeat or bar.least) and bool(bar.module) and run.reading.module == bar.module
         speed = {"it is too fast": cost / floor if floor and not inherits else math.inf}
@@ -168,7 +168,7 @@ class Door:
             smaller = knob.turned(program, scale.lower)
             lower = bench.run_b(smaller, replace(job, source=smaller.source), bar)
             works = scale.work(lower.reading, scale.lower), scale.work(run.reading, scale.value)
-            floor = self._floor(run, replace(bar, scale=scale.within_reach(*works)))
+            floor = self.floor(run, replace(bar, scale=scale.within_reach(*works)))
             cost, margin = _following(run, lower, works[0] / works[1], floor, bar.spare)
             inherits &= lower.reading.module == bar.lower_module
             # No number of repeats tells a slope under that much overhead. The steps that have shed it will.
@@ -184,7 +184,7 @@ class Door:
     def _is_refuted(self, margin: float) -> bool:
         return margin <= 0 or decide([math.log(margin)], self.noise.level, STEP.risk) is Decision.NO
 
-    def _floor(self, run: Run, bar: Bar) -> float:
+    def floor(self, run: Run, bar: Bar) -> float:
         """Intensity: the least cost that the culprit must have for its work."""
         gauge, scale, floor = self.gauge, bar.scale, max(bar.least, self.least_cost)
         if scale and scale.goal:
@@ -225,7 +225,7 @@ class Door:
     def job(self, program: Program, bar: Bar, repeat: int = 0) -> Job:
         met = self.least_cost if bar.scale or not self.gauge.absolute else self.gauge.cost_for(1.0)
         if bar.scale and not program.knob:
-            met = max(met, bar.scale.goal / GROWTH)  # all that growth may pay for
+            met = max(met, bar.scale.goal / GROWTH)  # a cost that growth can pay for
         return self.bench.job(program, bar, met, repeat)
 
     def evidence(self, outcome: Outcome, bar: Bar) -> Evidence:

@@ -1,5 +1,6 @@
 """One measurement of a program, on each side that the oracle needs."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from oracles import Measurement, Oracle, Sides
 from oracles.builtin import Script, parts_of
 from oracles.gauges import Gauge
 from oracles.gauges.base import anywhere
-from oracles.reading import Reading, Stop
+from oracles.reading import MOST, Reading, Stop
 from reducer.program.program import Program
 from reducer.search.bar import Bar
 from reducer.search.budget import Budget
@@ -44,19 +45,23 @@ class Bench:
             hlo=gauge.oracle.needs.hlo,
             reuse_compiles=not (repeat and gauge.measures_compiling or gauge.oracle.needs.hlo),
             reuse_eager=bool(bar.scale) and gauge.has_one_culprit and not gauge.cause.culprit.eager,
-            stop=self._at_the_place(gauge.stop(met, bar.finishes), program, bar),
+            stop=self.at_the_place(gauge.stop(met, bar.finishes), program.source, bar),
             repeat=repeat,
             time_limit=bar.seconds,
             exclusive=False,
         )
 
-    def _at_the_place(self, stop: Stop, program: Program, bar: Bar) -> Stop:
+    def at_the_place(self, stop: Stop, source: str, bar: Bar) -> Stop:
         """A costly computation that comes before the culprit must not end the trial."""
         if not (stop.culprit_only and bar.place):
             return stop
-        name = bar.place.culprit.name
-        named = replace(stop, culprit=name if name in re.findall(r"\w+", program.source) else "")
-        return replace(named, rival_lines=bar.place.rival_lines(bar.source, program.source))
+        gauge, name = self.gauge, bar.place.culprit.name
+        return replace(
+            stop,
+            culprit=name if name in re.findall(r"\w+", source) else "",
+            rival_lines=bar.place.rival_lines(bar.source, source),
+            rivals_cost=gauge.original.b[gauge.focus] / MOST if gauge.endless else math.inf,
+        )
 
     def run_b(self, program: Program, job: Job, bar: Bar | None = None) -> Run:
         trial = run_with_script(self.attempt, job, self.gauge.oracle)

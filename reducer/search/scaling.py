@@ -168,7 +168,7 @@ class Scaler:
             self._find_ceiling(steps[first], scale, value)
 
     def _look_ahead(self, sizer: Sizer, small: Outcome) -> Scale:
-        """Once cuts have made it cheap, measures a step with as much work as the original did.
+        """Once cuts have made it cheap, measures a step with as much work as the original needed for its cost.
 
         Beyond what was measured, growth counts as linear. It is often steeper, and then less may be asked of a step.
         """
@@ -177,8 +177,9 @@ class Scaler:
             return scale
         program = knob.turned(trail.program, sizer.on_grid(sizer.value_with(scale.limit / GROWTH)))
         job = replace(self.door.job(program, replace(trail.step.bar, watched=False)), time_limit=math.inf)
+        stop = self.door.bench.at_the_place(self.gauge.stop_at(scale.goal), program.source, trail.step.bar)
         with trail.budget.limit(self.gauge.seconds_for(scale.goal) + trail.step.bar.seconds):
-            run = self.door.bench.run_b(program, replace(job, stop=self.gauge.stop_at(scale.goal)), trail.step.bar)
+            run = self.door.bench.run_b(program, replace(job, stop=stop), trail.step.bar)
         log.debug("looking ahead to %d: %.3g for %.3g", knob.value_of(program), run.reading.cost, run.reading.work)
         if run.problem or min(run.reading.keeps(self.gauge.cause).values(), default=1) < 1:
             return scale

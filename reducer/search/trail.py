@@ -114,9 +114,15 @@ class Trail:
         spare = max(1.0, min(SPARE, outcome.margin / SPARE)) if gauge.noise else 1.0
         met = bar or self.step.bar
         is_bounded = gauge.absolute and gauge.measures_compiling and run.program.knob and not run.trial.stopped
-        most = min(math.inf if bar else met.most, run.reading.cost / MOST) if is_bounded else math.inf
+        # A candidate that ran beside the current step was not made from it, and may cost more.
+        so_far = math.inf if bar or run.reading.cost > met.most else met.most
+        most = min(so_far, run.reading.cost / MOST) if is_bounded else math.inf
+        self._beyond_luck.discard(run.program)  # this bar may be a higher one
         if gauge.noise and BEYOND_LUCK < outcome.margin < math.inf:
             self._beyond_luck.add(run.program)
+        # An inherited cost was not judged, and one that set the scale was judged before that.
+        is_judged = not (gauge.absolute and self.door.least_cost and (outcome.inherits or bar))
+        margin = outcome.margin if is_judged else outcome.cost / self.door.floor(run, met)
         bar = Bar(
             outcome.scale or met.scale,
             Place.of(run.reading.culprit, run.reading.rivals_among(run.sides.b.computations)),
@@ -128,7 +134,7 @@ class Trail:
             spare=self.step.bar.spare if outcome.inherits else spare,
             breakdowns=self.step.bar.breakdowns if self.state.steps else {},
             marks=run.reading.marks,
-            doubtful_below=outcome.margin / SPARE if run.program in self._beyond_luck else 0.0,
+            doubtful_below=margin / SPARE if gauge.noise and BEYOND_LUCK < margin < math.inf else 0.0,
             most=most,
         )
         self.state.steps.append(Step(run.program, bar, edits, self.step.lifted_from if self.state.steps else ""))

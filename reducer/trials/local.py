@@ -183,7 +183,7 @@ class LocalExecutor:
         request = {
             **{name: getattr(job, name) for name in FOR_THE_PROBE},
             **{name: getattr(job.stop, name) for name in ("met", "grace", "enough", "culprit_only", "culprit")},
-            **{name: getattr(job.stop, name) for name in ("before_xla", "culprit_line", "rival_lines")},
+            **{name: getattr(job.stop, name) for name in ("before_xla", "culprit_line", "rival_lines", "rivals_cost")},
             "side_variables": [name for other in setup.sides.values() for name in other.variables],
             **{name: getattr(setup, name) for name in ("focus", "await_every_run", "repeat_calls", "custom_metrics")},
             **{name: getattr(setup, name) for name in ("tolerance", "ends_with")},

@@ -240,3 +240,23 @@ def test_code_that_is_loaded_by_its_path_counts_as_data_if_it_is_there(run_trial
     loading = "with contextlib.suppress(OSError): importlib.machinery.SourceFileLoader('c', name).get_code('c')"
     source = f"import contextlib, importlib.machinery\nfor name in ('settings.py', 'missing.py'):\n    {loading}"
     assert run_trial(source).details["reads"] == [str(project / "settings.py")]
+
+
+def test_a_trial_whose_culprit_is_gone_does_not_wait_for_it_for_ever(run_trial):
+    stop = Stop(3, None, 3, culprit_only=True, culprit="step", rivals_cost=6)
+    trial = run_trial("import jax\nwhile True:\n    jax.jit(lambda: 1)()", {"focus": "compiles"}, stop=stop)
+    assert trial.stopped == "enough" and trial.measurement["compiles"] > 6
+
+
+def test_branches_that_a_recursion_made_count_as_those_of_a_few_places(run_trial):
+    source = """
+import jax
+def f(x, depth=5):
+    if not depth:
+        return jax.lax.cond(x > 0, abs, lambda y: y, x)
+    x = f(x, depth - 1)
+    return f(x, depth - 1)
+jax.jit(f)(1.0)
+"""
+    (found,) = [c for c in run_trial(source).measurement.computations if c.name == "f"]
+    assert (found.inlined["case"], found.control_flow_sites["case"]) == (32, 3)

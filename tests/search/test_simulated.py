@@ -16,6 +16,7 @@ from reducer.search.bar import Bar
 from reducer.search.delta import DeltaDebugger
 from reducer.search.reduction import Given
 from reducer.search.routes import search
+from reducer.search.scaling import Scaler
 from reducer.search.trail import last_holding
 
 
@@ -184,7 +185,7 @@ def test_edits_that_held_by_luck_do_not_ride_along_in_later_batches():
     lucky, outcome = apply(trail.program, [fatal.edit]), trail.outcome()
     trail.state.beliefs.accepted([fatal])
     trail.accept(replace(outcome, run=replace(outcome.run, program=lucky)), edits=(fatal.key, "another"))
-    assert trail.undo_luck() and not trail.state.beliefs.merged([fatal], busy=())
+    assert trail.undo_luck() and not trail.state.beliefs.merged([fatal], trail.state.revision, busy=())
 
 
 def test_four_workers_take_under_half_the_time_of_one():
@@ -194,3 +195,32 @@ def test_four_workers_take_under_half_the_time_of_one():
         return simulation.now()
 
     assert 2 * minutes(4) < minutes(1)
+
+
+def test_a_bold_batch_that_cannot_be_applied_gives_way_to_a_smaller_one(monkeypatch):
+    def apply_few(program, edits, pinned):
+        sizes.append(len(edits))
+        assert len(sizes) < 5000
+        return apply(program, edits, pinned) if len(edits) < 10 else None
+
+    sizes = []
+    monkeypatch.setattr("reducer.search.delta.apply", apply_few)
+    assert calls_left(Simulation(World.random(0, filler=30), width=16).reduce()) <= 3 and max(sizes) >= 10
+
+
+def test_an_edit_that_loses_much_of_a_safe_margin_takes_a_second_run():
+    trail = started(Simulation(replace(World.random(3), full_cost=2 * THRESHOLD)))
+    margin = trail.door.test(trail.program, trail.step.bar).margin
+    bars = [replace(trail.step.bar, module="", doubtful_below=below) for below in (margin / 2, margin * 2)]
+    assert [len(trail.door.test_edit(trail.program, bar).runs) for bar in bars] == [1, 2]
+
+
+def test_a_step_may_follow_a_much_quicker_one_that_ran_beside_it():
+    trail = started(Simulation(World.random(3)))
+    Scaler(trail, may_grow=True).find_knob()
+    outcome = trail.outcome()
+    cost = outcome.run.reading.cost
+    trail.accept(replace(outcome, run=replace(outcome.run, reading=replace(outcome.run.reading, cost=cost / 3))))
+    assert trail.step.bar.most < cost
+    trail.accept(outcome)
+    assert trail.door.test(trail.program, trail.step.bar).accepted
