@@ -93,7 +93,7 @@ class DeltaDebugger:
             elif daring == 1 or edited not in self._started:
                 return self._start(edited, _Attempt(batch, revision, worker))
             # The failure of a batch that was all but sure to fail teaches nothing, so it would come again.
-            daring = max(1, daring // BOLDER)
+            daring = max(1, daring // 2)
         return self._start_merging(busy, worker)
 
     def _start_merging(self, busy: Collection[str], worker: int) -> bool:
