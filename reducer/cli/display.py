@@ -55,7 +55,8 @@ class Display(Progress):
     def _status(self) -> str:
         now = time.monotonic()
         times = _clock(now - self._started) + f", at most {_clock(self._end - now)} left" * (self._end > now)
-        return " | ".join(filter(None, [times, self._stage, self._size, f"{self._trials} trials"]))
+        trials = f"{self._trials} trial{'s' * (self._trials != 1)}"
+        return " | ".join(filter(None, [times, self._stage, self._size, trials]))
 
     def _plain_line(self) -> None:
         if not self._console.is_terminal:
