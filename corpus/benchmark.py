@@ -51,7 +51,7 @@ def watch(command: list[str], cwd: Path, current: Callable[[], Path | None], lim
 def run_ours(case: Case, folder: Path, budget: str) -> dict[str, Any]:
     user, out, settings = folder / "user", folder / "out", case.settings
     case.copy_to(user)
-    python, bare = case.python(), case.python(bare=True)
+    python, needed = case.python(), case.python(bare=not settings.get("library_is_the_cause"))
     started = time.monotonic()
     subprocess.run(
         [
@@ -84,7 +84,7 @@ def run_ours(case: Case, folder: Path, budget: str) -> dict[str, Any]:
     repro, result = (out / "repro.py").read_text(), json.loads((out / "result.json").read_text())
     (folder / "alone").mkdir()
     shutil.copy(out / "repro.py", folder / "alone")
-    again = [REDUCE, "check", "repro.py", "--oracle", result["oracle"], "--python", bare, *case.sides()]
+    again = [REDUCE, "check", "repro.py", "--oracle", result["oracle"], "--python", needed, *case.sides()]
     confirmed = subprocess.run(again, cwd=folder / "alone", capture_output=True).returncode == 0
     row["sizes"].append([round(row["seconds"], 1), count_tokens(repro)])
     same_cause = all(re.search(pattern, repro) for pattern in settings["ingredients"])
