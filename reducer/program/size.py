@@ -30,6 +30,9 @@ class Size(NamedTuple):
     magnitude: float
     characters: int
 
+    def is_as_simple_as(self, other: "Size") -> bool:
+        return self._replace(characters=other.characters) == other
+
 
 def count_tokens(text: str) -> int:
     """Names, numbers and operators count one each; a string counts by its length."""

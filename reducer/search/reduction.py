@@ -114,7 +114,7 @@ class Reduction:
     def finish(self) -> Repro | None:
         """Makes a repro of the last step. If that fails, goes back to one that holds, and on from there."""
         trail = self.trail
-        while self._confirmed != trail.program and not self._close():
+        while not self._is_confirmed() and not self._close():
             if not self._search_back():
                 break
             if self.repro is None and not self._close():
@@ -125,6 +125,10 @@ class Reduction:
                 with self.budget.share(MOST):
                     self._reduce()
         return self.repro
+
+    def _is_confirmed(self) -> bool:
+        """A step that only spells the confirmed one shorter is not worth fresh runs at full size."""
+        return self._confirmed is not None and self._confirmed.size.is_as_simple_as(self.trail.program.size)
 
     def _first_bar(self) -> Bar:
         # A trial that is stopped early cannot show that the rest still runs, so only long ones are.

@@ -148,6 +148,16 @@ def test_a_long_search_has_a_confirmed_repro_before_it_ends():
     assert calls_left(reduction.finish()) < calls_left(early)
 
 
+@pytest.mark.parametrize("last_line, is_confirmed_again", [("jax.ones(i)", False), ("jax.ones", True)])
+def test_a_step_that_is_only_spelled_shorter_is_not_confirmed_again(last_line, is_confirmed_again):
+    world = World.random(0)
+    reduction = Simulation(world).reduction()
+    assert reduction.trail.offer("first", Program(f"{world.source}jax.zeros(i)\n"), Bar()).accepted
+    early = reduction.finish()
+    assert reduction.trail.offer("shorter", Program(f"{world.source}{last_line}\n"), Bar()).accepted
+    assert (reduction.finish() is not early) == is_confirmed_again
+
+
 @pytest.mark.parametrize("may_grow, limit", [(True, 4), (False, 1)])
 def test_the_work_grows_only_as_far_as_allowed(may_grow, limit):
     for seed in range(8):
