@@ -45,7 +45,7 @@ class TimedCalls(Gauge):
             "results that agree": agree(slow.outputs, fast.outputs),
         }
         if agree(old_slow.outputs, old_fast.outputs):
-            stated["results that vary"] = any(len(set(array[1:])) > 1 for array in fast.outputs)
+            stated["results that are not constant"] = any(len(set(array[1:])) > 1 for array in fast.outputs)
         else:
             # With no result to show that the fast one still works, it may not get much faster.
             stated["work for the fast one"] = self.lead.figure(sides) <= GROWTH * self.lead.figure(self.original)

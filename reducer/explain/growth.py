@@ -80,9 +80,11 @@ def law(table: list[tuple[float, float]]) -> dict[str, Any]:
         return {"exponent": model.exponent}
     for middle in range(1, len(table) - 1) if not model.steep else ():
         below, above = table[: middle + 1], table[middle:]
-        exponents = [fit(dict(part)).exponent for part in (below, above)]
-        if _is_a_power(below) and _is_a_power(above) and exponents[1] > exponents[0] > 0:
-            return {"bend": sizes[middle], "exponents": exponents}
+        first, then = (fit(dict(part)).exponent for part in (below, above))
+        # Two noisy halves may each fit where the whole does not, and yet have one slope.
+        is_steeper = (sizes[-1] / sizes[middle]) ** (then - first) > FIT**2
+        if _is_a_power(below) and _is_a_power(above) and first > 0 and is_steeper:
+            return {"bend": sizes[middle], "exponents": [first, then]}
     return {}
 
 

@@ -157,8 +157,7 @@ def caveats(summary: dict[str, Any]) -> list[str]:
         )
     if size and size["after"] > size["before"] and "own_loop" not in notes:
         lines.append(
-            f"The driving size grew {size['after'] / size['before']:.1f}x, to {size['after']:,}, to pay for the "
-            "code that was removed."
+            f"The driving size grew from {size['before']:,} to {size['after']:,}, to pay for the code that was removed."
         )
     if "lifted" in notes:
         lines.append("This is the original's traced computation, written out as plain JAX and reduced.")

@@ -56,6 +56,10 @@ def test_a_law_needs_four_sizes_and_a_good_fit_and_names_a_bend():
     assert bent == {"bend": 40, "exponents": pytest.approx([1, 2])}
 
 
+def test_noise_about_one_slope_is_no_bend():
+    assert law([(372, 0.451), (770, 0.75), (1600, 1.61), (3300, 4.45), (6900, 6.32)]) == {}
+
+
 def test_an_ingredient_goes_alone_and_a_twin_has_the_same_result(examine):
     source = "import jax, numpy as np\nf = jax.jit(lambda x: jax.numpy.sin(x.T))\nfor n in range(6):\n    f(np.ones(n))"
     lab, base, evidence = examine(source, "compiles>5")
