@@ -45,7 +45,8 @@ class World:
     full_cost: float
     kind: str = "linear"
     """Or `cliff`: slow only at full size. `steep`: each round triples the cost. `ratio`: side A is ten times as fast.
-    `endless`: it would run for years. `decoy`: `jax.rival` is nearly as slow, and without `jax.beta` it is tracing."""
+    `endless`: it would run for years. `decoy`: `jax.rival` is nearly as slow, and without `jax.beta` it is tracing.
+    `deep`: it fails at a fifth more than its size."""
 
     @classmethod
     def random(cls, seed: int, filler: int = 6, kind: str = "linear") -> "World":
@@ -127,6 +128,8 @@ class Simulation:
             return self.trials[repr(job)]
         if re.search(r"for i in (?!range)", job.source):
             return Trial(Measurement(), START_UP, error="TypeError: 'int' object is not iterable")
+        if self.world.kind == "deep" and self.world.rounds(job.source) > 1.2 * self.world.size:
+            return self.trials.setdefault(repr(job), Trial(Measurement(), START_UP, error="RecursionError"))
         cost = self.world.true_cost(job.source, job.side) * self._rng.uniform(1 - self.noise, 1 + self.noise)
         cost *= SPIKE if self.noise and self._rng.random() < SPIKE_CHANCE else 1
         module = (self.world.rounds(job.source), *re.findall(r"jax\.\w+\(", job.source))

@@ -30,7 +30,7 @@ class Size(NamedTuple):
     magnitude: float
     characters: int
 
-    def is_as_simple_as(self, other: "Size") -> bool:
+    def differs_only_in_length(self, other: "Size") -> bool:
         return self._replace(characters=other.characters) == other
 
 

@@ -11,7 +11,7 @@ from reducer.editing.offers import cuts
 from reducer.passes import anonymize, idioms, polish
 from reducer.program.edit import Edit, compatible, splice
 from reducer.program.program import Program
-from reducer.search.confirm import Confirmed, Confirmer
+from reducer.search.confirm import Confirmed, Confirmer, Refusal
 from reducer.search.delta import TRIALS_PER_CUT, take_most
 from reducer.search.door import CONFIRMATION, HARMLESS, Outcome
 from reducer.search.trail import EXTRA_SECONDS, Step, Trail
@@ -60,18 +60,18 @@ class Closer:
         confirming = sides * (FRESH_RUNS if scaled else USUAL_RUNS) * (self.start_up + trial.plain_seconds + growth)
         return Needed(confirming, confirming + (sides + scaled) * TRIALS_PER_CUT * trial.seconds)
 
-    def close(self, length: int) -> Repro | str:
-        """Of the last of so many steps, or else why there is none. A checkpoint never holds a half-polished step."""
+    def close(self, length: int) -> Repro | Refusal:
+        """Of the last of so many steps. A checkpoint never holds a half-polished step."""
         trail, progress = self.trail.branch(length), self.trail.progress
         progress.stage("polishing")
         if trail.outcome().run.problem or trail.program.knob and not trail.outcome().cost:
-            return trail.outcome().reason
+            return Refusal(trail.outcome().reason)
         with trail.budget.share(1 / GROWTH):
             self._touch_up(trail)
         with trail.budget.share(MOST):
             renames = {} if self.choices.keep_names else self._rename(trail)
         progress.stage("confirming")
-        outcome, found = trail.outcome(), ""
+        outcome, found = trail.outcome(), Refusal("")
         present = partial(
             presenting.present, oracle=trail.door.gauge.oracle, evidence=trail.evidence(), sides=outcome.run.sides
         )

@@ -32,6 +32,13 @@ class Confirmed:
 
 
 @dataclass(frozen=True)
+class Refusal:
+    reason: str
+    breaks_at: int = 0
+    """The least value of the knob that was too high to run at all, if one was."""
+
+
+@dataclass(frozen=True)
 class Confirmer:
     door: Door
     present: Callable[[Program], str]
@@ -42,22 +49,24 @@ class Confirmer:
     rehearsing: bool = False
     """One run among the user's files is enough: it only asks whether a step survives being scaled up."""
 
-    def at_full_size(self, small: Outcome, bar: Bar) -> Confirmed | str:
-        """At a round size that meets the oracle with room to spare. Or else why there is none."""
+    def at_full_size(self, small: Outcome, bar: Bar) -> Confirmed | Refusal:
+        """At a round size that meets the oracle with room to spare."""
         program, scale = small.program, bar.scale
         if scale is None or not program.knob:
             return self._confirm(program, bar)
         sizer = Sizer.around(scale, small)
-        found: Confirmed | str = "no size within the limit on growth meets the oracle"
+        refusal = Refusal("no size within the limit on growth meets the oracle")
         tried: dict[int, Outcome] = {}
         while len(tried) < MAX_SIZES and (value := self._next_value(sizer, tried)) not in tried:
+            if value >= sizer.too_large:
+                break
             outcome = tried[value] = self._test(knob.turned(program, value), ONE_RUN, bar)
-            found = outcome.reason
+            refusal = Refusal(outcome.reason)
             broke = outcome.ruling is Ruling.BROKE
             # What fails at one size may run at another, but not what fails at the search's own.
             is_hopeless = broke and len(tried) == 1 and self._test(program, ONE_RUN, bar).ruling is Ruling.BROKE
             if is_hopeless or outcome.ruling is Ruling.LATE:
-                return found
+                return refusal
             # Another cost has taken over before the target is reached, so no size between will do.
             slid = [o for o in tried.values() if o.ruling is Ruling.OTHER_CAUSE and self._shown(o.run) < self._target]
             if len(slid) > 1 and self.door.gauge.absolute:
@@ -74,15 +83,17 @@ class Confirmer:
             if outcome.accepted and is_near and not is_too_large:
                 if isinstance(found := self._confirm(outcome.program, bar, sizer, outcome), Confirmed):
                     return found
-                tried[value] = replace(outcome, ruling=Ruling.TOO_FAST)
+                refusal, tried[value] = found, replace(outcome, ruling=Ruling.TOO_FAST)
         holding = [value for value, outcome in tried.items() if outcome.accepted]
         ample = [value for value in holding if self._shown(tried[value].run) * LEAST_MARGIN > self._target]
         fallbacks = [min(ample)] if ample else sorted(holding)[-1:]
         # A ratio held where it was searched for, so that size will do as well.
         for value in fallbacks if self.door.gauge.absolute else [*fallbacks, scale.value]:
             if isinstance(found := self._confirm(knob.turned(program, value), bar), Confirmed):
-                break
-        return found
+                return found
+            refusal = found
+        broken = [value for value, outcome in tried.items() if outcome.ruling is Ruling.BROKE and value > scale.value]
+        return replace(refusal, breaks_at=min(broken, default=0))
 
     @property
     def _target(self) -> float:
@@ -104,7 +115,7 @@ class Confirmer:
 
     def _confirm(
         self, program: Program, bar: Bar, sizer: Sizer | None = None, first: Outcome | None = None
-    ) -> Confirmed | str:
+    ) -> Confirmed | Refusal:
         """The run that found the size counts, if it was let run to its end."""
         known = first if first and not first.run.trial.stopped else None
         outcome = self._test(program, ONE_RUN if self.rehearsing else CONFIRMATION, bar, known)
@@ -112,7 +123,7 @@ class Confirmer:
             return Confirmed(self.present(program), program, outcome.runs, self.data)
         if sizer and outcome.runs:
             sizer.add(outcome.run, min(map(self._shown, outcome.runs)))
-        return outcome.reason
+        return Refusal(outcome.reason)
 
     def _test(self, program: Program, proof: Proof, bar: Bar, known: Outcome | None = None) -> Outcome:
         gauge, text = self.door.gauge, self.present(program)

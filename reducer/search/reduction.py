@@ -18,6 +18,7 @@ from reducer.program.size import TINY
 from reducer.search.bar import Bar
 from reducer.search.calibration import with_room_to_grow
 from reducer.search.closing import Choices, Closer, Repro
+from reducer.search.confirm import Refusal
 from reducer.search.delta import DeltaDebugger, cut, take_most
 from reducer.search.door import HARMLESS, ONE_RUN, Outcome, log_outcome
 from reducer.search.lifting import Lifter
@@ -58,7 +59,8 @@ class Reduction:
         self.on_repro: Callable[[Repro], None] = lambda repro: None
         self.repro: Repro | None = None
         """The best that has been confirmed."""
-        self.problem = ""
+        self.refusal = Refusal("")
+        """Why the last step that was not confirmed was not."""
         self._confirmed: Program | None = None
         self._started, self._time, self._weight_when_closed = self.budget.now(), self.budget.left, math.inf
 
@@ -77,8 +79,8 @@ class Reduction:
         self.repro, self._confirmed = other.repro, other._confirmed
         self.on_repro(other.repro)
 
-    def rival(self) -> "Reduction":
-        """For the other route. It saves nothing, and is closed only if it may win."""
+    def for_the_other_route(self) -> "Reduction":
+        """It saves nothing, and is closed only if it may win."""
         other = Reduction(self.trail.branch(0), self.choices, self.run_seconds, self.closer.start_up)
         other.patience, other._weight_when_closed = self.patience, 0
         return other
@@ -128,7 +130,7 @@ class Reduction:
 
     def _is_confirmed(self) -> bool:
         """A step that only spells the confirmed one shorter is not worth fresh runs at full size."""
-        return self._confirmed is not None and self._confirmed.size.is_as_simple_as(self.trail.program.size)
+        return self._confirmed is not None and self._confirmed.size.differs_only_in_length(self.trail.program.size)
 
     def _first_bar(self) -> Bar:
         # A trial that is stopped early cannot show that the rest still runs, so only long ones are.
@@ -273,8 +275,8 @@ class Reduction:
         length, self._weight_when_closed = len(self.trail.state.steps), self.trail.program.size.weight
         with self.budget.closing():
             found = self.closer.close(length)
-        if isinstance(found, str):
-            self.problem = found
+        if isinstance(found, Refusal):
+            self.refusal = found
             return False
         self._confirmed = self.trail.program
         if self.repro is None or found.step.program.size <= self.repro.step.program.size:
@@ -289,6 +291,9 @@ class Reduction:
             if len(steps) == 1 or self.budget.spent or self._reads_outside():
                 return False
             trail.progress.stage("searching back")
+            # Small trials tell which steps counted on a size that does not run.
+            if self.scaler.stay_below(self.refusal.breaks_at):
+                return True
             first = next((index for index, step in enumerate(steps[:-1]) if step.program == self._confirmed), 0)
             good = last_holding(len(steps) - 2, lambda index: self.closer.survives_scaling_up(index + 1), first)
             if self.budget.spent:

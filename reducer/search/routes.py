@@ -48,7 +48,7 @@ def _try_the_other(reduction: Reduction, given: Given, spent: float) -> None:
     seconds = math.inf if lifting or ours is None else spent * (trail.program.size.tokens / TINY - 1)
     if seconds < spent or budget.spent:
         return
-    other, reserve = reduction.rival(), budget.reserve
+    other, reserve = reduction.for_the_other_route(), budget.reserve
     trail.progress.stage("lifting" if lifting else "editing the source")
     with budget.limit(seconds), contextlib.suppress(NotReproduced):
         if other.start(given, lifting):

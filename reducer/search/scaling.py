@@ -167,6 +167,13 @@ class Scaler:
         if rulings[0] is Ruling.BROKE and not found and value > scale.value and scale.goal:
             self._find_ceiling(steps[first], scale, value)
 
+    def stay_below(self, too_large: int) -> bool:
+        """The last step broke there on its way up. Whether that is news, and some step holds without such growth."""
+        scale = self.trail.step.bar.scale
+        if not (scale and scale.goal and scale.original < too_large <= scale.ceiling):
+            return False
+        return self._find_ceiling(self.trail.step, scale, too_large)
+
     def _look_ahead(self, sizer: Sizer, small: Outcome) -> Scale:
         """Once cuts have made it cheap, measures a step with as much work as the original needed for its cost.
 
@@ -193,8 +200,8 @@ class Scaler:
             (index for index, step in enumerate(self.trail.state.steps) if not step.program.knob), default=-1
         )
 
-    def _find_ceiling(self, step: Step, scale: Scale, too_large: int) -> None:
-        """No step runs at a value that high. Those that counted on growth beyond the highest that runs are undone."""
+    def _find_ceiling(self, step: Step, scale: Scale, too_large: int) -> bool:
+        """The step fails at a value that high. Those that counted on growth beyond the highest that runs are undone."""
         trail, door = self.trail, self.door
 
         def runs(granules: int) -> bool:
@@ -212,8 +219,9 @@ class Scaler:
             log_outcome(f"with the knob at most {ceiling}", tested)
             return tested, Bar(capped)
 
-        if trail.go_back_to(test, self._first_with_the_knob()):
+        if found := trail.go_back_to(test, self._first_with_the_knob()):
             self._cost_when_stuck = 0.0
+        return bool(found)
 
     def _has_much_overhead(self, step: Step, sizer: Sizer, full: int) -> bool:
         """Then a lower value would hardly be quicker, and its slope would be noise."""

@@ -116,7 +116,7 @@ class _Run:
         repro, door = reduction.finish(), reduction.trail.door
         unfinished = cut_short or door.budget.end < time.monotonic()
         if repro is None:
-            return replace(self._unconfirmed(baseline, source, reduction.problem), unfinished=unfinished)
+            return replace(self._unconfirmed(baseline, source, reduction.refusal.reason), unfinished=unfinished)
         explanation, door.budget.reserve = Explanation(), 0.0
         door.budget.end = min(
             end - WRITING_SECONDS, time.monotonic() + max(EXPLAINING_SHARE * self.seconds, SHORTEST_RUN)

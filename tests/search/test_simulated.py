@@ -148,14 +148,28 @@ def test_a_long_search_has_a_confirmed_repro_before_it_ends():
     assert calls_left(reduction.finish()) < calls_left(early)
 
 
-@pytest.mark.parametrize("last_line, is_confirmed_again", [("jax.ones(i)", False), ("jax.ones", True)])
-def test_a_step_that_is_only_spelled_shorter_is_not_confirmed_again(last_line, is_confirmed_again):
+@pytest.mark.parametrize("line, is_confirmed_again", [("jax.ones(9)", False), ("jax.ones(2)", True), ("jax.f", True)])
+def test_a_step_that_is_only_spelled_shorter_is_not_confirmed_again(line, is_confirmed_again):
     world = World.random(0)
     reduction = Simulation(world).reduction()
-    assert reduction.trail.offer("first", Program(f"{world.source}jax.zeros(i)\n"), Bar()).accepted
+    assert reduction.trail.offer("first", Program(f"{world.source}jax.zeros(9)\n"), Bar()).accepted
     early = reduction.finish()
-    assert reduction.trail.offer("shorter", Program(f"{world.source}{last_line}\n"), Bar()).accepted
+    assert reduction.trail.offer("shorter", Program(f"{world.source}{line}\n"), Bar()).accepted
     assert (reduction.finish() is not early) == is_confirmed_again
+
+
+def test_a_size_that_breaks_on_the_way_up_bounds_all_that_follows():
+    broke = 0
+    for seed in range(8):
+        world = World.random(seed, kind="deep")
+        simulation, least_broken = Simulation(world), math.inf
+        assert world.true_cost(simulation.reduce().confirmed.text) > THRESHOLD
+        for job, trial in simulation.trials.items():
+            if "fresh=True" in job:
+                assert world.rounds(job) < least_broken
+                least_broken = world.rounds(job) if trial.error else least_broken
+        broke += least_broken < math.inf
+    assert broke
 
 
 @pytest.mark.parametrize("may_grow, limit", [(True, 4), (False, 1)])
