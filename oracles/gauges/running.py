@@ -53,7 +53,7 @@ class InPython(Gauge):
     def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
         lines, seconds = [line for line in sides.b.python if _package(line) == self.package], Counter[str]()
         for line in lines:
-            seconds.update({f"in `{line.name}`" if line.name else "in the program's own code": line.python_time})
+            seconds.update({f"in {spelled_out(line.name)}": line.python_time})
         culprit = max(lines, key=lambda line: line.python_time, default=Computation(""))
         breakdowns = facts({f"Python, inside {self.package}" if self.package else "Python": True})
         return Reading(seconds.total(), culprit, breakdowns=breakdowns | {"function": shares(seconds)})
@@ -64,6 +64,12 @@ class InPython(Gauge):
     def stop(self, met: float, finishes: bool) -> Stop:
         # A trial is stopped by its wall time, and compiling comes first.
         return super().stop(met + self.original.b["compile_time"], finishes)
+
+
+def spelled_out(name: str) -> str:
+    """A line's name is a package and a function anywhere in it, which is no path that could be imported."""
+    package, _, function = name.partition(".")
+    return f"{package}'s `{function}`" if name else "the program's own code"
 
 
 def _package(line: Computation) -> str:

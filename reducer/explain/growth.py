@@ -78,7 +78,8 @@ def law(table: list[tuple[float, float]]) -> dict[str, Any]:
         return {"factor": model.factor}
     if _is_a_power(table):
         return {"exponent": model.exponent}
-    for middle in range(1, len(table) - 1) if not model.steep else ():
+    # Any two points lie on a power, so each side needs three.
+    for middle in range(2, len(table) - 2) if not model.steep else ():
         below, above = table[: middle + 1], table[middle:]
         first, then = (fit(dict(part)).exponent for part in (below, above))
         # Two noisy halves may each fit where the whole does not, and yet have one slope.

@@ -3,7 +3,7 @@
 import builtins
 import difflib
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -53,8 +53,8 @@ def ingredients(lab: Lab, base: Run, evidence: Evidence) -> list[dict[str, Any]]
         edits[name].append(edit)
     for construct in sorted(edits, key=lambda word: not STRUCTURAL.fullmatch(word)):
         variants: Iterable[Program] = filter(None, (apply(program, [edit], evidence.pins) for edit in edits[construct]))
-        others = _called(program) - {construct.strip(".="), *INPUTS, *STAGES}
-        variants = (variant for variant in variants if others <= _called(variant))
+        may_go = {construct.strip(".="), *INPUTS, *STAGES}
+        variants = (variant for variant in variants if (_called(program) - _called(variant)).keys() <= may_go)
         for variant in itertools.islice(variants, ATTEMPTS_PER_CONSTRUCT):
             if outcome := lab.run(variant, base.trial.seconds):
                 figures = _figures(lab, outcome)
@@ -68,10 +68,11 @@ def ingredients(lab: Lab, base: Run, evidence: Evidence) -> list[dict[str, Any]]
     return found
 
 
-def _called(program: Program) -> set[str]:
-    """The functions and methods, but for Python's own. What an edit leaves dead is swept up with it."""
-    names = (call["func"].get("attr") or call["func"] for call in program.tree.find("Call"))
-    return {name.value for name in names if name.kind in ("Name", "Label")} - vars(builtins).keys() - {"append"}
+def _called(program: Program) -> Counter[str]:
+    """The calls of each function and method, but for Python's own. What an edit leaves dead is swept up with it."""
+    nodes = (call["func"].get("attr") or call["func"] for call in program.tree.find("Call"))
+    names = (node.value for node in nodes if node.kind in ("Name", "Label"))
+    return Counter(name for name in names if name not in (*vars(builtins), "append"))
 
 
 def _takes_away(edit: Edit, program: Program, lab: Lab) -> bool:
@@ -144,6 +145,8 @@ def _same_result(lab: Lab, base: Run, variant: Run) -> bool:
 
 def _diff(before: Program, after: Program) -> str:
     old, new = (laid_out(program.source).splitlines() for program in (before, after))
+    # The knob's line has the variants' size, and so is no line of the repro.
+    old, new = ([line for line in text if not line.startswith(f"{before.knob} = ")] for text in (old, new))
     lines = difflib.unified_diff(old, new, n=1, lineterm="")
     return "\n".join(line for line in list(lines)[2:] if not line.startswith("@@") and line[1:].strip())
 

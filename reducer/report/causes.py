@@ -9,6 +9,7 @@ from oracles.choose import NOTABLE
 from oracles.faults import Wrong
 from oracles.gauges import Gauge
 from oracles.gauges.compiling import REPEATED
+from oracles.gauges.running import spelled_out
 from oracles.reading import MOST
 from oracles.units import show
 from reducer.program.entry import Entry
@@ -118,8 +119,9 @@ def sentences(diagnosis: dict[str, Any]) -> list[str]:
         made = ", ".join(f"{line['place']} ({line['operations']:,})" for line in diagnosis["lines"])
         lines.append(f"The lines that make most operations of `{culprit['name']}`: {made}.")
     for line in diagnosis["python"]:
-        inside = f"inside `{line['inside']}`" if line["inside"] else "in its own code"
-        lines.append(f"{show(line['seconds'], 'time')} in Python at {line['place']}, {inside}.")
+        lines.append(
+            f"{show(line['seconds'], 'time')} in Python at {line['place']}, inside {spelled_out(line['inside'])}."
+        )
     if diagnosis["hot_spot"]:
         at = f", at {culprit['place']}" if culprit else ""
         lines.append(f"Hot spot{at}: {listed(diagnosis['hot_spot'])}.")

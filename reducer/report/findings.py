@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from oracles.units import show
+from reducer.explain.growth import LEAST_POINTS
 from reducer.explain.variants import LOOP, cures
 from reducer.report.causes import listed
 from reducer.report.diagnosis import WORDS
@@ -24,7 +25,7 @@ def title(summary: dict[str, Any]) -> str:
     if "a" in sides:
         return f"{subject}: {figure} the {metric} of {side_label(sides['a'], sides['b'])} ({where})"
     if is_ratio:
-        return f"{subject}: {figure} the {metric} of an equivalent form ({where})"
+        return f"{subject}: {figure} the {metric} of another form ({where})"
     return f"{subject}: {figure}{'' if summary['metric'] == 'compiles' else f' of {metric}'} ({where})"
 
 
@@ -79,7 +80,8 @@ def growth_law(curve: dict[str, Any]) -> str:
             if "overhead" in curve
             else f"grows as n^{curve['exponent']:.1f}"
         )
-    return f"was measured at {len(curve['points'])} sizes, which show no simple law"
+    count = len(curve["points"])
+    return f"was measured at {count} sizes, {'too few for a' if count < LEAST_POINTS else 'which show no simple'} law"
 
 
 def scale_note(summary: dict[str, Any]) -> str:
@@ -88,7 +90,8 @@ def scale_note(summary: dict[str, Any]) -> str:
         return "Run once each"
     size = ""
     if at := why.get("measured_at"):
-        size = f"at a {'smaller' if at < summary['driving_size']['after'] else 'larger'} scale, n = {at:,}, "
+        use = f" in `{why['growth']['size']}`" if "growth" in why else ""
+        size = f"at a {'smaller' if at < summary['driving_size']['after'] else 'larger'} scale, n = {at:,}{use}, "
     has = show(why["figure"], summary["unit"])
     if summary["unit"] == "ratio":
         has += f", with the slow side at {show(why.get('cost', 0.0), summary['metric'])}"
@@ -124,7 +127,8 @@ def reasons(summary: dict[str, Any]) -> list[str]:
         change = "With one round of the loop" if item["without"] == LOOP else f"Without `{item['without']}`"
         outcome = show(item["figure"], unit) if unit else item.get("found", "it is gone")
         outcome = "it is still there" if outcome == summary["after"].get("found") else outcome
-        lines.append(f"{change}: {outcome}{slow_side}.")
+        verdict = ", which is no better" if unit and item["figure"] >= why["figure"] else ""
+        lines.append(f"{change}: {outcome}{verdict}{slow_side}.")
     lines += [
         f"A way out, {'with the same result' if item['same_result'] else 'if the padding is masked'}: "
         f"{item['rewrite']}: {show(item['figure'], unit)}."
@@ -170,7 +174,7 @@ def caveats(summary: dict[str, Any]) -> list[str]:
         )
     if "library_is_the_cause" in notes:
         library = notes["library_is_the_cause"]
-        lines.append(f"The cost is that of {library}'s own code, so this belongs in {library}'s tracker, not in JAX's.")
+        lines.append(f"The cause is in {library}'s own code, so this belongs in {library}'s tracker, not in JAX's.")
     elif "kept_library" in notes:
         lines.append(
             f"The repro still imports a library, because no plain-JAX form was found: {notes['kept_library']}."

@@ -4,11 +4,14 @@ import re
 import shlex
 from typing import Any
 
-from oracles.measurement import METRICS
+from oracles.measurement import METRICS, PHASES
 from oracles.units import show
 from reducer.report import findings
 from reducer.report.diagnosis import WORDS
 from reducer.trials.requirements import ACCELERATOR_EXTRAS, ACCELERATOR_PACKAGES
+
+# Figures are shown to three digits.
+ROUNDED = 1.01
 
 
 def fenced(text: str, language: str = "") -> str:
@@ -31,7 +34,7 @@ def report(summary: dict[str, Any], repro: str, module_files: list[str]) -> str:
         "### Description",
         fenced(repro, "python"),
         findings.measured(summary),
-        *([f"It prints:\n\n{fenced(summary['prints'])}"] if summary["prints"].strip() else []),
+        _printed(summary),
         fenced(detail) if (detail := summary["after"].get("detail")) else "",
         "" if "found" in summary["after"] else _phases(summary),
         _bullets(findings.hot_spots(summary)),
@@ -51,6 +54,12 @@ def report(summary: dict[str, Any], repro: str, module_files: list[str]) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
+def _printed(summary: dict[str, Any]) -> str:
+    # The repro's own clock runs on while its modules are read, and the probe's does not.
+    caveat = ", with the time that measuring it took" if summary.get("unit", "").endswith("time") else ""
+    return f"It printed{caveat}:\n\n{fenced(summary['prints'])}" if summary["prints"].strip() else ""
+
+
 def _phases(summary: dict[str, Any]) -> str:
     after, sides = summary["after"], summary["environment"]["sides"]
     # Awaiting every call bends the wall time, and without that the run time misses the quick ones.
@@ -66,7 +75,8 @@ def _phases(summary: dict[str, Any]) -> str:
         [f"{WORDS[summary['metric']]} of `{name}`", show(seconds, "time")]
         for name, seconds in zip(names, after.get("calls", {}).values(), strict=False)
     ]
-    return table(header, calls + rows)
+    overlap = any(sum(after[side][phase] for phase in PHASES) > ROUNDED * after[side]["compile_time"] for side in sides)
+    return table(header, calls + rows) + "\n\nA phase that runs inside another counts in both." * overlap
 
 
 def _command(name: str, side: dict[str, Any], sides: int) -> str:

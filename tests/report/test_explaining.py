@@ -5,6 +5,7 @@ from oracles.parse import parse
 from reducer.explain import compiler, variants
 from reducer.explain.growth import law
 from reducer.explain.lab import Lab
+from reducer.report import findings
 from reducer.search.bar import Bar
 from reducer.search.door import Outcome, Ruling
 from reducer.trials.trial import Job
@@ -56,7 +57,8 @@ def test_a_law_needs_four_sizes_and_a_good_fit_and_names_a_bend():
     assert bent == {"bend": 40, "exponents": pytest.approx([1, 2])}
 
 
-def test_noise_about_one_slope_is_no_bend():
+def test_neither_noise_about_one_slope_nor_one_high_point_is_a_bend():
+    assert law([(9, 0.31), (16, 0.328), (29, 0.631), (51, 0.846), (91, 2.74)]) == {}
     assert law([(372, 0.451), (770, 0.75), (1600, 1.61), (3300, 4.45), (6900, 6.32)]) == {}
 
 
@@ -76,6 +78,25 @@ def test_an_edit_that_leaves_the_rest_dead_is_not_given_as_an_ingredient(examine
     found = {item["without"]: item for item in variants.ingredients(lab, base, evidence)}
     assert "+    return g(x)" in found["clip"]["diff"]
     assert not any("-        return y * y" in item["diff"] for name, item in found.items() if name != "g")
+
+
+def test_an_edit_that_takes_one_of_two_calls_of_another_function_is_not_given_as_an_ingredient(examine):
+    source = "import jax, jax.numpy as jnp\njax.jit(lambda x: jnp.ones(2).at[0].set(jnp.tanh(x)))(jnp.tanh(1.0))"
+    lab, base, evidence = examine(source, "compiles>0.5")
+    found = {item["without"]: item["diff"] for item in variants.ingredients(lab, base, evidence)}
+    assert "jit" in found
+    assert all(diff.partition("\n+")[2].count("tanh") == 2 for name, diff in found.items() if name != "tanh")
+
+
+def test_a_report_says_which_variants_are_no_better_and_what_n_is():
+    ingredients = [{"without": "sin", "figure": 3.0}, {"without": "jit", "figure": 0.5}]
+    curve = {"size": "range(n)", "points": [[10, 2.0], [40, 8.0]]}
+    why = {"figure": 2.0, "measured_at": 10, "ingredients": ingredients, "growth": curve}
+    summary = {"metric": "compile_time", "unit": "compile_time", "explanation": why, "driving_size": {"after": 40}}
+    summary["after"] = {}
+    assert findings.reasons(summary) == ["Without `sin`: 3 s, which is no better.", "Without `jit`: 0.5 s."]
+    assert "n = 10 in `range(n)`" in findings.scale_note(summary)
+    assert "2 sizes, too few for a law" in findings.growing(summary)
 
 
 def test_xlas_passes_are_read_from_its_own_log(run_trial):
