@@ -34,8 +34,8 @@ class Confirmed:
 @dataclass(frozen=True)
 class Refusal:
     reason: str
-    breaks_at: int = 0
-    """The least value of the knob that was too high to run at all, if one was."""
+    ceiling: int = 0
+    """The highest value of the knob that ran, if a higher one did not run at all."""
 
 
 @dataclass(frozen=True)
@@ -92,8 +92,9 @@ class Confirmer:
             if isinstance(found := self._confirm(knob.turned(program, value), bar), Confirmed):
                 return found
             refusal = found
-        broken = [value for value, outcome in tried.items() if outcome.ruling is Ruling.BROKE and value > scale.value]
-        return replace(refusal, breaks_at=min(broken, default=0))
+        highest = int(max(*sizer.works, scale.original))
+        broke_above = any(outcome.ruling is Ruling.BROKE and value > highest for value, outcome in tried.items())
+        return replace(refusal, ceiling=highest) if broke_above else refusal
 
     @property
     def _target(self) -> float:

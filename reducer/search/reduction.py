@@ -292,7 +292,7 @@ class Reduction:
                 return False
             trail.progress.stage("searching back")
             # Small trials tell which steps counted on a size that does not run.
-            if self.scaler.stay_below(self.refusal.breaks_at):
+            if self.scaler.stay_below(self.refusal.ceiling):
                 return True
             first = next((index for index, step in enumerate(steps[:-1]) if step.program == self._confirmed), 0)
             good = last_holding(len(steps) - 2, lambda index: self.closer.survives_scaling_up(index + 1), first)

@@ -165,14 +165,24 @@ class Scaler:
             is_stuck = _is_near(found.cost, outcome.cost, SPARE) and not scale.value < value <= DEEPEST_TURN
             self._cost_when_stuck = found.cost if is_stuck else 0.0
         if rulings[0] is Ruling.BROKE and not found and value > scale.value and scale.goal:
-            self._find_ceiling(steps[first], scale, value)
+            self.stay_below(self._highest_that_runs(steps[first], scale, value))
 
-    def stay_below(self, too_large: int) -> bool:
-        """The last step broke there on its way up. Whether that is news, and some step holds without such growth."""
-        scale = self.trail.step.bar.scale
-        if not (scale and scale.goal and scale.original < too_large <= scale.ceiling):
+    def stay_below(self, ceiling: int) -> bool:
+        """Undoes the steps that counted on growth beyond it. Whether it is news, and some step holds without that."""
+        trail, scale = self.trail, self.trail.step.bar.scale
+        if not (scale and scale.goal and 0 < ceiling < scale.ceiling):
             return False
-        return self._find_ceiling(self.trail.step, scale, too_large)
+
+        def test(step: Step) -> tuple[Outcome, Bar]:
+            capped = replace(step.bar.scale or scale, ceiling=ceiling)
+            tested = self.door.test(step.program, replace(step.bar, scale=capped, spare=1.0, module=""))
+            log_outcome(f"with the knob at most {ceiling}", tested)
+            return tested, Bar(capped)
+
+        if found := trail.go_back_to(test, self._first_with_the_knob()):
+            trail.rescale(lambda own: replace(own, ceiling=ceiling))
+            self._cost_when_stuck = 0.0
+        return bool(found)
 
     def _look_ahead(self, sizer: Sizer, small: Outcome) -> Scale:
         """Once cuts have made it cheap, measures a step with as much work as the original needed for its cost.
@@ -192,7 +202,7 @@ class Scaler:
             return scale
         sizer.scale = scale = extended(scale, small, run)
         sizer.add(run)
-        trail.rescale(scale.exponent, scale.measured)
+        trail.rescale(lambda own: replace(own, exponent=scale.exponent, measured=scale.measured))
         return scale
 
     def _first_with_the_knob(self) -> int:
@@ -200,28 +210,15 @@ class Scaler:
             (index for index, step in enumerate(self.trail.state.steps) if not step.program.knob), default=-1
         )
 
-    def _find_ceiling(self, step: Step, scale: Scale, too_large: int) -> bool:
-        """The step fails at a value that high. Those that counted on growth beyond the highest that runs are undone."""
-        trail, door = self.trail, self.door
-
+    def _highest_that_runs(self, step: Step, scale: Scale, too_large: int) -> int:
         def runs(granules: int) -> bool:
-            return door.runs(step.program, replace(step.bar, scale=replace(scale, lower=granules * scale.granule)))
+            return self.door.runs(step.program, replace(step.bar, scale=replace(scale, lower=granules * scale.granule)))
 
         low, high = scale.value // scale.granule, too_large // scale.granule
         for _ in range(MAX_TURNS):
             if (middle := round(math.sqrt(low * high))) not in (low, high):
                 low, high = (middle, high) if runs(middle) else (low, middle)
-        ceiling = max(low * scale.granule, scale.original)
-
-        def test(step: Step) -> tuple[Outcome, Bar]:
-            capped = replace(step.bar.scale or scale, ceiling=ceiling)
-            tested = door.test(step.program, replace(step.bar, scale=capped, spare=1.0, module=""))
-            log_outcome(f"with the knob at most {ceiling}", tested)
-            return tested, Bar(capped)
-
-        if found := trail.go_back_to(test, self._first_with_the_knob()):
-            self._cost_when_stuck = 0.0
-        return bool(found)
+        return max(low * scale.granule, int(scale.original))
 
     def _has_much_overhead(self, step: Step, sizer: Sizer, full: int) -> bool:
         """Then a lower value would hardly be quicker, and its slope would be noise."""

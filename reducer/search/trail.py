@@ -11,7 +11,7 @@ from reducer.program.evidence import Evidence
 from reducer.program.place import Place
 from reducer.program.program import Program
 from reducer.progress import Progress
-from reducer.search.bar import Bar
+from reducer.search.bar import Bar, Scale
 from reducer.search.beliefs import Beliefs
 from reducer.search.door import AUDIT, BEYOND_LUCK, HARMLESS, STEP, Door, Outcome, Proof, Ruling, log_outcome
 from reducer.search.pool import Pool
@@ -153,14 +153,13 @@ class Trail:
         del self.state.steps[length:]
         self._moved(None)
 
-    def rescale(self, exponent: float, measured: float) -> None:
+    def rescale(self, learn: Callable[[Scale], Scale]) -> None:
         """What was learned of the growth holds for all the steps with this knob."""
         steps = self.state.steps
         for index, step in reversed(list(enumerate(steps))):
             if not (step.bar.scale and step.program.knob):
                 break
-            scale = replace(step.bar.scale, exponent=exponent, measured=measured)
-            steps[index] = replace(step, bar=replace(step.bar, scale=scale))
+            steps[index] = replace(step, bar=replace(step.bar, scale=learn(step.bar.scale)))
 
     def clear(self) -> None:
         """For a start by another route."""

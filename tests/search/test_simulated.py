@@ -172,6 +172,17 @@ def test_a_size_that_breaks_on_the_way_up_bounds_all_that_follows():
     assert broke
 
 
+def test_a_ceiling_outlasts_the_step_that_met_it():
+    world = World.random(0)
+    reduction = Simulation(world).reduction()
+    search(reduction, Given.of(Program(world.source)))
+    trail, ceiling = reduction.trail, 3 * world.size
+    assert reduction.scaler.stay_below(ceiling)
+    trail.rewind(len(trail.state.steps) - 1)
+    assert trail.step.bar.scale.ceiling == ceiling
+    assert not reduction.scaler.stay_below(ceiling)
+
+
 @pytest.mark.parametrize("may_grow, limit", [(True, 4), (False, 1)])
 def test_the_work_grows_only_as_far_as_allowed(may_grow, limit):
     for seed in range(8):
