@@ -18,7 +18,7 @@ CONTROL_FLOW = {"case": "unrolled branches", "while": "unrolled loops"}
 
 def how_often(culprit: Computation) -> Shares:
     if culprit.compiles < REPEATED:
-        return {"no repeated compiles": 1.0}
+        return {"compiled at most twice": 1.0}
     return {f"recompiling {'an eager operation ' * culprit.eager}for {culprit.recompiled_for}": 1.0}
 
 

@@ -71,8 +71,10 @@ def ingredients(lab: Lab, base: Run, evidence: Evidence) -> list[dict[str, Any]]
 def _called(program: Program) -> Counter[str]:
     """The calls of each function and method, but for Python's own. What an edit leaves dead is swept up with it."""
     nodes = (call["func"].get("attr") or call["func"] for call in program.tree.find("Call"))
-    names = (node.value for node in nodes if node.kind in ("Name", "Label"))
-    return Counter(name for name in names if name not in (*vars(builtins), "append"))
+    pythons_own = {"Name": vars(builtins), "Label": ("append",)}
+    return Counter(
+        node.value for node in nodes if node.kind in pythons_own and node.value not in pythons_own[node.kind]
+    )
 
 
 def _takes_away(edit: Edit, program: Program, lab: Lab) -> bool:

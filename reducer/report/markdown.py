@@ -56,7 +56,7 @@ def report(summary: dict[str, Any], repro: str, module_files: list[str]) -> str:
 
 def _printed(summary: dict[str, Any]) -> str:
     # The repro's own clock runs on while its modules are read, and the probe's does not.
-    caveat = ", with the time that measuring it took" if summary.get("unit", "").endswith("time") else ""
+    caveat = " (this includes the cost of being measured)" * summary.get("metric", "").endswith("_time")
     return f"It printed{caveat}:\n\n{fenced(summary['prints'])}" if summary["prints"].strip() else ""
 
 
@@ -76,7 +76,8 @@ def _phases(summary: dict[str, Any]) -> str:
         for name, seconds in zip(names, after.get("calls", {}).values(), strict=False)
     ]
     overlap = any(sum(after[side][phase] for phase in PHASES) > ROUNDED * after[side]["compile_time"] for side in sides)
-    return table(header, calls + rows) + "\n\nA phase that runs inside another counts in both." * overlap
+    why = "\n\nThe phases need not add up: each is a median, and one that runs inside another counts in both."
+    return table(header, calls + rows) + why * overlap
 
 
 def _command(name: str, side: dict[str, Any], sides: int) -> str:

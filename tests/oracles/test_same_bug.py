@@ -39,7 +39,7 @@ UNROLLED = replace(UNROLLED, derivatives=0.7, backward=0.4, doublings=5, nesting
     [
         ({"constant_bytes": 10**10}, "many operations"),
         ({"xla_time": 1, "trace_time": 49}, "XLA"),
-        ({"compiles": 500, "recompiled_for": "new shapes"}, "no repeated compiles"),
+        ({"compiles": 500, "recompiled_for": "new shapes"}, "compiled at most twice"),
         ({"inlined": {"add": 9000}, "control_flow": {}}, "unrolled branches"),
         ({"control_flow": {"case": 0}}, "unrolled branches"),
         ({"derivatives": 0.0}, "differentiation"),
@@ -139,7 +139,7 @@ def test_run_time_stays_in_the_same_kind_of_operation(oracle, operation):
 def test_run_time_may_not_pick_up_a_compile_for_every_call():
     original = measurement(compiled(run_time=2))
     rewrapped = measurement(compiled(run_time=2, compiles=600, recompiled_for="a new function"))
-    assert "no repeated compiles" in refusal("run_time>1", original, original, rewrapped)
+    assert "compiled at most twice" in refusal("run_time>1", original, original, rewrapped)
 
 
 @pytest.mark.parametrize("name", ["", "numpy.array", "jax.tanh"])

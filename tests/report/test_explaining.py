@@ -81,11 +81,11 @@ def test_an_edit_that_leaves_the_rest_dead_is_not_given_as_an_ingredient(examine
 
 
 def test_an_edit_that_takes_one_of_two_calls_of_another_function_is_not_given_as_an_ingredient(examine):
-    source = "import jax, jax.numpy as jnp\njax.jit(lambda x: jnp.ones(2).at[0].set(jnp.tanh(x)))(jnp.tanh(1.0))"
+    source = "import jax, jax.numpy as jnp\njax.jit(lambda x: jnp.ones(2).at[0].set(jnp.abs(x)))(jnp.abs(1.0))"
     lab, base, evidence = examine(source, "compiles>0.5")
     found = {item["without"]: item["diff"] for item in variants.ingredients(lab, base, evidence)}
     assert "jit" in found
-    assert all(diff.partition("\n+")[2].count("tanh") == 2 for name, diff in found.items() if name != "tanh")
+    assert all(diff.partition("\n+")[2].count("abs") == 2 for name, diff in found.items() if name != "abs")
 
 
 def test_a_report_says_which_variants_are_no_better_and_what_n_is():
