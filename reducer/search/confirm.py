@@ -57,6 +57,7 @@ class Confirmer:
         sizer = Sizer.around(scale, small)
         refusal = Refusal("no size within the limit on growth meets the oracle")
         tried: dict[int, Outcome] = {}
+        unsteady: Confirmed | None = None
         while len(tried) < MAX_SIZES and (value := self._next_value(sizer, tried)) not in tried:
             if value >= sizer.too_large:
                 break
@@ -66,7 +67,7 @@ class Confirmer:
             # What fails at one size may run at another, but not what fails at the search's own.
             is_hopeless = broke and len(tried) == 1 and self._test(program, ONE_RUN, bar).ruling is Ruling.BROKE
             if is_hopeless or outcome.ruling is Ruling.LATE:
-                return refusal
+                return unsteady or refusal
             # Another cost has taken over before the target is reached, so no size between will do.
             slid = [o for o in tried.values() if o.ruling is Ruling.OTHER_CAUSE and self._shown(o.run) < self._target]
             if len(slid) > 1 and self.door.gauge.absolute:
@@ -81,9 +82,16 @@ class Confirmer:
             is_too_large = outcome.run.trial.stopped is Stopped.ENOUGH and not self.door.gauge.endless
             is_near = 1 / LEAST_MARGIN < self._shown(outcome.run) / self._target < 1 / MOST
             if outcome.accepted and is_near and not is_too_large:
-                if isinstance(found := self._confirm(outcome.program, bar, sizer, outcome), Confirmed):
+                found = self._confirm(outcome.program, bar, sizer, outcome)
+                if isinstance(found, Refusal):
+                    refusal = found
+                elif self._needs_more_room(found):
+                    unsteady = found
+                else:
                     return found
-                refusal, tried[value] = found, replace(outcome, ruling=Ruling.TOO_FAST)
+                tried[value] = replace(outcome, ruling=Ruling.TOO_FAST)
+        if unsteady:
+            return unsteady
         holding = [value for value, outcome in tried.items() if outcome.accepted]
         ample = [value for value in holding if self._shown(tried[value].run) * LEAST_MARGIN > self._target]
         fallbacks = [min(ample)] if ample else sorted(holding)[-1:]
@@ -103,6 +111,11 @@ class Confirmer:
     def _shown(self, run: Run) -> float:
         return self.door.gauge.shown(run.sides, run.reading.cost)
 
+    def _needs_more_room(self, confirmed: Confirmed) -> bool:
+        """Its reader runs it once, so a good median is too little while a larger size may lift the worst run too."""
+        gauge = self.door.gauge
+        return gauge.absolute and not all(gauge.oracle.judge(run.sides).holds for run in confirmed.runs)
+
     def _next_value(self, sizer: Sizer, tried: dict[int, Outcome]) -> int:
         short = [sizer.works[v] for v, o in tried.items() if o.ruling is Ruling.TOO_FAST and v in sizer.works]
         least = sizer.value_with(LEAST_MARGIN * max(short)) if short else 1
@@ -120,10 +133,10 @@ class Confirmer:
         """The run that found the size counts, if it was let run to its end."""
         known = first if first and not first.run.trial.stopped else None
         outcome = self._test(program, ONE_RUN if self.rehearsing else CONFIRMATION, bar, known)
-        if outcome.accepted:
-            return Confirmed(self.present(program), program, outcome.runs, self.data)
         if sizer and outcome.runs:
             sizer.add(outcome.run, min(map(self._shown, outcome.runs)))
+        if outcome.accepted:
+            return Confirmed(self.present(program), program, outcome.runs, self.data)
         return Refusal(outcome.reason)
 
     def _test(self, program: Program, proof: Proof, bar: Bar, known: Outcome | None = None) -> Outcome:

@@ -101,6 +101,21 @@ def test_a_step_accepted_by_luck_is_undone_with_its_note_and_never_taken_again()
     assert (trail.program, trail.step.lifted_from) == (honest, "") and lucky.source in trail.state.beliefs
 
 
+@pytest.mark.parametrize("may_grow", [True, False])
+def test_a_size_at_which_one_run_misses_the_oracle_is_only_the_last_resort(may_grow):
+    class TwoSpeeds(Simulation):
+        def run(self, job):
+            trial = super().run(job)
+            if not (job.alone and job.repeat == 1):
+                return trial
+            lucky = replace(self.world, full_cost=0.6 * self.world.full_cost)
+            return Simulation(lucky).run(job)
+
+    world = replace(World.random(0), shares=dict.fromkeys(World.random(0).shares, 0.01), full_cost=1.55 * THRESHOLD)
+    runs = TwoSpeeds(world).reduce(may_grow=may_grow).confirmed.runs
+    assert all(world.oracle.judge(run.sides).holds for run in runs) == may_grow
+
+
 def test_searching_back_confirms_no_failed_candidate_twice():
     class Flattering(World):
         def true_cost(self, source, side="b"):
