@@ -160,8 +160,9 @@ class _Mender:
         sides = replace(self.sides, b=trial.measurement)
         if trial.error or trial.stopped or len(sides.b.calls) < len(oracle.needs.calls):
             problem = "the program fails with it" if trial.error else "it does not help"
-        elif oracle.judge(sides).margin * LEAST_GAIN > oracle.judge(self.sides).margin:
-            problem = f"it does not help{self._figure(sides, ' ({})')}"
+        elif not self._gains(sides):
+            figures = self._figure(self.sides, " ({} before, ") + self._figure(sides, "{} after)")
+            problem = f"it does not clearly help{figures}"
         elif isinstance(lead := lead_of(oracle), CallRatio) and (
             lead.of(lead.slow, sides) * LEAST_GAIN > lead.of(lead.slow, self.sides)
         ):
@@ -174,6 +175,12 @@ class _Mender:
         self.texts, self.sides = texts, sides
         self.taken.append(patch.advice)
         return True
+
+    def _gains(self, sides: Sides) -> bool:
+        """The patch that ends the oracle may add little, if the gain of all of them together is clear."""
+        oracle = self.baseline.oracle
+        verdict = oracle.judge(sides)
+        return verdict.margin * LEAST_GAIN <= oracle.judge(self.sides if verdict.holds else self.first).margin
 
     def _stays_cured(self) -> bool:
         """A time that is near the threshold is measured once more."""

@@ -37,6 +37,25 @@ def test_a_rewrite_that_changes_the_results_is_not_offered(project):
     assert "traced, not static: it changes `total`" in done.stderr
 
 
+TWO_CAUSES = """
+    import jax
+    from functools import partial
+    @partial(jax.jit, static_argnums=0)
+    def often(k):
+        return k * 2.0
+    @partial(jax.jit, static_argnums=0)
+    def seldom(k):
+        return k * 3.0
+    print(sum(float(often(k)) for k in range(20)), sum(float(seldom(k)) for k in range(4)))
+    """ + "".join(f"jax.jit(lambda: {k})()\n    " for k in range(12))
+
+
+def test_a_small_gain_that_completes_the_cure_is_taken(project):
+    write(project, {"main.py": TWO_CAUSES})
+    done = cli(project, "fix", "main.py", "--oracle", "compiles>15", "--budget", "20s")
+    assert done.returncode == 0 and "from 36 compiles to 14 compiles" in done.stderr, done.stderr
+
+
 def test_a_file_without_a_last_newline_is_patched_at_its_end(project):
     (project / "a b.py").write_bytes(b"x = 1\ny = 2")
     diff = diffs.unified(project / "a b.py", "x = 1\ny = 2\n", "x = 1\ny = 2\nz = 3\n", project)
