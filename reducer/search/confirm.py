@@ -90,9 +90,8 @@ class Confirmer:
                 else:
                     return found
                 tried[value] = replace(outcome, ruling=Ruling.TOO_FAST)
-        if unsteady:
-            return unsteady
-        holding = [value for value, outcome in tried.items() if outcome.accepted]
+        least = unsteady.value if unsteady else 0
+        holding = [value for value, outcome in tried.items() if outcome.accepted and value > least]
         ample = [value for value in holding if self._shown(tried[value].run) * LEAST_MARGIN > self._target]
         fallbacks = [min(ample)] if ample else sorted(holding)[-1:]
         # A ratio held where it was searched for, so that size will do as well.
@@ -102,7 +101,7 @@ class Confirmer:
             refusal = found
         highest = int(max(*sizer.works, scale.original))
         broke_above = any(outcome.ruling is Ruling.BROKE and value > highest for value, outcome in tried.items())
-        return replace(refusal, ceiling=highest) if broke_above else refusal
+        return unsteady or (replace(refusal, ceiling=highest) if broke_above else refusal)
 
     @property
     def _target(self) -> float:
@@ -113,8 +112,8 @@ class Confirmer:
 
     def _needs_more_room(self, confirmed: Confirmed) -> bool:
         """Its reader runs it once, so a good median is too little while a larger size may lift the worst run too."""
-        gauge = self.door.gauge
-        return gauge.absolute and not all(gauge.oracle.judge(run.sides).holds for run in confirmed.runs)
+        lead = self.door.gauge.lead if self.door.gauge.absolute else None
+        return lead is not None and not all(lead.judge(run.sides).holds for run in confirmed.runs)
 
     def _next_value(self, sizer: Sizer, tried: dict[int, Outcome]) -> int:
         short = [sizer.works[v] for v, o in tried.items() if o.ruling is Ruling.TOO_FAST and v in sizer.works]
