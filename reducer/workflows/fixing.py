@@ -130,7 +130,7 @@ class _Mender:
         self.seconds, self.first = original.seconds, self.sides
         self.agreement = Agreement(original, lambda: self._run(self.written, repeat=1))
         while len(self.taken) < MAX_REMEDIES and any(map(self._try, self._patches())):
-            if not self.baseline.oracle.judge(self.sides).holds and self._stays_cured():
+            if self._is_cured(self.texts, self.sides):
                 return True
         if self.taken:
             self.refused.append(f"It helps, but not enough, to {self._advice}{self._figure(self.sides, ' ({})')}.")
@@ -160,11 +160,11 @@ class _Mender:
         sides = replace(self.sides, b=trial.measurement)
         if trial.error or trial.stopped or len(sides.b.calls) < len(oracle.needs.calls):
             problem = "the program fails with it" if trial.error else "it does not help"
-        elif not self._gains(sides):
+        elif not (before := self._clearly_beaten(texts, sides)):
             figures = self._figure(self.sides, " ({} before, ") + self._figure(sides, "{} after)")
-            problem = f"it does not clearly help{figures}"
+            problem = f"it does not clearly help{figures if lead_of(oracle) is oracle else ''}"
         elif isinstance(lead := lead_of(oracle), CallRatio) and (
-            lead.of(lead.slow, sides) * LEAST_GAIN > lead.of(lead.slow, self.sides)
+            lead.of(lead.slow, sides) * LEAST_GAIN > lead.of(lead.slow, before)
         ):
             problem = "it only makes the fast one slower"
         else:
@@ -176,19 +176,22 @@ class _Mender:
         self.taken.append(patch.advice)
         return True
 
-    def _gains(self, sides: Sides) -> bool:
-        """The patch that ends the oracle may add little, if the gain of all of them together is clear."""
-        oracle = self.baseline.oracle
-        verdict = oracle.judge(sides)
-        return verdict.margin * LEAST_GAIN <= oracle.judge(self.sides if verdict.holds else self.first).margin
+    def _clearly_beaten(self, texts: dict[str, str], sides: Sides) -> Sides | None:
+        """The last version; or the first, since a patch that completes the cure may itself add little."""
+        judge = self.baseline.oracle.judge
+        verdict = judge(sides)
+        if verdict.margin * LEAST_GAIN <= judge(self.sides).margin:
+            return self.sides
+        is_clear = not verdict.noisy or verdict.margin * LEAST_GAIN <= judge(self.first).margin
+        return self.first if is_clear and self._is_cured(texts, sides) else None
 
-    def _stays_cured(self) -> bool:
+    def _is_cured(self, texts: dict[str, str], sides: Sides) -> bool:
         """A time that is near the threshold is measured once more."""
-        verdict = self.baseline.oracle.judge(self.sides)
-        if not verdict.noisy or verdict.margin < 1 / ROOM:
-            return True
-        again = self._run(self.texts, repeat=1)
-        return not (again.error or self.baseline.oracle.judge(replace(self.sides, b=again.measurement)).holds)
+        verdict = self.baseline.oracle.judge(sides)
+        if verdict.holds or not verdict.noisy or verdict.margin < 1 / ROOM:
+            return not verdict.holds
+        again = self._run(texts, repeat=1)
+        return not (again.error or self.baseline.oracle.judge(replace(sides, b=again.measurement)).holds)
 
     def _run(self, texts: dict[str, str], seconds: float = float("inf"), repeat: int = 0) -> Trial:
         main = str(self.subject.entry.path)

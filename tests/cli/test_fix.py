@@ -52,7 +52,7 @@ TWO_CAUSES = """
 
 def test_a_small_gain_that_completes_the_cure_is_taken(project):
     write(project, {"main.py": TWO_CAUSES})
-    done = cli(project, "fix", "main.py", "--oracle", "compiles>15", "--budget", "20s")
+    done = cli(project, "fix", "main.py", "--oracle", "compiles>15")
     assert done.returncode == 0 and "from 36 compiles to 14 compiles" in done.stderr, done.stderr
 
 
