@@ -38,7 +38,7 @@ def present(program: Program, *, oracle: Oracle, evidence: Evidence, sides: Side
         changes = _count_compiles(program)
     elif lead and lead.metric == "peak_memory":
         changes = [
-            *_awaited(_slow_statements(program, evidence)[-1]),
+            *_awaited(_slow_statements(program, evidence)[-1], evidence),
             _at_end(program, _memory_line(sides.b.platform not in ("", "cpu"))),
         ]
     elif lead and lead.metric == "memory_growth":
@@ -74,10 +74,13 @@ def _slow_statements(program: Program, evidence: Evidence) -> list[Node]:
     return running[len(before) :] or running
 
 
-def _awaited(statement: Node) -> list[Change]:
+def _awaited(statement: Node, evidence: Evidence) -> list[Change]:
     while statement.kind in ("For", "With"):
         statement = statement.all("body")[-1]
     if statement.kind not in ("Expr", "Assign") or "block_until_ready" in statement.text:
+        return []
+    values = evidence.values(statement["value"])
+    if statement["value"].callee == "print" or values and all(value.kind == "plain" for value in values):
         return []
     start, end = statement["value"].outer
     return [Change(start, start, "jax.block_until_ready("), Change(end, end, ")")]
@@ -89,7 +92,7 @@ def _at_end(program: Program, line: str) -> Change:
 
 def _stopwatch(program: Program, evidence: Evidence, metric: str, without_compiling: bool) -> list[Change]:
     statements, start = _slow_statements(program, evidence), fresh_name("start", program.tree.names)
-    awaited = _awaited(statements[-1]) if metric in ("run_time", "wall_time") else []
+    awaited = _awaited(statements[-1], evidence) if metric in ("run_time", "wall_time") else []
     before, elapsed = f"{start} = time.perf_counter()", f"time.perf_counter() - {start}"
     if without_compiling:
         spent = fresh_name("compiling", program.tree.names)

@@ -18,17 +18,12 @@ def fold(program: Program, evidence: Evidence) -> Iterator[Edit]:
         text = _arithmetic(node) or _projection(node) or _needless_wrapper(node)
         if text:
             yield Edit.of("fold", 0.97, replace(node, text))
-    for arg in program.tree.find("Arg"):
-        if arg.value == "*" and arg["value"].kind in ("Tuple", "List") and arg["value"].children:
-            yield Edit.of(
-                "fold",
-                0.97,
-                Change(
-                    arg.start,
-                    arg.end,
-                    arg["value"].text.strip("[],") if arg["value"].kind == "List" else arg["value"].text.rstrip(","),
-                ),
-            )
+    for starred in program.tree.find("Arg", "StarredElement"):
+        display = starred["value"]
+        is_unpacked = starred.kind == "StarredElement" or starred.value == "*"
+        if is_unpacked and display.kind in ("Tuple", "List") and display.children:
+            items = program.source[display.children[0].outer[0] : display.children[-1].outer[1]]
+            yield Edit.of("fold", 0.97, Change(starred.start, display.outer[1], items))
 
 
 def _arithmetic(node: Node) -> str | None:

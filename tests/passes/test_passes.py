@@ -5,9 +5,11 @@ from helpers import ROOT, door_for, program_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from oracles import Measurement, Sides
 from oracles.parse import parse
 from reducer import passes
 from reducer.editing.offers import all_offers, tidied
+from reducer.editing.presenting import present
 from reducer.passes import anonymize, sizes
 from reducer.program.apply import _with_blocks_filled, apply
 from reducer.program.edit import splice
@@ -94,6 +96,7 @@ def test_every_edit_to_any_program_parses(lines):
     "before, after",
     [
         ("x = 1 + 2\nprint(x * 3)", "print(9)"),
+        ("print([*(input(), id)], *[[1], [id]])", "print([input(), id], [1], [id])"),
         (
             "def f(a, b):\n    return a - b\nprint(f(len('ab'), 1 + input()) * 2)",
             "print((len('ab') - (1 + input())) * 2)",
@@ -218,3 +221,10 @@ def test_a_function_that_is_only_compiled_may_be_called_instead():
     program = program_of("import jax\njax.jit(lambda x: x).lower(1.0).compile()\n")
     (edit,) = passes.idioms.plain_call(program, Evidence(program))
     assert splice(program.source, edit.changes) == "import jax\njax.jit(lambda x: x)(1.0)\n"
+
+
+@pytest.mark.parametrize("last, is_awaited", [("jnp.sin(x)", True), ("print(x)", False), ("len(x)", False)])
+def test_a_stopwatch_awaits_only_what_may_be_an_array(observed, last, is_awaited):
+    program, evidence = observed(f"{HEADER}x = jnp.ones(3)\n{last}")
+    text = present(program, oracle=parse("wall_time>1"), evidence=evidence, sides=Sides(Measurement()))
+    assert (f"block_until_ready({last})" in text) == is_awaited
