@@ -99,6 +99,25 @@ class Gauge:
         """Recording the program's values slows its Python, which only wall time notices."""
         return bool(self.lead and self.lead.metric == "wall_time")
 
+    @property
+    def watching_adds_to_cost(self) -> bool:
+        """Recording values adds to the culprit's own cost, and not only to the whole figure."""
+        return False
+
+    @property
+    def calls_per_trace(self) -> int:
+        """How many of the culprit's calls the one call of its trace stands for."""
+        return 1
+
+    @property
+    def may_be_spread_thin(self) -> bool:
+        """The cost is a sum over operations, and no profile shows a kind that has most of it."""
+        return False
+
+    def highest_size(self, by_size: Mapping[int, Reading]) -> float:
+        """That a program may grow to, from its readings at two sizes."""
+        return math.inf
+
     def library(self, reading: Reading) -> str:
         """The package whose own code has the cost, if one does: by making a new function to compile for each call."""
         return reading.culprit.package if reading.culprit.recompiled_for == "a new function" else ""
@@ -168,7 +187,11 @@ class Gauge:
     def growth(self) -> float:
         """The multiple of the culprit's work that a repro may do: also that of others, if the oracle needs them."""
         needed = min(self._whole(self.original.b), self.cost_for(ROOM)) if self.absolute else 0.0
-        return GROWTH * (needed / self.cause.cost if needed > self.cause.cost > 0 and self.has_one_culprit else 1.0)
+        return GROWTH * (needed / self.cause.cost if needed > self.cause.cost > 0 and self._stands_out else 1.0)
+
+    @property
+    def _stands_out(self) -> bool:
+        return self.has_one_culprit
 
     def _whole(self, measurement: Measurement) -> float:
         return measurement[self.focus] - self.idle(measurement)

@@ -84,6 +84,9 @@ class Compiling(Gauge):
         return Reading(cost, culprit, operations + constants, breakdowns, module)
 
     def stop(self, met: float, finishes: bool) -> Stop:
+        if self.repeats_matter and self.has_one_culprit:
+            # Any sooner, it would not be seen to recompile.
+            met = max(met, REPEATED * self.cause.cost / self.cause.culprit.compiles)
         return replace(super().stop(met, finishes), culprit_only=self._stops_by_the_culprit)
 
 

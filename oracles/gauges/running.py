@@ -1,13 +1,16 @@
 """Gauges for the time after compiling: in compiled code, and in the Python around it."""
 
 import functools
+import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 
-from oracles.gauges.base import Gauge, Lifts, anywhere
+from oracles.gauges.base import GROWTH, ROOM, Gauge, Lifts, anywhere
 from oracles.gauges.compiling import REPEATED, how_often
+from oracles.gauges.memory import CLEAR_RESIDENT
 from oracles.measurement import Computation, Sides
-from oracles.reading import AtPlace, Reading, Stop, facts, shares
+from oracles.reading import MOST, AtPlace, Reading, Stop, facts, shares
 
 
 class Running(Gauge):
@@ -16,6 +19,22 @@ class Running(Gauge):
     @property
     def repeats_matter(self) -> bool:
         return self.absolute and self.cause.culprit.runs >= REPEATED
+
+    @property
+    def calls_per_trace(self) -> int:
+        return 1 if self.repeats_matter else max(1, self.cause.culprit.runs)
+
+    @property
+    def may_be_spread_thin(self) -> bool:
+        return self.absolute and max(self.cause.breakdowns.get("operation", {}).values(), default=0) <= MOST
+
+    def highest_size(self, by_size: Mapping[int, Reading]) -> float:
+        """Buffers grow no more than work may. Else filling new memory could stand in for the program's cost."""
+        low, high = min(by_size), max(by_size)
+        fewer, more = _buffers(by_size[low]), _buffers(by_size[high])
+        allowed = max(self.growth * self.calls_per_trace * _buffers(self.cause), CLEAR_RESIDENT)
+        grows = more > fewer > 0 and low > 1  # a loop of one round is compiled as none
+        return high + max(0.0, allowed - more) * (high - low) / (more - fewer) if grows else math.inf
 
     def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
         culprit, cost = self.at(sides.b, at_place)
@@ -42,6 +61,14 @@ class InPython(Gauge):
     @property
     def repeats_matter(self) -> bool:
         return True
+
+    @property
+    def watching_adds_to_cost(self) -> bool:
+        return not self.package
+
+    @property
+    def _stands_out(self) -> bool:
+        return self.has_one_culprit or GROWTH * self.cause.cost >= self.cost_for(ROOM)
 
     @functools.cached_property
     def package(self) -> str:
@@ -70,6 +97,10 @@ def spelled_out(name: str) -> str:
     """A line's name is a package and a function anywhere in it, which is no path that could be imported."""
     package, _, function = name.partition(".")
     return f"{package}'s `{function}`" if name else "the program's own code"
+
+
+def _buffers(reading: Reading) -> int:
+    return reading.culprit.input_bytes + reading.culprit.temp_bytes + reading.culprit.output_bytes
 
 
 def _package(line: Computation) -> str:

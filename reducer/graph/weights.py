@@ -1,4 +1,4 @@
-"""A guess at each operation's part of the cost. It only decides what is tried first."""
+"""A guess at each operation's part of the cost. It decides what is tried first, and bounds thinning out."""
 
 import math
 from collections.abc import Iterator
@@ -24,6 +24,10 @@ def weights(graph: Graph) -> Iterator[tuple[Op, float, tuple[Op, ...]]]:
 
     for function in graph.functions:
         yield from walk(function, 1.0, ())
+
+
+def total_weight(graph: Graph) -> float:
+    return sum(weight for _, weight, _ in weights(graph)) or 1.0
 
 
 def bulk(op: Op, graph: Graph) -> float:

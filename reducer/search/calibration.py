@@ -12,10 +12,10 @@ from reducer.search.runs import Run
 from reducer.search.trail import SPARE
 
 
-def with_room_to_grow(gauge: Gauge, counted: bool = False) -> Scale:
-    """For a program whose knob is not known yet."""
+def with_room_to_grow(gauge: Gauge, counted: bool = False, calls: int = 1) -> Scale:
+    """For a program whose knob is not known yet. It makes one call where the original made `calls`."""
     work, goal = gauge.cause.work if counted else 1.0, max(gauge.cause.cost, gauge.cost_for(ROOM))
-    return Scale(value=1, lower=1, original=1, limit=gauge.growth * work, goal=goal, counted=counted)
+    return Scale(value=1, lower=1, original=1, limit=gauge.growth * work * calls, goal=goal, counted=counted)
 
 
 def calibrated(

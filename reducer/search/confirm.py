@@ -123,7 +123,7 @@ class Confirmer:
         halfway = math.sqrt(max(sizer.costs.values()) * self._target)
         is_far = self.door.gauge.absolute and not tried and GROWTH * halfway < self._target
         value = sizer.rounded_up(max(sizer.value_for(halfway if is_far else self._target), least))
-        falls_short = value in tried and self._shown(tried[value].run) < self._target
+        falls_short = value in tried and not tried[value].run.problem and self._shown(tried[value].run) < self._target
         return sizer.rounded_up(value + 1) if falls_short else value
 
     def _confirm(

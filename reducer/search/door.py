@@ -43,7 +43,8 @@ class Proof:
 # A wrong step is undone later, so it may be cheap. A wrong repro is handed over.
 STEP = Proof(risk=0.15, least_runs=1, most_runs=3)
 HARMLESS = replace(STEP, presumed=True)
-AUDIT = replace(HARMLESS, first_repeat=STEP.most_runs, alone=True)
+ALONE = replace(STEP, first_repeat=STEP.most_runs, alone=True)
+AUDIT = replace(ALONE, presumed=True, first_repeat=2 * STEP.most_runs)
 TWO_RUNS = replace(STEP, least_runs=2)
 ONE_RUN = Proof(risk=0.5, least_runs=1, most_runs=1)
 CONFIRMATION = Proof(risk=0.002, least_runs=2, most_runs=7)
@@ -90,6 +91,8 @@ class Door:
         """Where the knob is turned to."""
         self.least_cost = self.working_cost / GROWTH
         """Below this, a cost says more about the machine than about the program."""
+        self.is_wary = False
+        """Trials that run side by side slow each other, so an edit that barely holds must hold alone too."""
 
     def test(
         self, program: Program, bar: Bar, proof: Proof = STEP, final: Job | None = None, known: Outcome | None = None
@@ -103,10 +106,10 @@ class Door:
             if outcomes[-1].ruling in (Ruling.BROKE, Ruling.LATE):
                 return outcomes[-1]
             logs = [math.log(o.margin / bar.spare) if o.margin > 0 else -math.inf for o in outcomes]
-            holds = self._holds(logs, proof)
+            holds = _holds(logs, proof, self.noise.level_alone(logs) if final else self.noise.level)
             if holds is not None:
                 break
-        self.noise.learn(logs)
+        self.noise.learn(logs, alone=job.exclusive)
         middle = sorted(outcomes, key=lambda outcome: outcome.margin)[(len(outcomes) - 1) // 2]
         # The first run is the one that watched the program, so it serves unless it was outvoted.
         shown = outcomes[0] if outcomes[0].accepted and not final else middle
@@ -117,6 +120,9 @@ class Door:
     def test_edit(self, program: Program, bar: Bar) -> Outcome:
         """A ratio asks for no cost as such, so a candidate that is merely too quick to time gets a larger size."""
         outcome, scale = self.test(program, bar), bar.scale
+        if outcome.accepted and self.is_wary and outcome.margin < BEYOND_LUCK and not outcome.inherits:
+            alone = self.test(program, bar, ALONE)
+            return replace(alone, run=outcome.run, lower=outcome.lower) if alone.accepted else alone
         if outcome.accepted and len(outcome.runs) == 1 and outcome.margin < min(BEYOND_LUCK, bar.doubtful_below):
             return self.test(program, bar, TWO_RUNS, known=outcome)
         if self.gauge.absolute or not (scale and program.knob) or bar.least or outcome.ruling is not Ruling.TOO_FAST:
@@ -127,23 +133,6 @@ class Door:
             return outcome
         larger = replace(scale, value=scale.value * times, lower=scale.lower * times)
         return replace(self.test(knob.turned(program, larger.value), replace(bar, scale=larger)), scale=larger)
-
-    def _holds(self, logs: list[float], proof: Proof) -> bool | None:
-        """None asks for another run."""
-        decision, may_go_on = decide(logs, self.noise.level, proof.risk), len(logs) < proof.most_runs
-        if decision is Decision.YES and len(logs) >= proof.least_runs:
-            return True
-        if decision is Decision.NO:
-            # What is presumed to hold is not refuted by one run, nor by two that disagree.
-            is_unanimous = len(logs) > 1 and max(logs) < 0 or logs[-1] == -math.inf or not self.noise.level
-            return None if proof.presumed and may_go_on and not is_unanimous else False
-        if len(logs) > proof.least_runs > 1 and min(logs) < 0:
-            # Then only the median can still prove it, and more runs like these would not.
-            at_best = decide([statistics.median_low(logs)] * proof.most_runs, self.noise.level, proof.risk)
-            may_go_on &= at_best is Decision.YES
-        # So many runs that all hold are no luck either.
-        decisive = min(logs) if proof.least_runs > 1 else statistics.median_low(logs)
-        return None if may_go_on else proof.presumed or decisive >= 0
 
     def _once(self, program: Program, bar: Bar, job: Job, final: bool) -> Outcome:
         """The cheapest questions first: a margin can only fall, so one that is lost ends them."""
@@ -168,7 +157,9 @@ class Door:
             smaller = knob.turned(program, scale.lower)
             lower = bench.run_b(smaller, replace(job, source=smaller.source), bar)
             works = scale.work(lower.reading, scale.lower), scale.work(run.reading, scale.value)
-            floor = self.floor(run, replace(bar, scale=scale.within_reach(*works)))
+            highest = self.gauge.highest_size({scale.lower: lower.reading, scale.value: run.reading})
+            reach = replace(scale, ceiling=min(scale.ceiling, highest)).within_reach(*works)
+            floor = self.floor(run, replace(bar, scale=reach))
             cost, margin = _following(run, lower, works[0] / works[1], floor, bar.spare)
             inherits &= lower.reading.module == bar.lower_module
             # No number of repeats tells a slope under that much overhead. The steps that have shed it will.
@@ -248,6 +239,24 @@ class Door:
             lower=watched(outcome.lower) if outcome.lower else None,
             lower_value=knob.value_of(outcome.lower.program) if outcome.lower else 0,
         )
+
+
+def _holds(logs: list[float], proof: Proof, noise: float) -> bool | None:
+    """None asks for another run."""
+    decision, may_go_on = decide(logs, noise, proof.risk), len(logs) < proof.most_runs
+    if decision is Decision.YES and len(logs) >= proof.least_runs:
+        return True
+    if decision is Decision.NO:
+        # What is presumed to hold is not refuted by one run, nor by two that disagree.
+        is_unanimous = len(logs) > 1 and max(logs) < 0 or logs[-1] == -math.inf or not noise
+        return None if proof.presumed and may_go_on and not is_unanimous else False
+    if len(logs) > proof.least_runs > 1 and min(logs) < 0:
+        # Then only the median can still prove it, and more runs like these would not.
+        at_best = decide([statistics.median_low(logs)] * proof.most_runs, noise, proof.risk)
+        may_go_on &= at_best is Decision.YES
+    # So many runs that all hold are no luck either.
+    decisive = min(logs) if proof.least_runs > 1 else statistics.median_low(logs)
+    return None if may_go_on else proof.presumed or decisive >= 0
 
 
 def _following(run: Run, lower: Run, share_of_work: float, floor: float, spare: float) -> tuple[float, float]:

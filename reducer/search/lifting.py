@@ -21,6 +21,7 @@ from reducer.search.bar import Bar
 from reducer.search.door import ONE_RUN, Outcome, Ruling, log_outcome
 from reducer.search.pruning import Graphs, Pruner
 from reducer.search.scaling import Scaler
+from reducer.search.thinning import Thinner
 from reducer.search.trail import SPARE, Step, Trail
 from reducer.trials.trial import Job
 
@@ -116,6 +117,7 @@ class Lifter:
 
     def reduce(self) -> None:
         trail, scaler, pruner = self.trail, self.scaler, Pruner(self.trail, self.graphs)
+        thinner = Thinner(trail, self.graphs)
 
         def has_other_work() -> bool:
             return scaler.has_work() or self._needs_a_loop()
@@ -126,7 +128,9 @@ class Lifter:
             elif self._needs_a_loop():
                 self._add_a_loop()
             elif pruner.run(has_other_work):
-                break
+                if not (self.may_grow and thinner.make_room()):
+                    break
+                pruner = Pruner(trail, self.graphs)
         trail.state.origins |= self.graphs.origins
 
     def _guesses(self, trail: Trail) -> list[_Guess]:

@@ -26,12 +26,21 @@ class Noise:
     """The standard deviation of a margin's logarithm, pooled over all that was measured more than once."""
 
     def __init__(self, guess: float) -> None:
+        self._alone: list[Sequence[float]] = []
         self._squares, self._count = GUESS_WEIGHT * guess**2, GUESS_WEIGHT
 
-    def learn(self, log_margins: Sequence[float]) -> None:
+    def learn(self, log_margins: Sequence[float], alone: bool = False) -> None:
+        self._alone += [log_margins] * alone
         if len(log_margins) > 1 and all(map(math.isfinite, log_margins)):
             self._squares += statistics.variance(log_margins) * (len(log_margins) - 1)
             self._count += len(log_margins) - 1
+
+    def level_alone(self, log_margins: Sequence[float]) -> float:
+        """For runs like these, which have the machine to themselves. Crowded trials give only the first guess."""
+        own = Noise(self.level)
+        for repeats in (*self._alone, log_margins):
+            own.learn(repeats)
+        return own.level
 
     @property
     def level(self) -> float:

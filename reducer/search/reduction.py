@@ -144,7 +144,7 @@ class Reduction:
             return
         trail.progress.stage("lifting")
         can_grow = gauge.absolute and self.choices.may_grow
-        scale = with_room_to_grow(gauge, counted=bool(gauge.cause.work)) if can_grow else None
+        scale = with_room_to_grow(gauge, bool(gauge.cause.work), gauge.calls_per_trace) if can_grow else None
         with self.budget.share(MOST), surviving("lifting"):
             problem = self.lifter.lift(given.original, replace(self._first_bar(), scale=scale))
             if not problem:
@@ -220,6 +220,8 @@ class Reduction:
         """The last edits may have brought one to light. Without one, it takes a step that meets the oracle as it is."""
         trail = self.trail
         if not trail.program.knob:
+            if trail.step.bar.scale:
+                self.scaler.screener.forget_old_looks()
             self._find_knob()
         return bool(trail.program.knob or not trail.step.bar.scale or trail.go_back_to(self._at_full_size, first=0))
 

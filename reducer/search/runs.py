@@ -38,10 +38,11 @@ class Bench:
     def job(self, program: Program, bar: Bar, met: float, repeat: int = 0) -> Job:
         """The first measurement reuses what it can. A repeat is made afresh."""
         gauge = self.gauge
+        minds_watching = gauge.watching_adds_to_cost if bar.scale and gauge.absolute else gauge.minds_watching
         return Job(
             program.source,
             calls=program.timed,
-            observe=bar.watched and not repeat and not gauge.minds_watching,
+            observe=bar.watched and not repeat and not minds_watching,
             hlo=gauge.oracle.needs.hlo,
             reuse_compiles=not (repeat and gauge.measures_compiling or gauge.oracle.needs.hlo),
             reuse_eager=bool(bar.scale) and gauge.has_one_culprit and not gauge.cause.culprit.eager,

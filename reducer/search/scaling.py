@@ -26,7 +26,7 @@ TWO_SIZES = 2
 class Scaler:
     def __init__(self, trail: Trail, may_grow: bool, guess: Guesser = in_the_source) -> None:
         self.trail, self.door, self.gauge, self.may_grow = trail, trail.door, trail.door.gauge, may_grow
-        self._screener, self._in_source = Screener(trail, guess), guess is in_the_source
+        self.screener, self._in_source = Screener(trail, guess), guess is in_the_source
         self._weight_when_screened = math.inf
         self._cost_when_stuck = 0.0
         self._turns: set[Program] = set()
@@ -80,15 +80,16 @@ class Scaler:
         branch = trail.branch(len(trail.state.steps))
         if branch.offer("fixing the knob", knob.fixed(trail.program), proof=HARMLESS).accepted:
             second = Scaler(branch, self.may_grow)
-            second._screener.looked_at = self._screener.looked_at
+            second.screener.looked_at = self.screener.looked_at
             if second._find() and branch.outcome().cost < MOST * trail.outcome().cost:
                 trail.adopt(branch)
 
     def _find(self) -> bool:
         run = self.trail.outcome().run
+        calls = self.gauge.calls_per_trace if self.trail.step.lifted_from else 1
         # A trial that was stopped gave only a lower bound.
-        cost = max(run.reading.cost, self.gauge.cause.cost if run.trial.stopped else 0.0)
-        return any(self._settle(lead, cost) for lead in self._screener.leads(cost))
+        cost = max(run.reading.cost, self.gauge.cause.cost / calls if run.trial.stopped else 0.0)
+        return any(self._settle(lead, cost) for lead in self.screener.leads(cost))
 
     def _settle(self, lead: Lead, cost: float) -> bool:
         """Makes the lead the knob, if it is still the same bug at some value."""

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Protocol
 
 from oracles.gauges.base import GRACE, GROWTH
-from oracles.reading import MOST
+from oracles.reading import MOST, Stop
 from reducer.editing.knobs import guesses
 from reducer.program import knob
 from reducer.program.program import Program
@@ -57,7 +57,13 @@ class Lead:
 class Screener:
     def __init__(self, trail: Trail, guess: Guesser) -> None:
         self.trail, self.door, self.gauge, self.guess = trail, trail.door, trail.door.gauge, guess
-        self.looked_at: set[tuple[int, str, bool]] = set()
+        self.looked_at: dict[tuple[int, str, bool], int] = {}
+        """With the weight that the program had then."""
+
+    def forget_old_looks(self) -> None:
+        """What has been cut since may have hidden that the cost follows a number."""
+        weight = self.trail.program.size.weight
+        self.looked_at = {key: then for key, then in self.looked_at.items() if weight > MOST * then}
 
     def leads(self, cost: float) -> Iterator[Lead]:
         """For the current step, which has this cost and no knob. If no work follows any number, time may still."""
@@ -88,35 +94,48 @@ class Screener:
     def _look(self, guess: Guess, program: Program, cost: float, counted: bool) -> Lead | None:
         here = self.trail.outcome().run
         turn = max(2.0, min(DEEPEST_TURN, cost / self.door.working_cost)) if guess.value >= DEEPEST_TURN else 2.0
-        run = self._run(knob.turned(program, value := _divided(guess.value, turn)), counted)
+        value = _divided(guess.value, turn)
+        run = self._run(knob.turned(program, value), counted, too_dear=SPARE * cost * (value / guess.value) ** MOST)
         endless = self.gauge.endless and bool(here.trial.stopped) and not counted
         while endless and run.trial.stopped and not run.problem and value >= 2 * DEEPEST_TURN:
             # Both are beyond what is measured, so nothing is known yet.
-            run = self._run(knob.turned(program, value := _divided(value, DEEPEST_TURN * GROWTH)), counted)
+            run = self._run(knob.turned(program, value := _divided(value, DEEPEST_TURN * GROWTH)), counted, math.inf)
         before, after = (here.reading.work, run.reading.work) if counted else (cost, run.reading.cost)
+        # Work that adds up over the culprit's calls is no more complete than its cost is.
+        adds_up = not (counted and self.gauge.counts_before_paying)
+        if counted and adds_up and here.reading.cost and run.trial.stopped is not Stopped.GRACE:
+            before *= cost / here.reading.cost
         log.debug("%s %d at %d: %.3g of %.3g %s", guess.name, guess.value, value, after, before, _last_line(run))
         if run.problem:
             return None
-        self.looked_at.add((guess.value, guess.name, counted))
-        # Work that adds up over the culprit's calls is no more complete than its cost is.
-        is_lower_bound = run.trial.stopped is Stopped.ENOUGH and not (counted and self.gauge.counts_before_paying)
+        is_lower_bound = run.trial.stopped is Stopped.ENOUGH and adds_up
         follows = endless and not run.trial.stopped or after < before * (value / guess.value) ** MOST
-        return (
-            Lead(program, run, counted, math.gcd(guess.value, value))
-            if after and follows and not is_lower_bound
-            else None
-        )
+        if follows and is_lower_bound:
+            return None  # that is no evidence, so it is asked again of a smaller program
+        self.looked_at[guess.value, guess.name, counted] = here.program.size.weight
+        return Lead(program, run, counted, math.gcd(guess.value, value)) if after and follows else None
 
-    def _run(self, program: Program, counted: bool) -> Run:
+    def _run(self, program: Program, counted: bool, too_dear: float) -> Run:
+        """At a cost of `too_dear`, the number is known to be the wrong one."""
         bar, bench = self.trail.step.bar, self.door.bench
         job = replace(self.door.job(program, bar), observe=False)
         # With the right number turned down, it takes no longer than it did.
         job = replace(job, time_limit=SPARE * self.trail.outcome().run.trial.plain_seconds + GRACE)
         if counted and self.gauge.counts_before_paying and bar.place:
             job = replace(job, stop=replace(job.stop, culprit=bar.place.culprit.name, before_xla=True))
+        elif not self.gauge.endless and self.gauge.repeats_matter and (stop := self._stop_at(too_dear)).enough:
+            job = replace(job, stop=bench.at_the_place(stop, program.source, bar), time_limit=bar.seconds)
         elif not self.gauge.endless and not bar.finishes:
             job = replace(job, stop=bench.job(program, bar, self.door.least_cost).stop)
         return bench.run_b(program, job, bar)
+
+    def _stop_at(self, cost: float) -> Stop:
+        """A trial that is stopped by the whole figure also pays for the rest of the program."""
+        gauge, here = self.gauge, self.trail.outcome().run
+        stop = gauge.stop_at(cost)
+        if stop.culprit_only or not (stop.enough and gauge.lead):
+            return stop
+        return gauge.stop_at(cost + SPARE * max(0.0, gauge.lead.figure(here.sides) - here.reading.cost))
 
 
 def _divided(value: int, by: float) -> int:

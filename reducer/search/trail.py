@@ -61,7 +61,7 @@ class Trail:
         self.on_change = on_change
         self._outcome: Outcome | None = None
         self._evidence: Evidence | None = None
-        self._audited = -1
+        self._audited, self._has_undone = -1, False
         self._beyond_luck: set[Program] = set()
 
     @property
@@ -203,6 +203,8 @@ class Trail:
         last = len(steps) - 1
         if (good := last_holding(last, holds)) < last:
             self.rewind(good + 1)
+            self.door.is_wary |= self._has_undone and self.pool.width > 1  # once may be luck
+            self._has_undone = True
         self._audited = self.state.revision
         return good < last
 

@@ -227,3 +227,42 @@ def test_no_step_counts_on_growth_that_the_knob_cannot_give(ceiling, accepted):
     door = door_for("compile_time>30", measurement(compiled(xla=50, inlined={"add": 100_000})), run)
     scale = Scale(value=9, lower=3, original=10, limit=400_000, goal=50, counted=True, ceiling=ceiling)
     assert door.test(Program("n = 9\nf(n)\n", knob="n"), Bar(scale)).accepted == accepted
+
+
+def in_python(seconds, wall_time, name="flax.apply"):
+    return replace(measurement(wall_time=wall_time), python=[Computation(name, python_time=seconds)])
+
+
+@pytest.mark.parametrize("seconds, limit", [(4, 12), (0.1, 4)])
+def test_python_with_a_fair_part_of_the_wall_time_may_grow_until_it_meets_the_oracle_alone(seconds, limit):
+    assert with_room_to_grow(door_for("wall_time>8", in_python(seconds, wall_time=16), None).gauge).limit == limit
+
+
+@pytest.mark.parametrize("name, is_watched", [("flax.apply", True), ("", False)])
+def test_a_small_trial_gathers_evidence_unless_that_adds_to_the_cost(name, is_watched):
+    door = door_for("wall_time>8", in_python(12, wall_time=16, name=name), None)
+    assert door.job(Program("x\n"), Bar(Scale(9, 3, 100))).observe == is_watched
+    assert not door.job(Program("x\n"), Bar()).observe
+
+
+@pytest.mark.parametrize("runs, limit", [(1, 4), (2, 8), (50, 4)])
+def test_a_trace_that_is_called_once_may_do_the_work_of_both_calls(runs, limit):
+    gauge = door_for("run_time>5", measurement(compiled(run_time=10, runs=runs)), None).gauge
+    assert with_room_to_grow(gauge, calls=gauge.calls_per_trace).limit == limit
+
+
+@pytest.mark.parametrize("bytes_per_round, accepted", [(0, True), (4, True), (10**6, False)])
+def test_run_time_may_not_become_the_filling_of_ever_more_memory(bytes_per_round, accepted):
+    def run(job):
+        rounds = int(job.source.split()[2])
+        buffers = {"input_bytes": 10**6, "output_bytes": rounds * bytes_per_round}
+        return Trial(measurement(compiled(run_time=rounds / 1000, **buffers)), 1)
+
+    door = door_for("run_time>5", measurement(compiled(run_time=10, input_bytes=10**7)), run)
+    scale = Scale(value=100, lower=25, original=10_000, limit=40_000, goal=10)
+    assert door.test(Program("n = 100\nf(n)\n", knob="n"), Bar(scale)).accepted == accepted
+
+
+def test_a_trial_of_dear_recompiles_is_not_stopped_before_it_is_seen_to_recompile():
+    original = measurement(compiled(xla=24, compiles=12, recompiled_for="a new function"))
+    assert door_for("compile_time>12", original, None).job(Program("x\n"), Bar(Scale(4, 1, 12))).stop.met >= 3 * 2

@@ -73,3 +73,24 @@ def test_every_run_of_a_confirmation_has_both_sides():
     door = door_for("b.compile_time/a.compile_time>3", original, run)
     outcome = door.test(Program("x\n"), Bar(), CONFIRMATION, Job("x\n", fresh=True))
     assert outcome.accepted and len(outcome.runs) > 2 and all(run.sides.a for run in outcome.runs)
+
+
+@pytest.mark.parametrize("spread_alone, runs", [(0.05, 2), (0.5, 7)])
+def test_a_confirmation_goes_by_the_noise_of_runs_that_were_alone(spread_alone, runs):
+    door = door_for("xla_time>10", measurement(compiled(20)), lambda job: Trial(measurement(compiled(13.3)), 1))
+    for _ in range(20):
+        door.noise.learn([0.0, 0.5])
+        door.noise.learn([0.0, spread_alone], alone=True)
+    outcome = door.test(Program("x\n"), Bar(), CONFIRMATION, Job("x\n", fresh=True))
+    assert outcome.accepted and len(outcome.runs) == runs
+
+
+@pytest.mark.parametrize("cost_alone, accepted", [(12, True), (8, False)])
+def test_a_wary_door_takes_no_edit_that_holds_only_beside_another_trial(cost_alone, accepted):
+    def run(job):
+        return Trial(measurement(compiled(cost_alone * (1 if job.exclusive else 1.7))), 1)
+
+    door = door_for("xla_time>0.1", measurement(compiled(xla=1)), run)
+    assert door.test_edit(Program("x\n"), Bar(least=10)).accepted
+    door.is_wary = True
+    assert door.test_edit(Program("x\n"), Bar(least=10)).accepted == accepted

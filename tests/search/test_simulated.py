@@ -8,16 +8,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corpus.simulation import RATIO, THRESHOLD, Simulation, World
+from oracles import Measurement
 from reducer.editing.offers import offers
 from reducer.passes import PASSES
 from reducer.program.apply import apply
 from reducer.program.program import Program
 from reducer.search.bar import Bar
+from reducer.search.calibration import with_room_to_grow
 from reducer.search.delta import DeltaDebugger
 from reducer.search.reduction import Given
 from reducer.search.routes import search
 from reducer.search.scaling import Scaler
 from reducer.search.trail import last_holding
+from reducer.trials.trial import Trial
 
 
 def started(simulation):
@@ -274,3 +277,52 @@ def test_a_step_may_follow_a_much_quicker_one_that_ran_beside_it():
     assert trail.step.bar.most < cost
     trail.accept(outcome)
     assert trail.door.test(trail.program, trail.step.bar).accepted
+
+
+def test_a_size_that_is_killed_for_its_memory_ends_no_confirmation():
+    class Killed(Simulation):
+        def run(self, job):
+            is_too_large = job.fresh and self.world.rounds(job.source) > self.world.size / 4
+            return Trial(Measurement(), 1, error="it used too much memory") if is_too_large else super().run(job)
+
+    for seed in range(5):
+        assert Killed(World.random(seed)).reduce() is None
+
+
+def test_a_number_that_other_code_hid_is_looked_at_again_before_growth_is_given_up():
+    class Hidden(World):
+        def true_cost(self, source, side="b"):
+            return self.full_cost if "jax.hides(" in source else super().true_cost(source)
+
+    plain = World.random(0)
+    world = Hidden(**vars(plain) | {"source": plain.source + "jax.hides(1)\n" * 40})
+    reduction = Simulation(world).reduction()
+    trail, bar = reduction.trail, Bar(with_room_to_grow(reduction.trail.door.gauge))
+    assert trail.offer("first", Program(world.source), bar).accepted
+    reduction.scaler.find_knob()
+    assert not trail.program.knob and trail.offer("cut", Program(plain.source)).accepted
+    assert reduction._insist_on_a_knob() and trail.program.knob
+
+
+def test_a_wrong_guess_at_the_knob_is_stopped_once_it_has_cost_too_much():
+    plain = World.random(0, kind="endless")
+    source = plain.source.replace(str(10**9), "800").replace("jax.alpha(i)", "jax.alpha(range(0, 5000))")
+    simulation = Simulation(replace(plain, source=source, size=800, full_cost=40), width=2)
+    trail = started(simulation)
+    known = set(simulation.trials)
+    Scaler(trail, may_grow=True).find_knob()
+    wrong = [
+        trial for job, trial in simulation.trials.items() if job not in known and simulation.world.rounds(job) == 800
+    ]
+    assert trail.program.knob and wrong and all(trial.seconds < 20 for trial in wrong)
+
+
+@pytest.mark.parametrize("width, is_wary", [(1, False), (2, True)])
+def test_a_second_lucky_step_is_put_down_to_the_trials_beside_it(width, is_wary):
+    trail = started(Simulation(World.random(3), width=width))
+    outcome, wary = trail.outcome(), []
+    for other in ("jax.one", "jax.two"):
+        trail.accept(replace(outcome, run=replace(outcome.run, program=Program(f"import jax\n{other}()\n"))))
+        assert trail.undo_luck()
+        wary.append(trail.door.is_wary)
+    assert wary == [False, is_wary]
