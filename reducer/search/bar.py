@@ -33,6 +33,8 @@ class Scale:
     """The knob's values must be multiples of this."""
     ceiling: float = math.inf
     """The program fails at a value above this, as a depth may run out of data to split."""
+    eased: bool = False
+    """The goal has been lowered for a step that missed it by a little. That is done once."""
 
     def work(self, reading: Reading, value: float) -> float:
         return max(1.0, reading.work) if self.counted else value

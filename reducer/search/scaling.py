@@ -157,8 +157,8 @@ class Scaler:
             own = step.bar.scale or scale
             # An earlier step does more for each round, so it goes up by no more than this one does.
             size = min(value, max(own.value + own.granule, sizer.on_grid(own.value * min(GROWTH, value / scale.value))))
-            size = value if own == scale else size
-            rulings.append((tested := self._turn(step, sizer, size, own)).ruling)
+            size = value if own.value == scale.value else size
+            rulings.append((tested := self._turn(step, sizer, size, own, HARMLESS)).ruling)
             return tested, Bar(replace(own, value=size, lower=sizer.below(size)))
 
         if found := trail.go_back_to(test, first):

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from oracles.gauges.base import GROWTH
+from oracles.gauges.base import GROWTH, ROOM
 from oracles.reading import MOST
 from reducer.program.evidence import Evidence
 from reducer.program.place import Place
@@ -170,17 +170,36 @@ class Trail:
         """Goes on from what a test makes of the latest step that passes it, from index `first` on, if any does."""
         steps, found = self.state.steps, dict[int, tuple[Outcome, Bar]]()
 
-        def holds(index: int) -> bool:
-            found[index] = test(steps[index])
+        def holds(index: int, step: Step) -> bool:
+            found[index] = test(step)
             return found[index][0].accepted
 
-        good = last_holding(len(steps) - 1, holds, first - 1)
+        good = self._last_holding(holds, first - 1)
         if good < first or self.budget.spent:
             return None
         if good < len(steps) - 1:
             self.rewind(good + 1)
         self.accept(*found[good])
         return found[good][0]
+
+    def _last_holding(self, holds: Callable[[int, Step], bool], first: int) -> int:
+        steps, last = self.state.steps, len(self.state.steps) - 1
+        return last_holding(last, lambda i: holds(i, steps[i]) or i == last and self._holds_if_eased(holds), first)
+
+    def _holds_if_eased(self, holds: Callable[[int, Step], bool]) -> bool:
+        """The search ends near its bar, so a second look often just misses. That is no reason to go back."""
+        step, scale = self.step, self.step.bar.scale
+        if not (scale and step.program.knob) or scale.eased or not scale.goal:
+            return False
+        if scale.goal / SPARE < self.door.gauge.cost_for(ROOM):
+            return False
+
+        def ease(own: Scale) -> Scale:
+            return replace(own, goal=own.goal / SPARE, eased=True)
+
+        if is_held := holds(len(self.state.steps) - 1, replace(step, bar=replace(step.bar, scale=ease(scale)))):
+            self.rescale(ease)
+        return is_held
 
     def _moved(self, outcome: Outcome | None) -> None:
         self._outcome, self._evidence = outcome, None
@@ -193,15 +212,15 @@ class Trail:
         if self._audited == self.state.revision or not self.door.noise.level:
             return False
 
-        def holds(index: int) -> bool:
-            if steps[index].program in self._beyond_luck:
+        def holds(index: int, step: Step) -> bool:
+            if step.program in self._beyond_luck:
                 return True
-            outcome = self.door.test(steps[index].program, replace(steps[index].bar, spare=1.0), AUDIT)
+            outcome = self.door.test(step.program, replace(step.bar, spare=1.0), AUDIT)
             log_outcome(f"audit of step {index + 1}", outcome)
             return outcome.ruling in (Ruling.ACCEPTED, Ruling.LATE)
 
         last = len(steps) - 1
-        if (good := last_holding(last, holds)) < last:
+        if (good := self._last_holding(holds, 0)) < last:
             self.rewind(good + 1)
             self.door.is_wary |= self._has_undone and self.pool.width > 1  # once may be luck
             self._has_undone = True

@@ -11,6 +11,7 @@ from corpus.simulation import RATIO, THRESHOLD, Simulation, World
 from oracles import Measurement
 from reducer.editing.offers import offers
 from reducer.passes import PASSES
+from reducer.program import knob
 from reducer.program.apply import apply
 from reducer.program.program import Program
 from reducer.search.bar import Bar
@@ -326,3 +327,18 @@ def test_a_second_lucky_step_is_put_down_to_the_trials_beside_it(width, is_wary)
         assert trail.undo_luck()
         wary.append(trail.door.is_wary)
     assert wary == [False, is_wary]
+
+
+@pytest.mark.parametrize("full_cost, margin, stays", [(150, 0.85, True), (150, 0.6, False), (46, 0.85, False)])
+def test_a_step_that_just_misses_the_programs_cost_stays_if_the_oracle_is_still_met_with_room(full_cost, margin, stays):
+    simulation = Simulation(replace(World.random(3), full_cost=full_cost))
+    trail = started(simulation)
+    Scaler(trail, may_grow=True).find_knob()
+    scale, outcome = trail.step.bar.scale, trail.outcome()
+    left = margin * scale.goal / scale.projected(outcome.cost, scale.value)
+    simulation.world = replace(simulation.world, shares=simulation.world.shares | {"jax.beta": left})
+    weaker = knob.turned(trail.program.with_source(trail.program.source.replace("    jax.beta(i)\n", "")), 64)
+    larger = Bar(replace(scale, value=64, lower=32))
+    trail.accept(replace(outcome, run=trail.door.test(weaker, larger).run, margin=1.0), larger)
+    assert trail.undo_luck() != stays
+    assert (trail.step.bar.scale.goal < scale.goal) == stays
