@@ -33,8 +33,8 @@ class Scale:
     """The knob's values must be multiples of this."""
     ceiling: float = math.inf
     """The program fails at a value above this, as a depth may run out of data to split."""
-    eased: bool = False
-    """The goal has been lowered for a step that missed it by a little. That is done once."""
+    give: float = 1.0
+    """By how much the goal may still be lowered, for a step that misses it when it is measured again."""
 
     def work(self, reading: Reading, value: float) -> float:
         return max(1.0, reading.work) if self.counted else value

@@ -15,7 +15,8 @@ from reducer.search.trail import SPARE
 def with_room_to_grow(gauge: Gauge, counted: bool = False, calls: int = 1) -> Scale:
     """For a program whose knob is not known yet. It makes one call where the original made `calls`."""
     work, goal = gauge.cause.work if counted else 1.0, max(gauge.cause.cost, gauge.cost_for(ROOM))
-    return Scale(value=1, lower=1, original=1, limit=gauge.growth * work * calls, goal=goal, counted=counted)
+    limit, give = gauge.growth * work * calls, _give(gauge, goal)
+    return Scale(value=1, lower=1, original=1, limit=limit, goal=goal, counted=counted, give=give)
 
 
 def calibrated(
@@ -42,9 +43,16 @@ def calibrated(
     if not gauge.absolute:
         return replace(scale, limit=math.inf if may_grow else work)
     scale = replace(scale, limit=room * work, measured=work)
-    goal, at_limit = (earlier or with_room_to_grow(gauge)).goal * flattery, scale.projected(small.cost, small_work)
+    asked, at_limit = earlier or with_room_to_grow(gauge), scale.projected(small.cost, small_work)
     # No step is asked for more than this one has, but each must still be able to meet the oracle.
-    return replace(scale, goal=min(goal, max(at_limit / SPARE**2, min(at_limit, gauge.cost_for(1.0)))))
+    goal = min(asked.goal * flattery, max(at_limit / SPARE**2, min(at_limit, gauge.cost_for(1.0))))
+    return replace(scale, goal=goal, give=min(asked.give, _give(gauge, goal / flattery)))
+
+
+def _give(gauge: Gauge, goal: float) -> float:
+    """A lowered goal must still meet the oracle with room."""
+    least = max(goal / SPARE, gauge.cost_for(ROOM))
+    return goal / least if goal > least else 1.0
 
 
 def extended(scale: Scale, small: Outcome, large: Run) -> Scale:

@@ -151,14 +151,15 @@ class Scaler:
         self._turns |= {trail.program, target}  # noise must not send it back and forth
         steps, rulings = trail.state.steps, list[Ruling]()
         # If it fails on the way up, a small size flattered a step, or a step tied the knob down.
-        first = self._first_with_the_knob() if value > scale.value and self.gauge.absolute else len(steps) - 1
+        may_rewind = value > scale.value and self.gauge.absolute
+        first, proof = (self._first_with_the_knob(), HARMLESS) if may_rewind else (len(steps) - 1, STEP)
 
         def test(step: Step) -> tuple[Outcome, Bar]:
             own = step.bar.scale or scale
             # An earlier step does more for each round, so it goes up by no more than this one does.
             size = min(value, max(own.value + own.granule, sizer.on_grid(own.value * min(GROWTH, value / scale.value))))
             size = value if own.value == scale.value else size
-            rulings.append((tested := self._turn(step, sizer, size, own, HARMLESS)).ruling)
+            rulings.append((tested := self._turn(step, sizer, size, own, proof)).ruling)
             return tested, Bar(replace(own, value=size, lower=sizer.below(size)))
 
         if found := trail.go_back_to(test, first):

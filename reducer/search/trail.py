@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from oracles.gauges.base import GROWTH, ROOM
+from oracles.gauges.base import GROWTH
 from oracles.reading import MOST
 from reducer.program.evidence import Evidence
 from reducer.program.place import Place
@@ -189,13 +189,11 @@ class Trail:
     def _holds_if_eased(self, holds: Callable[[int, Step], bool]) -> bool:
         """The search ends near its bar, so a second look often just misses. That is no reason to go back."""
         step, scale = self.step, self.step.bar.scale
-        if not (scale and step.program.knob) or scale.eased or not scale.goal:
-            return False
-        if scale.goal / SPARE < self.door.gauge.cost_for(ROOM):
+        if not (scale and step.program.knob and scale.give > 1):
             return False
 
         def ease(own: Scale) -> Scale:
-            return replace(own, goal=own.goal / SPARE, eased=True)
+            return replace(own, goal=own.goal / own.give, give=1.0)
 
         if is_held := holds(len(self.state.steps) - 1, replace(step, bar=replace(step.bar, scale=ease(scale)))):
             self.rescale(ease)

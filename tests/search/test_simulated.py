@@ -342,3 +342,4 @@ def test_a_step_that_just_misses_the_programs_cost_stays_if_the_oracle_is_still_
     trail.accept(replace(outcome, run=trail.door.test(weaker, larger).run, margin=1.0), larger)
     assert trail.undo_luck() != stays
     assert (trail.step.bar.scale.goal < scale.goal) == stays
+    assert trail.step.bar.scale.give == (1 if stays else scale.give)
