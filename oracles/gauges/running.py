@@ -9,8 +9,8 @@ from dataclasses import replace
 from oracles.gauges.base import GROWTH, ROOM, Gauge, Lifts, anywhere
 from oracles.gauges.compiling import REPEATED, how_often
 from oracles.gauges.memory import CLEAR_RESIDENT
-from oracles.measurement import Computation, Sides
-from oracles.reading import MOST, AtPlace, Reading, Stop, facts, shares
+from oracles.measurement import Computation, Measurement, Sides
+from oracles.reading import MOST, AtPlace, Reading, Shares, Stop, facts, shares
 
 
 class Running(Gauge):
@@ -53,7 +53,10 @@ class Running(Gauge):
 
 
 class InPython(Gauge):
-    """The cost is the time inside one package, or else in the program's own code, wherever it is called from."""
+    """The cost is the time inside one package, or else in the program's own code, wherever it is called from.
+
+    If one function of the package had most of it, only that counts: at a small size, setting up could outweigh it.
+    """
 
     clear = 0.5
     lifts = Lifts.NEVER
@@ -77,13 +80,26 @@ class InPython(Gauge):
             seconds.update({_package(line): line.python_time})
         return max(seconds, key=seconds.__getitem__, default="")
 
+    @functools.cached_property
+    def _hot_function(self) -> str | None:
+        return next((name for name, share in self._functions(self.original.b).items() if share > MOST), None)
+
+    def _in_the_package(self, measurement: Measurement) -> list[Computation]:
+        return [line for line in measurement.python if _package(line) == self.package]
+
+    def _functions(self, measurement: Measurement) -> Shares:
+        seconds = Counter[str]()
+        for line in self._in_the_package(measurement):
+            seconds.update({line.name: line.python_time})
+        return shares(seconds)
+
     def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
-        lines, seconds = [line for line in sides.b.python if _package(line) == self.package], Counter[str]()
-        for line in lines:
-            seconds.update({f"in {spelled_out(line.name)}": line.python_time})
+        lines = [line for line in self._in_the_package(sides.b) if self._hot_function in (None, line.name)]
         culprit = max(lines, key=lambda line: line.python_time, default=Computation(""))
+        functions = {f"in {spelled_out(name)}": share for name, share in self._functions(sides.b).items()}
         breakdowns = facts({f"Python, inside {self.package}" if self.package else "Python": True})
-        return Reading(seconds.total(), culprit, breakdowns=breakdowns | {"function": shares(seconds)})
+        cost = sum(line.python_time for line in lines)
+        return Reading(cost, culprit, breakdowns=breakdowns | {"function": functions})
 
     def library(self, reading: Reading) -> str:
         return self.package

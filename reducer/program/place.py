@@ -41,6 +41,11 @@ class Place:
     def of(cls, culprit: Computation, computations: Iterable[Computation]) -> "Place":
         return cls(Site.of(culprit), tuple(Site.of(other) for other in computations if other is not culprit))
 
+    def lasting_name(self, before: str, after: str) -> str:
+        """The culprit's, unless the edit may have changed it. One that the program never spelled is a library's."""
+        name = self.culprit.name
+        return name if name in WORD.findall(after) or name.isidentifier() and name not in WORD.findall(before) else ""
+
     def rival_lines(self, before: str, after: str) -> tuple[int, ...]:
         """Those of the edited source that still read as a line from which only rivals were called."""
         old = [line.strip() for line in before.split("\n")]

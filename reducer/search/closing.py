@@ -52,6 +52,7 @@ class Closer:
     def __init__(self, trail: Trail, choices: Choices, start_up: float) -> None:
         """`start_up` is the seconds that a fresh process takes before its first line."""
         self.trail, self.choices, self.start_up = trail, choices, start_up
+        self._rehearsed: dict[Program, int] = {}
 
     def seconds_needed(self, outcome: Outcome, scaled: bool) -> Needed:
         gauge, trial = self.trail.door.gauge, outcome.run.trial
@@ -63,6 +64,7 @@ class Closer:
     def close(self, length: int) -> Repro | Refusal:
         """Of the last of so many steps. A checkpoint never holds a half-polished step."""
         trail, progress = self.trail.branch(length), self.trail.progress
+        rehearsed = self._rehearsed.get(trail.program, 0)
         progress.stage("polishing")
         if trail.outcome().run.problem or trail.program.knob and not trail.outcome().cost:
             return Refusal(trail.outcome().reason)
@@ -76,7 +78,8 @@ class Closer:
             presenting.present, oracle=trail.door.gauge.oracle, evidence=trail.evidence(), sides=outcome.run.sides
         )
         for data in dict.fromkeys(((), self.choices.data)):
-            confirmed = Confirmer(trail.door, present, self._seconds(trail), data).at_full_size(outcome, trail.step.bar)
+            confirmer = Confirmer(trail.door, present, self._seconds(trail), data, rehearsed=rehearsed)
+            confirmed = confirmer.at_full_size(outcome, trail.step.bar)
             if isinstance(confirmed, Confirmed):
                 history = [step.program for step in trail.state.steps]
                 return Repro(confirmed, trail.step, outcome.run.trial.seconds, renames, history)
@@ -86,9 +89,10 @@ class Closer:
     def survives_scaling_up(self, length: int) -> bool:
         trail = self.trail.branch(length)
         confirmer = Confirmer(trail.door, lambda program: program.source, self._seconds(trail), rehearsing=True)
-        return trail.outcome().accepted and isinstance(
-            confirmer.at_full_size(trail.outcome(), trail.step.bar), Confirmed
-        )
+        found = trail.outcome().accepted and confirmer.at_full_size(trail.outcome(), trail.step.bar)
+        if isinstance(found, Confirmed):
+            self._rehearsed[trail.program] = found.value
+        return isinstance(found, Confirmed)
 
     def _seconds(self, trail: Trail) -> float:
         return trail.state.steps[0].bar.seconds + GROWTH * (self.start_up + EXTRA_SECONDS)

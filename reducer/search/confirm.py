@@ -48,6 +48,8 @@ class Confirmer:
     data: tuple[str, ...] = ()
     rehearsing: bool = False
     """One run among the user's files is enough: it only asks whether a step survives being scaled up."""
+    rehearsed: int = 0
+    """The value of the knob at which a rehearsal held. Lower ones may have failed there, and hold now by luck."""
 
     def at_full_size(self, small: Outcome, bar: Bar) -> Confirmed | Refusal:
         """At a round size that meets the oracle with room to spare."""
@@ -116,6 +118,8 @@ class Confirmer:
         return lead is not None and not all(lead.judge(run.sides).holds for run in confirmed.runs)
 
     def _next_value(self, sizer: Sizer, tried: dict[int, Outcome]) -> int:
+        if self.rehearsed and not tried:
+            return self.rehearsed
         short = [sizer.works[v] for v, o in tried.items() if o.ruling is Ruling.TOO_FAST and v in sizer.works]
         least = sizer.value_with(LEAST_MARGIN * max(short)) if short else 1
         least = least if self.door.gauge.absolute else sizer.scale.value

@@ -1,7 +1,6 @@
 """One measurement of a program, on each side that the oracle needs."""
 
 import math
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -56,10 +55,10 @@ class Bench:
         """A costly computation that comes before the culprit must not end the trial."""
         if not (stop.culprit_only and bar.place):
             return stop
-        gauge, name = self.gauge, bar.place.culprit.name
+        gauge = self.gauge
         return replace(
             stop,
-            culprit=name if name in re.findall(r"\w+", source) else "",
+            culprit=bar.place.lasting_name(bar.source, source),
             rival_lines=bar.place.rival_lines(bar.source, source),
             rivals_cost=gauge.original.b[gauge.focus] / MOST if gauge.endless else math.inf,
         )

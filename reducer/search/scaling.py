@@ -97,8 +97,10 @@ class Scaler:
         sizer = Sizer(Scale(full, full, full, counted=lead.counted))
         sizer.add(lead.run, 0.0 if lead.run.trial.stopped else None)
         if self.gauge.endless and large.run.trial.stopped and not lead.counted and sizer.costs:
-            # The count of a loop that never ended says nothing of the work that was measured.
-            full = min(full, math.ceil(knob.value_of(lead.run.program) * cost / lead.run.reading.cost))
+            # The count of a loop that was stopped says nothing of the work that was measured: it may be more or less.
+            per_round = lead.run.reading.cost / knob.value_of(lead.run.program)
+            full = min(full, math.ceil(cost / per_round))
+            cost = min(cost, max(large.run.reading.cost, full * per_round))
         else:
             sizer.add(replace(large.run, program=lead.program), cost)
         small = self._lowest(lead, sizer, full) if sizer.costs else None

@@ -70,6 +70,12 @@ def test_a_repro_may_do_the_work_of_the_others_only_as_far_as_they_were_needed(o
     assert with_room_to_grow(door_for("compile_time>20", original, None).gauge, counted=True).limit == work
 
 
+@pytest.mark.parametrize("name, lasting", [("f", "f"), ("g", ""), ("_body_fn", "_body_fn"), ("<lambda>", "")])
+def test_a_trial_waits_for_the_culprit_by_name_unless_the_edit_may_have_changed_that(name, lasting):
+    place = Place.of(replace(compiled(), name=name), [])
+    assert place.lasting_name("f(g(sampler.run()))\n", "f(sampler.run())\n") == lasting
+
+
 def test_the_lines_of_rivals_are_followed_through_an_edit():
     culprit, rival, beside = (replace(compiled(), stack=((PROGRAM_FILE, line),)) for line in (3, 2, 3))
     place = Place.of(culprit, [culprit, rival, beside])
@@ -231,6 +237,17 @@ def test_no_step_counts_on_growth_that_the_knob_cannot_give(ceiling, accepted):
 
 def in_python(seconds, wall_time, name="flax.apply"):
     return replace(measurement(wall_time=wall_time), python=[Computation(name, python_time=seconds)])
+
+
+@pytest.mark.parametrize("in_apply, cost, culprit", [(12, 0.3, "flax.apply"), (3, 0.7, "flax.init")])
+def test_setting_up_does_not_count_at_a_small_size_if_one_function_had_most_of_the_python(in_apply, cost, culprit):
+    def with_seconds(*seconds):
+        names = ("flax.init", "flax.apply", "flax.split")
+        lines = [Computation(name, python_time=own) for name, own in zip(names, seconds, strict=True)]
+        return replace(measurement(wall_time=sum(seconds)), python=lines)
+
+    reading = door_for("wall_time>8", with_seconds(3, in_apply, 3), None).gauge.read(Sides(with_seconds(0.4, 0.3, 0)))
+    assert (reading.cost, reading.culprit.name) == (pytest.approx(cost), culprit)
 
 
 @pytest.mark.parametrize("seconds, limit", [(4, 12), (0.1, 4)])

@@ -305,6 +305,25 @@ def test_a_number_that_other_code_hid_is_looked_at_again_before_growth_is_given_
     assert reduction._insist_on_a_knob() and trail.program.knob
 
 
+def test_a_stopped_loop_with_fewer_rounds_than_the_program_made_is_not_credited_with_its_whole_cost():
+    world = replace(World.random(0, kind="endless"), size=700, full_cost=70)
+    trail = Simulation(world).reduction().trail
+    assert trail.offer("first", Program(world.source.replace(str(10**9), "700")), Bar()).run.trial.stopped
+    Scaler(trail, may_grow=True).find_knob()
+    assert trail.program.knob and trail.step.bar.scale.exponent < 1.01
+
+
+def test_a_confirmation_starts_at_the_size_that_its_rehearsal_found():
+    simulation = Simulation(World.random(0))
+    reduction = simulation.reduction()
+    search(reduction, Given.of(Program(simulation.world.source)))
+    length = len(reduction.trail.state.steps)
+    assert reduction.closer.survives_scaling_up(length)
+    known = set(simulation.trials)
+    value = reduction.closer.close(length).confirmed.value
+    assert {simulation.world.rounds(job) for job in simulation.trials.keys() - known if "fresh=True" in job} == {value}
+
+
 def test_a_wrong_guess_at_the_knob_is_stopped_once_it_has_cost_too_much():
     plain = World.random(0, kind="endless")
     source = plain.source.replace(str(10**9), "800").replace("jax.alpha(i)", "jax.alpha(range(0, 5000))")
