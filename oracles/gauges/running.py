@@ -55,7 +55,8 @@ class Running(Gauge):
 class InPython(Gauge):
     """The cost is the time inside one package, or else in the program's own code, wherever it is called from.
 
-    If one function of the package had most of it, only that counts: at a small size, setting up could outweigh it.
+    Beside a function that had most of it, the rest counts only in the proportion that it had. At a small size,
+    setting up could outweigh that function.
     """
 
     clear = 0.5
@@ -81,8 +82,9 @@ class InPython(Gauge):
         return max(seconds, key=seconds.__getitem__, default="")
 
     @functools.cached_property
-    def _hot_function(self) -> str | None:
-        return next((name for name, share in self._functions(self.original.b).items() if share > MOST), None)
+    def _hot_function(self) -> tuple[str | None, float]:
+        """With its share of the package's time."""
+        return next((item for item in self._functions(self.original.b).items() if item[1] > MOST), (None, 1.0))
 
     def _in_the_package(self, measurement: Measurement) -> list[Computation]:
         return [line for line in measurement.python if _package(line) == self.package]
@@ -94,11 +96,12 @@ class InPython(Gauge):
         return shares(seconds)
 
     def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
-        lines = [line for line in self._in_the_package(sides.b) if self._hot_function in (None, line.name)]
-        culprit = max(lines, key=lambda line: line.python_time, default=Computation(""))
+        lines, (hot_name, hot_share) = self._in_the_package(sides.b), self._hot_function
+        hot = [line for line in lines if hot_name in (None, line.name)]
+        culprit = max(hot, key=lambda line: line.python_time, default=Computation(""))
         functions = {f"in {spelled_out(name)}": share for name, share in self._functions(sides.b).items()}
         breakdowns = facts({f"Python, inside {self.package}" if self.package else "Python": True})
-        cost = sum(line.python_time for line in lines)
+        cost = min(sum(line.python_time for line in lines), sum(line.python_time for line in hot) / hot_share)
         return Reading(cost, culprit, breakdowns=breakdowns | {"function": functions})
 
     def library(self, reading: Reading) -> str:
