@@ -82,6 +82,8 @@ class Confirmer:
                 break
             # A run that was stopped may have been far from its end.
             is_too_large = outcome.run.trial.stopped is Stopped.ENOUGH and not self.door.gauge.endless
+            if outcome.accepted and is_too_large:
+                sizer.forget_above(value)  # those were stopped at the same cost, which makes the growth look flat
             is_near = 1 / LEAST_MARGIN < self._shown(outcome.run) / self._target < 1 / MOST
             if outcome.accepted and is_near and not is_too_large:
                 found = self._confirm(outcome.program, bar, sizer, outcome)

@@ -37,6 +37,9 @@ class Sizer:
         if (cost := run.reading.cost if cost is None else cost) > 0:
             self.costs[value] = cost
 
+    def forget_above(self, value: int) -> None:
+        self.costs = {known: cost for known, cost in self.costs.items() if known <= value}
+
     @property
     def has_stalled(self) -> bool:
         """The work has ceased to follow the knob, as when a loop runs out of something else first."""

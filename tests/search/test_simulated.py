@@ -324,6 +324,20 @@ def test_a_confirmation_starts_at_the_size_that_its_rehearsal_found():
     assert {simulation.world.rounds(job) for job in simulation.trials.keys() - known if "fresh=True" in job} == {value}
 
 
+def test_a_cost_that_bends_upwards_is_confirmed_near_the_threshold_though_larger_sizes_were_stopped():
+    simulation = Simulation(World.random(0))
+    reduction = simulation.reduction()
+    search(reduction, Given.of(Program(simulation.world.source)))
+    bend = simulation.world.size / 10
+
+    class Bent(World):
+        def true_cost(self, source, side="b"):
+            return super().true_cost(source, side) * max(1, self.rounds(source) / bend) ** 2
+
+    simulation.world = Bent(**vars(simulation.world))
+    assert THRESHOLD < simulation.world.true_cost(reduction.finish().confirmed.text) < 3 * THRESHOLD
+
+
 def test_a_wrong_guess_at_the_knob_is_stopped_once_it_has_cost_too_much():
     plain = World.random(0, kind="endless")
     source = plain.source.replace(str(10**9), "800").replace("jax.alpha(i)", "jax.alpha(range(0, 5000))")
