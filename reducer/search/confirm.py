@@ -81,7 +81,7 @@ class Confirmer:
             if not outcome.accepted and sizer.has_stalled:
                 break
             # A run that was stopped may have been far from its end.
-            is_too_large = outcome.run.trial.stopped is Stopped.ENOUGH and not self.door.gauge.endless
+            is_too_large = outcome.run.trial.stopped is Stopped.ENOUGH and self._is_known_to_end(bar)
             if outcome.accepted and is_too_large:
                 sizer.forget_above(value)  # those were stopped at the same cost, which makes the growth look flat
             is_near = 1 / LEAST_MARGIN < self._shown(outcome.run) / self._target < 1 / MOST
@@ -110,6 +110,9 @@ class Confirmer:
     @property
     def _target(self) -> float:
         return self.door.gauge.cost_for(ROOM)
+
+    def _is_known_to_end(self, bar: Bar) -> bool:
+        return bar.finishes or not self.door.gauge.endless
 
     def _shown(self, run: Run) -> float:
         return self.door.gauge.shown(run.sides, run.reading.cost)
@@ -156,7 +159,7 @@ class Confirmer:
             data=self.data,
             calls=program.timed,
             hlo=gauge.oracle.needs.hlo,
-            stop=first_stop(gauge.oracle) if gauge.endless and not bar.finishes else stop,
+            stop=stop if self._is_known_to_end(bar) else first_stop(gauge.oracle),
             time_limit=self.seconds + GROWTH * gauge.seconds_for(gauge.cost_for(ROOM)),
         )
         at_full_size = Bar(place=bar.place, source=bar.source, marks=bar.marks, by_one_edit=True)

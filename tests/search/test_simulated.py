@@ -324,8 +324,9 @@ def test_a_confirmation_starts_at_the_size_that_its_rehearsal_found():
     assert {simulation.world.rounds(job) for job in simulation.trials.keys() - known if "fresh=True" in job} == {value}
 
 
-def test_a_cost_that_bends_upwards_is_confirmed_near_the_threshold_though_larger_sizes_were_stopped():
-    simulation = Simulation(World.random(0))
+@pytest.mark.parametrize("kind", ["linear", "endless"])
+def test_a_cost_that_bends_upwards_is_confirmed_near_the_threshold_though_larger_sizes_were_stopped(kind):
+    simulation = Simulation(World.random(0, kind=kind))
     reduction = simulation.reduction()
     search(reduction, Given.of(Program(simulation.world.source)))
     bend = simulation.world.size / 10
