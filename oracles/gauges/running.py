@@ -3,7 +3,7 @@
 import functools
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from oracles.gauges.base import GROWTH, ROOM, Gauge, Lifts, anywhere
@@ -55,8 +55,8 @@ class Running(Gauge):
 class InPython(Gauge):
     """The cost is the time inside one package, or else in the program's own code, wherever it is called from.
 
-    Beside a function that had most of it, the rest counts only in the proportion that it had. At a small size,
-    setting up could outweigh that function.
+    Beside a function that had most of it, the others count for at most their share in the original. At a small
+    size, setting up could outweigh that function.
     """
 
     clear = 0.5
@@ -76,9 +76,7 @@ class InPython(Gauge):
 
     @functools.cached_property
     def package(self) -> str:
-        seconds = Counter[str]()
-        for line in self.original.b.python:
-            seconds.update({_package(line): line.python_time})
+        seconds = _seconds_by(_package, self.original.b.python)
         return max(seconds, key=seconds.__getitem__, default="")
 
     @functools.cached_property
@@ -90,10 +88,7 @@ class InPython(Gauge):
         return [line for line in measurement.python if _package(line) == self.package]
 
     def _functions(self, measurement: Measurement) -> Shares:
-        seconds = Counter[str]()
-        for line in self._in_the_package(measurement):
-            seconds.update({line.name: line.python_time})
-        return shares(seconds)
+        return shares(_seconds_by(lambda line: line.name, self._in_the_package(measurement)))
 
     def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
         lines, (hot_name, hot_share) = self._in_the_package(sides.b), self._hot_function
@@ -120,6 +115,13 @@ def spelled_out(name: str) -> str:
 
 def _buffers(reading: Reading) -> int:
     return reading.culprit.input_bytes + reading.culprit.temp_bytes + reading.culprit.output_bytes
+
+
+def _seconds_by(key: Callable[[Computation], str], lines: Iterable[Computation]) -> Counter[str]:
+    seconds = Counter[str]()
+    for line in lines:
+        seconds.update({key(line): line.python_time})
+    return seconds
 
 
 def _package(line: Computation) -> str:

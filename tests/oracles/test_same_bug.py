@@ -239,8 +239,11 @@ def in_python(seconds, wall_time, name="flax.apply"):
     return replace(measurement(wall_time=wall_time), python=[Computation(name, python_time=seconds)])
 
 
-@pytest.mark.parametrize("in_apply, cost, culprit", [(12, 0.45, "flax.apply"), (3, 0.7, "flax.init")])
-def test_setting_up_does_not_outweigh_the_hot_function_at_a_small_size(in_apply, cost, culprit):
+@pytest.mark.parametrize(
+    "in_apply, set_up, cost, culprit",
+    [(12, 0.4, 0.45, "flax.apply"), (12, 0, 0.3, "flax.apply"), (3, 0.4, 0.7, "flax.init")],
+)
+def test_setting_up_does_not_outweigh_the_hot_function_at_a_small_size(in_apply, set_up, cost, culprit):
     def with_seconds(*seconds):
         names = ("flax.init", "flax.apply", "flax.split")
         lines = [Computation(name, python_time=own) for name, own in zip(names, seconds, strict=True)]
@@ -248,7 +251,7 @@ def test_setting_up_does_not_outweigh_the_hot_function_at_a_small_size(in_apply,
 
     gauge = door_for("wall_time>8", with_seconds(3, in_apply, 3), None).gauge
     assert gauge.cause.cost == pytest.approx(in_apply + 6)
-    reading = gauge.read(Sides(with_seconds(0.4, 0.3, 0)))
+    reading = gauge.read(Sides(with_seconds(set_up, 0.3, 0)))
     assert (reading.cost, reading.culprit.name) == (pytest.approx(cost), culprit)
 
 
