@@ -117,7 +117,8 @@ def _why(summary: dict[str, Any], module_files: list[str]) -> list[str]:
     if passes := why.get("xla_passes"):
         blocks.append(table(["XLA pass", "time"], [[item["pass"], show(item["seconds"], "time")] for item in passes]))
     if module_files:
-        blocks.append(f"The culprit's modules are in {' and '.join(f'`{name}`' for name in module_files)}.")
+        files = " and ".join(f"`{name}`" for name in module_files)
+        blocks.append(f"The costliest computation's modules are in {files}.")
     if versions := findings.other_versions(summary):
         blocks += ["#### Other versions and flags", "The repro as above, run once with each:", _bullets(versions)]
     return blocks
