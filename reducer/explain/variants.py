@@ -4,7 +4,7 @@ import builtins
 import difflib
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from oracles.faults import Wrong
@@ -23,6 +23,7 @@ from reducer.program.evidence import Evidence
 from reducer.program.flow import parameter_names
 from reducer.program.place import PROGRAM_FILE
 from reducer.program.program import Program
+from reducer.program.values import Value
 from reducer.remedies.case import Case, File
 from reducer.search.runs import Run
 from reducer.trials.trial import Job
@@ -160,15 +161,7 @@ def changing_arguments(evidence: Evidence) -> list[dict[str, Any]]:
     for call in calls:
         names = parameter_names(call["func"])
         for position, arg in enumerate(call.all("args")):
-            values = evidence.values(arg["value"])
-            changes = (
-                "shape"
-                if len(evidence.signature(arg["value"])) > 1
-                else "value"
-                if len(values) > 1 and not values[0].homes
-                else ""
-            )
-            if changes:
+            if changes := _what_differs(evidence.values(arg["value"])):
                 name = (
                     arg["keyword"].value
                     if arg.get("keyword")
@@ -178,3 +171,17 @@ def changing_arguments(evidence: Evidence) -> list[dict[str, Any]]:
                 )
                 found.append({"argument": name, "position": position, "changes": changes})
     return found
+
+
+def _what_differs(values: Sequence[Value]) -> str:
+    if len(set(map(_shapes, values))) > 1:
+        return "shape"
+    if len(values) > 1 and not values[0].homes:
+        return "value"
+    if len({value.signature for value in values}) > 1:
+        return "type" if values[0].kind == "array" else "static part"
+    return ""
+
+
+def _shapes(value: Value) -> str:
+    return f"{list(map(int, value.shape))}{int(value.length)}{sorted(map(_shapes, value.parts))}"

@@ -151,6 +151,11 @@ def other_versions(summary: dict[str, Any]) -> list[str]:
     ]
 
 
+def _is_more_than_rounded(before: int, after: int) -> bool:
+    """A repro's size is rounded up to two digits that count."""
+    return after - before >= 10.0 ** (len(str(before)) - 2)
+
+
 def caveats(summary: dict[str, Any]) -> list[str]:
     notes, size, lines = summary["notes"], summary.get("driving_size"), []
     if summary["much_of_the_program"]:
@@ -159,7 +164,7 @@ def caveats(summary: dict[str, Any]) -> list[str]:
             f"Not safe to share unread: the repro is still {share:.0%} of the program by size. "
             "Its names are changed, but its design shows."
         )
-    if size and size["after"] > size["before"] and "own_loop" not in notes:
+    if size and _is_more_than_rounded(size["before"], size["after"]) and "own_loop" not in notes:
         lines.append(
             f"The driving size grew from {size['before']:,} to {size['after']:,}, to pay for the code that was removed."
         )

@@ -88,6 +88,45 @@ def test_an_edit_that_takes_one_of_two_calls_of_another_function_is_not_given_as
     assert all(diff.partition("\n+")[2].count("abs") == 2 for name, diff in found.items() if name != "abs")
 
 
+@pytest.mark.parametrize(
+    "argument, options, changes",
+    [
+        ("np.ones(i)", "", "shape"),
+        ("[1.0] * i", "", "shape"),
+        ("Batch(np.ones(i), 'a')", "", "shape"),
+        ("str(i)", ", static_argnums=0", "value"),
+        ("Batch(1.0, str(i))", "", "value"),
+        ("Batch(np.ones(2), str(i))", "", "static part"),
+        ("np.ones(2, [int, float, bool][i % 3])", "", "type"),
+    ],
+)
+def test_an_argument_is_said_to_change_in_shape_only_if_it_does(examine, argument, options, changes):
+    source = f"""from dataclasses import dataclass, field
+import jax
+import numpy as np
+@jax.tree_util.register_dataclass
+@dataclass
+class Batch:
+    x: float
+    name: str = field(metadata=dict(static=True))
+def step(batch):
+    return 1
+f = jax.jit(step{options})
+batches = [{argument} for i in range(1, 5)]
+for batch in batches:
+    f(batch)
+"""
+    _, _, evidence = examine(source, "compiles>2")
+    assert [item["changes"] for item in variants.changing_arguments(evidence)] == [changes]
+
+
+@pytest.mark.parametrize("before, after, has_grown", [(4096, 4100, False), (4096, 4200, True), (14, 15, True)])
+def test_a_size_that_was_only_rounded_up_is_not_said_to_have_grown(before, after, has_grown):
+    size = {"before": before, "after": after}
+    summary = {"notes": {}, "data": [], "much_of_the_program": False, "driving_size": size}
+    assert any("grew" in line for line in findings.caveats(summary)) == has_grown
+
+
 def test_a_report_says_which_variants_are_no_better_and_what_n_is():
     ingredients = [{"without": "sin", "figure": 3.0}, {"without": "jit", "figure": 0.5}]
     curve = {"size": "range(n)", "points": [[10, 2.0], [40, 8.0]]}
