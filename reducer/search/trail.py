@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from oracles.gauges.base import GROWTH
 from oracles.reading import MOST
+from reducer.program import knob
 from reducer.program.evidence import Evidence
 from reducer.program.place import Place
 from reducer.program.program import Program
@@ -219,11 +220,16 @@ class Trail:
 
         last = len(steps) - 1
         if (good := self._last_holding(holds, 0)) < last:
-            self.rewind(good + 1)
+            self.rewind(good if self._only_fixes_the_knob(good) else good + 1)
             self.door.is_wary |= self._has_undone and self.pool.width > 1  # once may be luck
             self._has_undone = True
         self._audited = self.state.revision
         return good < last
+
+    def _only_fixes_the_knob(self, index: int) -> bool:
+        """Such a step makes way for a second knob. Without that, nothing could be turned back up."""
+        before = self.state.steps[max(index - 1, 0)].program
+        return bool(before.knob) and self.state.steps[index].program == knob.fixed(before)
 
 
 def last_holding(last: int, holds: Callable[[int], bool], first: int = 0) -> int:

@@ -377,3 +377,14 @@ def test_a_step_that_just_misses_the_programs_cost_stays_if_the_oracle_is_still_
     assert trail.undo_luck() != stays
     assert (trail.step.bar.scale.goal < scale.goal) == stays
     assert trail.step.bar.scale.give == (1 if stays else scale.give)
+
+
+def test_undoing_a_second_knob_brings_back_the_first():
+    trail = started(Simulation(World.random(3)))
+    Scaler(trail, may_grow=True).find_knob()
+    first, outcome = trail.program, trail.outcome()
+    assert trail.offer("fixing the knob", knob.fixed(first)).accepted
+    lucky = Program("n = 2\nimport jax\njax.one(n)\n", knob="n")
+    trail.accept(replace(outcome, run=replace(outcome.run, program=lucky), margin=1.0), trail.step.bar)
+    assert trail.undo_luck()
+    assert trail.program == first
