@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from oracles.reading import MOST
 from reducer.program.edit import Change, Edit, insert_before, replace
 from reducer.program.evidence import Evidence
 from reducer.program.liveness import mutated_by
@@ -107,6 +108,8 @@ def replace_lookups(program: Program, evidence: Evidence) -> Iterator[Edit]:
 
 def _stand_ins(node: Node, value: Value, program: Program, evidence: Evidence) -> Iterator[Edit]:
     traced = "traced" in value.homes
+    if traced and evidence.focus == "peak_memory" and value.nbytes > MOST * evidence.culprit.temp_bytes > 0:
+        return  # what makes so large an array is the cause, and its stand-in would only ask for the memory outright
     if ones := value.spelled(program.x64, "ones"):
         live = evidence.culprit.live_lines
         odds = 0.6 if not traced else 0.8 if live and evidence.line(node) not in live else 0.35

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -70,6 +71,12 @@ class Value:
     def homes(self) -> frozenset[str]:
         """Those of its arrays."""
         return frozenset({self.home} if self.kind == "array" else ()).union(*(part.homes for part in self.parts))
+
+    @property
+    def nbytes(self) -> int:
+        """Of its arrays."""
+        bits = int(re.sub(r"\D", "", self.dtype.partition("_")[0]) or 8) if self.kind == "array" else 0
+        return int(math.prod(self.shape)) * bits // 8 + sum(part.nbytes for part in self.parts)
 
     @property
     def is_large(self) -> bool:

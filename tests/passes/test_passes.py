@@ -228,3 +228,15 @@ def test_a_stopwatch_awaits_only_what_may_be_an_array(observed, last, is_awaited
     program, evidence = observed(f"{HEADER}x = jnp.ones(3)\n{last}")
     text = present(program, oracle=parse("wall_time>1"), evidence=evidence, sides=Sides(Measurement()))
     assert (f"block_until_ready({last})" in text) == is_awaited
+
+
+@pytest.mark.parametrize("oracle, is_replaced", [("peak_memory>1MB", False), ("compile_time>0.001", True)])
+def test_what_makes_a_memory_hog_is_not_replaced_by_asking_for_as_much(evidence_of, oracle, is_replaced):
+    program = program_of(
+        "import jax\nimport jax.numpy as jnp\n"
+        "jax.jit(lambda x, w: jnp.sin(x) @ jnp.diag(w))(jnp.ones((3, 9000)), jnp.ones(9000)).block_until_ready()\n"
+    )
+    edits = passes.synthetic.replace_by_constants(program, evidence_of(program, oracle=oracle))
+    texts = {change.text for edit in edits if edit.kind == "traced ones" for change in edit.changes}
+    assert "jnp.ones((3, 9000))" in texts
+    assert ("jnp.ones((9000, 9000))" in texts) == is_replaced
