@@ -4,7 +4,7 @@ import builtins
 import difflib
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from oracles.faults import Wrong
@@ -174,14 +174,17 @@ def changing_arguments(evidence: Evidence) -> list[dict[str, Any]]:
 
 
 def _what_differs(values: Sequence[Value]) -> str:
-    if len(set(map(_shapes, values))) > 1:
+    shapes = {found for value in values for found in _shapes(value)}
+    if len(shapes) > len(dict(shapes)):
         return "shape"
-    if len(values) > 1 and not values[0].homes:
-        return "value"
-    if len({value.signature for value in values}) > 1:
-        return "type" if values[0].kind == "array" else "static part"
-    return ""
+    if not shapes:
+        return "value" if len(values) > 1 else ""
+    return "type or structure" if len({value.signature for value in values}) > 1 else ""
 
 
-def _shapes(value: Value) -> str:
-    return f"{list(map(int, value.shape))}{int(value.length)}{sorted(map(_shapes, value.parts))}"
+def _shapes(value: Value, path: str = "") -> Iterator[tuple[str, tuple[int, ...]]]:
+    """Of its arrays, each with the way to it."""
+    if value.kind == "array":
+        yield path, tuple(map(int, value.shape))
+    for key, part in zip(value.keys or range(len(value.parts)), value.parts, strict=True):
+        yield from _shapes(part, f"{path}[{key}]")

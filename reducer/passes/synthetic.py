@@ -108,7 +108,7 @@ def replace_lookups(program: Program, evidence: Evidence) -> Iterator[Edit]:
 
 def _stand_ins(node: Node, value: Value, program: Program, evidence: Evidence) -> Iterator[Edit]:
     traced = "traced" in value.homes
-    if traced and evidence.focus == "peak_memory" and value.nbytes > MOST * evidence.culprit.temp_bytes > 0:
+    if traced and evidence.focus == "peak_memory" and value.nbytes > MOST * evidence.culprit["peak_memory"] > 0:
         return  # what makes so large an array is the cause, and its stand-in would only ask for the memory outright
     if ones := value.spelled(program.x64, "ones"):
         live = evidence.culprit.live_lines

@@ -74,9 +74,10 @@ class Value:
 
     @property
     def nbytes(self) -> int:
-        """Of its arrays."""
-        bits = int(re.sub(r"\D", "", self.dtype.partition("_")[0]) or 8) if self.kind == "array" else 0
-        return int(math.prod(self.shape)) * bits // 8 + sum(part.nbytes for part in self.parts)
+        """Of the arrays that were seen in it. An element whose type names no width counts as one byte."""
+        width = re.match(r"[a-z]+(\d+)", self.dtype)
+        own = int(math.prod(self.shape)) * (int(width[1]) if width else 8) // 8 if self.kind == "array" else 0
+        return own + sum(part.nbytes for part in self.parts)
 
     @property
     def is_large(self) -> bool:

@@ -102,7 +102,7 @@ def growing(summary: dict[str, Any]) -> str:
     """The sentence about growth."""
     curve = summary["explanation"]["growth"]
     return (
-        f"The hot spot's {WORDS[summary['metric']]}{_of_the_culprit(summary)} {growth_law(curve)}, "
+        f"The repro's {WORDS[summary['metric']]}{_of_the_culprit(summary)} {growth_law(curve)}, "
         f"with n as in `{curve['size']}`."
     )
 

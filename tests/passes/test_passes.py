@@ -230,11 +230,17 @@ def test_a_stopwatch_awaits_only_what_may_be_an_array(observed, last, is_awaited
     assert (f"block_until_ready({last})" in text) == is_awaited
 
 
-@pytest.mark.parametrize("oracle, is_replaced", [("peak_memory>1MB", False), ("compile_time>0.001", True)])
-def test_what_makes_a_memory_hog_is_not_replaced_by_asking_for_as_much(evidence_of, oracle, is_replaced):
+@pytest.mark.parametrize(
+    "body, oracle, is_replaced",
+    [
+        ("jnp.sin(x) @ jnp.diag(w)", "peak_memory>1MB", False),
+        ("jnp.sin(x) @ jnp.diag(w)", "compile_time>0.001", True),
+        ("jnp.diag(w) * jnp.tanh(jnp.sin(x)).sum(0)", "peak_memory>1MB", False),
+    ],
+)
+def test_what_makes_a_memory_hog_is_not_replaced_by_asking_for_as_much(evidence_of, body, oracle, is_replaced):
     program = program_of(
-        "import jax\nimport jax.numpy as jnp\n"
-        "jax.jit(lambda x, w: jnp.sin(x) @ jnp.diag(w))(jnp.ones((3, 9000)), jnp.ones(9000)).block_until_ready()\n"
+        f"{HEADER}jax.jit(lambda x, w: {body})(jnp.ones((3, 9000)), jnp.ones(9000)).block_until_ready()"
     )
     edits = passes.synthetic.replace_by_constants(program, evidence_of(program, oracle=oracle))
     texts = {change.text for edit in edits if edit.kind == "traced ones" for change in edit.changes}

@@ -92,12 +92,14 @@ def test_an_edit_that_takes_one_of_two_calls_of_another_function_is_not_given_as
     "argument, options, changes",
     [
         ("np.ones(i)", "", "shape"),
-        ("[1.0] * i", "", "shape"),
+        ("dict(a=np.ones(i), b=np.ones(5 - i))", "", "shape"),
+        ("(1,) * i", ", static_argnums=0", "value"),
+        ("[np.ones(2)] * i", "", "type or structure"),
         ("Batch(np.ones(i), 'a')", "", "shape"),
         ("str(i)", ", static_argnums=0", "value"),
         ("Batch(1.0, str(i))", "", "value"),
-        ("Batch(np.ones(2), str(i))", "", "static part"),
-        ("np.ones(2, [int, float, bool][i % 3])", "", "type"),
+        ("Batch(np.ones(2), str(i))", "", "type or structure"),
+        ("np.ones(2, [int, float, bool][i % 3])", "", "type or structure"),
     ],
 )
 def test_an_argument_is_said_to_change_in_shape_only_if_it_does(examine, argument, options, changes):
