@@ -1,34 +1,28 @@
-"""What `check` and `fix` want to know beyond the figures: what varied, what was closed over, and the results."""
+"""What `check` and `fix` want to know beyond the figures: what varied, and what was closed over."""
 
 from __future__ import annotations
 
 import contextlib
 import inspect
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from .recorder import Record, Recorder
-from .values import COMPARED, samples
 
 # Elements. A smaller constant is no burden to XLA.
 LARGE_ARRAY = 1000
 SHOWN_LINES = 5
-# The module's frame and `main`'s. Their variables live to the end anyway, so holding on to them changes nothing.
-OUTER_FRAMES = 2
 
 
 class Diagnosis:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        self._frames: dict[Any, Any] = {}
         self._numbers: dict[int, dict[str, Any]] = {}
+        recorder.on_trace.append(self.on_trace)
 
     def on_trace(self, record: Record, function: Any) -> None:
         frames = self._recorder.users_frames()
-        for frame in frames[-OUTER_FRAMES:]:
-            self._frames.setdefault(frame.f_code, frame)
         if record.eager or not frames:
             return
         numbers = {name: value for name, value in frames[0].f_locals.items() if type(value) in (int, float, bool)}
@@ -62,23 +56,6 @@ class Diagnosis:
                 counts[line] += not inner
         return known[id(jaxpr)]
 
-    def results(self, main: dict[str, Any]) -> dict[str, Any]:
-        """Samples of the numbers and arrays that the outermost frames ended with, and of their objects' attributes."""
-        scopes = {"": main} | {
-            code.co_name: frame.f_locals for code, frame in self._frames.items() if frame.f_locals is not main
-        }
-        found, arrays = {}, []
-        for scope, variables in scopes.items():
-            for name, value in list(variables.items()):
-                is_instance = not callable(value) and not inspect.ismodule(value)
-                parts = {"": value, **(getattr(value, "__dict__", {}) if is_instance else {})}
-                for attribute, part in parts.items():
-                    with contextlib.suppress(Exception):  # a donated array, a dictionary whose keys have no order
-                        if not name.startswith("__") and (leaves := _numeric_leaves(part)):
-                            found[key := ".".join(filter(None, [scope, name, attribute]))] = samples(leaves)
-                            arrays += [key] * any(hasattr(leaf, "dtype") for leaf in leaves)
-        return {"results": found, "arrays": arrays}
-
 
 def bodies(eqn: Any) -> Iterator[Any]:
     for parameter in eqn.params.values():
@@ -89,13 +66,3 @@ def bodies(eqn: Any) -> Iterator[Any]:
 
 def _is_large(value: Any) -> bool:
     return hasattr(value, "dtype") and isinstance(size := getattr(value, "size", 0), int) and size >= LARGE_ARRAY
-
-
-def _numeric_leaves(value: Any) -> list[Any]:
-    """Evenly spread, up to the last."""
-    leaves = _spread(sys.modules["jax"].tree_util.tree_leaves(_spread(value) if isinstance(value, list) else value))
-    return [leaf for leaf in leaves if type(leaf) in (int, float) or isinstance(getattr(leaf, "shape", None), tuple)]
-
-
-def _spread(items: list[Any]) -> list[Any]:
-    return items[:: -(1 + len(items) // COMPARED)]

@@ -50,8 +50,8 @@ def collect(trial: Trial, failed: bool, ended: bool) -> dict[str, Any]:
         result.update(stablehlo=culprit.text, optimized_hlo=compiled.optimized_hlo(culprit.executable))
     if job["outputs"]:
         result["outputs"] = samples(list(recorder.last_outputs))
-    if job["results"]:
-        result |= recorder.diagnosis.results(vars(trial.module))
+    if trial.outcome:
+        result |= trial.outcome.report(vars(trial.module))
     if recorder.capture:
         result["lifted"] = recorder.capture.report(job["calls"])
     for name, (function, source) in job["custom_metrics"].items():

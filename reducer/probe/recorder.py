@@ -204,6 +204,8 @@ class Recorder:
         """In a trial that lifts."""
         self.diagnosis: Any = None
         """In a trial that asks for one."""
+        self.on_trace: list[Callable[[Record, Any], None]] = []
+        """Each is told of a function that is about to be traced."""
         self.watcher: Any = None
         """In a trial that looks for a fault."""
         self.is_unseen = False
@@ -258,9 +260,9 @@ class Recorder:
         record = outer if outer is not None and phase == "trace_time" else self.record_for(name)
         if function is not None and outer is None:
             record.note_function(function)
-            if self.diagnosis:
+            for listener in self.on_trace:
                 with self.clock.paused():
-                    self.diagnosis.on_trace(record, function)
+                    listener(record, function)
         record.compiles += phase == "xla_time"
         span = Span(phase, self.clock.now())
         record.spans.append(span)

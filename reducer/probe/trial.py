@@ -24,6 +24,7 @@ from .diagnosis import Diagnosis
 from .growth import Growth
 from .memory import peak_resident_bytes
 from .observer import Observer
+from .outcome import Outcome
 from .ownership import is_importing_a_library, is_users
 from .recorder import Record, Recorder, when_quiet
 from .sampler import Sampler
@@ -45,8 +46,10 @@ class Trial:
             job["calls"], self.recorder, job["repeat_calls"] and not job["lift"], self._on_calls_measured
         )
         self.module = types.ModuleType("__main__")
-        self.sampler = Sampler(self.recorder) if job["focus"] == "wall_time" and not job["calls"] else None
+        samples_python = job["focus"] == "wall_time" and not job["calls"] and not job["plain"]
+        self.sampler = Sampler(self.recorder) if samples_python else None
         self.growth = Growth(self.recorder) if "memory_growth" in job["metrics_read"] else None
+        self.outcome: Outcome | None = None
         self.refused: list[str] = []
         self.ends_with = ""
         self.reads: set[str] = set()
@@ -80,6 +83,8 @@ class Trial:
             self._watch_local_modules()
             if job["calls_seen"]:
                 self._note_calls()
+            if job["results"]:
+                self.outcome = Outcome(self.recorder, job)
             self.recorder.clock.advance(-self.recorder.clock.now())
             if self.sampler:
                 self.sampler.start()

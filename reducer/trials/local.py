@@ -34,7 +34,7 @@ CHILDREN = (
 )
 FOR_THE_PROBE = (
     *("original", "fresh", "alone", "calls", "observe", "calls_seen", "diagnose", "results", "lift", "hlo", "outputs"),
-    *("time_limit", "output_limit", "reuse_compiles", "reuse_eager"),
+    *("time_limit", "output_limit", "reuse_compiles", "reuse_eager", "plain"),
 )
 
 
@@ -223,6 +223,7 @@ class LocalExecutor:
         if found is None:
             return result | deaths.as_error(reply)
         result |= found | {"warnings": found.get("warnings", []) + [CHILDREN] * reply["has_workers"]}
+        result["has_workers"] = reply["has_workers"]
         _name_the_program(result, str(program).removeprefix(str(root)))
         return result
 

@@ -35,7 +35,9 @@ class Job:
     """Note which of the user's functions are called."""
     diagnose: bool = False
     results: bool = False
-    """With `diagnose`: sample the values that the program ends with."""
+    """Sample the values that the program ends with."""
+    plain: bool = False
+    """Watch nothing that would slow the program, so that its wall time is that of plain `python`."""
     files: tuple[tuple[str, str], ...] = ()
     """Paths of the user's, each with the text that it has in this trial."""
     lift: bool = False
