@@ -9,30 +9,34 @@ from typing import TYPE_CHECKING, Any
 
 from . import compiled, memory, variables
 from .ownership import is_users
-from .recorder import PHASES, when_quiet
+from .quiet import Quiet
+from .recorder import PHASES
 from .values import samples
 
 if TYPE_CHECKING:
     from .trial import Trial
 
 METRICS = (*PHASES, "compile_time", "run_time", "wall_time", "compiles", "peak_memory")
+FORKS = "The program does JAX work in child processes, which is not measured. Call that code in the main process."
 
 
 def collect(trial: Trial, failed: bool, ended: bool) -> dict[str, Any]:
     job, recorder = trial.job, trial.recorder
-    share_kept, credited = 1 - recorder.load.share_lost(), sum(r.credited for r in list(recorder.records.values()))
-    metrics = when_quiet({metric: recorder.figure(metric) for metric in METRICS}, share_kept, credited)
-    on_cpu = recorder.device is None or recorder.device.platform == "cpu"
-    metrics.update(idle_memory=trial.idle_memory if on_cpu else 0, executions=recorder.executions)
+    quiet = Quiet(recorder)
+    metrics = {metric: quiet.total(metric) for metric in METRICS}
+    metrics.update(idle_memory=trial.idle_memory if recorder.is_on_cpu else 0, executions=recorder.executions)
+    share_kept = metrics["wall_time"] / elapsed if (elapsed := recorder.figure("wall_time")) > 0 else 1.0
     metrics["share_waiting"] = 1 - share_kept
     result: dict[str, Any] = {
         **about_the_run(trial),
         "metrics": metrics,
-        "computations": recorder.costliest(share_kept),
+        "computations": recorder.costliest(quiet.of),
+        "functions": _functions(trial, quiet) if job["original"] else [],
         "python": trial.sampler.report(share_kept) if trial.sampler else [],
         "calls": dict(trial.timer.results),
         "installed": _installed() if job["fresh"] else {},
         "ends_with": trial.ends_with,
+        "failed_a_check": trial.failed_a_check,
         "observations": trial.observer.report() if trial.observer else None,
     }
     if trial.growth:
@@ -54,7 +58,7 @@ def collect(trial: Trial, failed: bool, ended: bool) -> dict[str, Any]:
         result |= trial.outcome.report(vars(trial.module))
     if recorder.capture:
         result["lifted"] = recorder.capture.report(job["calls"])
-    for name, (function, source) in job["custom_metrics"].items():
+    for name, (function, source) in () if job["plain"] else job["custom_metrics"].items():
         try:
             namespace: dict[str, Any] = {}
             exec(compile("from __future__ import annotations\n" + source, f"<metric {name}>", "exec"), namespace)
@@ -78,7 +82,9 @@ def about_the_run(trial: Trial) -> dict[str, Any]:
         "device": getattr(device, "device_kind", ""),
         "devices": len(device.client.local_devices()) if device else 0,
         "runtime": device.client.platform_version if device and device.platform != "cpu" else "",
-        "warnings": trial.recorder.warnings,
+        "warnings": [*trial.recorder.warnings, FORKS] if trial.recorder.forks.did_work else trial.recorder.warnings,
+        "has_working_forks": trial.recorder.forks.did_work,
+        "unmeasured": trial.recorder.unmeasured,
         "reads": sorted(path for path in reads if not path.startswith(tuple(trial.job["own_folders"]))),
         "variables": sorted(trial.variables.read),
         "asked_variables": sorted(trial.variables.asked),
@@ -86,6 +92,27 @@ def about_the_run(trial: Trial) -> dict[str, Any]:
         "refused": trial.refused,
         "modules": modules,
     }
+
+
+def _functions(trial: Trial, quiet: Quiet) -> list[dict[str, Any]]:
+    """The figures of every computation, however cheap. Its file is named alike in any checkout of the program."""
+    root = trial.job["root"]
+
+    def relative(path: str) -> str:
+        return path and os.path.relpath(os.path.abspath(path).removeprefix(root), trial.job["cwd"].removeprefix(root))
+
+    return [
+        {
+            "name": record.name,
+            "defined_in": relative(record.defined_in(is_users)),
+            "distinction": record.distinction(is_users),
+            "eager": record.eager,
+            "called_at": record.stack[-1] if record.stack else ("", 0),
+            "runs": record.runs,
+            **{metric: quiet.of(record, metric) for metric in METRICS if metric != "wall_time"},
+        }
+        for record in list(trial.recorder.records.values())
+    ]
 
 
 def _local_modules(trial: Trial) -> dict[str, str]:

@@ -7,12 +7,11 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from . import compile_cache, compiled, profiles
+from . import compile_cache, compiled, profiles, refs
 from .recorder import Record, Recorder
+from .stopwatch import QUICK_RUN, Stopwatch
 
 SLOW_COMPILE = 1.0
-# Seeing a call costs some 50 us, which would bend the time of one that is quicker than this.
-QUICK_RUN = 5e-4
 # The profiler records every round of a compiled loop, so only short runs of one are profiled.
 SHORT_RUN = 0.02
 EVENTS = {
@@ -30,6 +29,7 @@ def install(recorder: Recorder, job: dict[str, Any], check_stop: Callable[[bool]
     try:
         Hooks(recorder, job, check_stop).install()
     except (ImportError, AttributeError) as error:
+        recorder.unmeasured += ["run_time", "trace_time", "nan", "mismatch"]
         recorder.warnings.append(
             f"jax {jax.__version__} does not fit the probe ({error}): run_time is not measured, and trials cost more."
         )
@@ -39,6 +39,17 @@ def install(recorder: Recorder, job: dict[str, Any], check_stop: Callable[[bool]
                 recorder.add_finished(phase, fun_name, seconds)
 
         jax.monitoring.register_event_duration_secs_listener(on_duration)
+
+
+def await_all_arrays() -> None:
+    """For the end of a program whose runs were not awaited one by one."""
+    for array in sys.modules["jax"].live_arrays() if "jax" in sys.modules and _has_a_back_end() else ():
+        with contextlib.suppress(Exception):  # an error that the program never read
+            array.block_until_ready()
+
+
+def _has_a_back_end() -> bool:
+    return bool(getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None))
 
 
 def apply_variables(changed: dict[str, str]) -> None:
@@ -58,8 +69,9 @@ def apply_variables(changed: dict[str, str]) -> None:
 
 class Hooks:
     def __init__(self, recorder: Recorder, job: dict[str, Any], check_stop: Callable[[bool], None]) -> None:
-        from jax._src import compilation_cache, compiler, dispatch, pjit, xla_bridge
+        from jax._src import compilation_cache, compiler, dispatch, pjit, util, xla_bridge
         from jax._src.interpreters import partial_eval, pxla
+        from jax._src.lib import xla_client
 
         self.recorder, self.job, self.check_stop = recorder, job, check_stop
         self.cache, self.compiler, self.dispatch = compilation_cache, compiler, dispatch
@@ -69,6 +81,7 @@ class Hooks:
         self.compile_or_get_cached = compiler.compile_or_get_cached
         self.lower = pxla.lower_sharding_computation
         self.execute = pxla.ExecuteReplicated.__call__
+        self.executable_type, self.name_of = xla_client.LoadedExecutable, util.fun_name
         self.start_back_end = xla_bridge._init_backend
         self.fastpath = pjit._get_fastpath_data
         self.dce_rules = partial_eval.dce_rules
@@ -79,16 +92,19 @@ class Hooks:
         self.keeps_outputs = bool(job["custom_metrics"] or job["outputs"])
         self.awaits_all = job["await_every_run"] or bool(self.keeps_outputs or recorder.watcher) and not job["calls"]
         self.profiles_runs = job["focus"] in ("run_time", "wall_time") and not job["calls"]
-        self.times_compiling = job["focus"] in (*EVENTS.values(), "compile_time", "wall_time")
-        self.last_run = 0.0
+        self.times_compiling = job["focus"] in (*EVENTS.values(), "compile_time", "wall_time") and not job["plain"]
+        self.stopwatch, self.last_run = Stopwatch(recorder.clock), 0.0
         self.owners: dict[int, Record] = {}
         self.jaxprs: dict[int, Any] = {}
 
     def install(self) -> None:
+        self.stopwatch.attach(self.executable_type)  # first, since it looks up what may not fit
         self.dispatch.log_elapsed_time = self.on_phase
+        self._see_traces_under_transformations()
         self.bridge._init_backend = self.recorder.clock.paused()(self.start_back_end)
         self.compiler.compile_or_get_cached = self.on_compile
-        self.pxla.ExecuteReplicated.__call__ = lambda executor, *args: self.on_execute(executor, args)
+        if not self.job["plain"]:
+            self.pxla.ExecuteReplicated.__call__ = lambda executor, *args: self.on_execute(executor, args)
         if self.job["lift"]:
             from .lift.capture import Capture
 
@@ -98,11 +114,22 @@ class Hooks:
             self.pxla.lower_sharding_computation = self.on_lower
         if self.times_compiling:
             self._count_traced_operations()
-        if self.awaits_all or not self.job["calls"]:
+        if (self.awaits_all or not self.job["calls"]) and not self.job["plain"]:
             self._see_repeated_calls()
         if self.can_cache:
             self.cache.is_cache_used = lambda backend: self.caching
             self.compiler._cache_write = self.recorder.clock.paused()(self.compiler._cache_write)
+
+    def _see_traces_under_transformations(self) -> None:
+        """From 0.10, jax times the trace of a jitted function only if no `grad`, `vmap` or the like is around it."""
+        if not (trace := getattr(self.pjit, "_trace_for_jit", None)):
+            return
+
+        def timed_trace(function: Any, *args: Any, **kwargs: Any) -> Any:
+            with self.recorder.phase("trace_time", str(self.name_of(function)), function):
+                return trace(function, *args, **kwargs)
+
+        self.pjit._trace_for_jit = timed_trace
 
     def _count_traced_operations(self) -> None:
         def process_primitive(*args: Any, **kwargs: Any) -> Any:
@@ -199,12 +226,13 @@ class Hooks:
             compile_cache.use(self.job["cache"] if self.caching else None)
         if known is None:
             self.check_stop(False)
-            start, passes = clock.now(), dict[str, float]()
+            start, cpu_start, passes = clock.now(), clock.cpu(), dict[str, float]()
             telling = self.times_compiling and (not record.eager or "while" in record.inlined)
             with self._profiled(telling, lambda events: passes.update(profiles.by_pass(events))):
                 executable = self.compile_or_get_cached(backend, module, *args, **kwargs)
             with clock.paused():
-                seconds = (clock.now() - start) * (1 - self.recorder.load.share_lost())
+                seconds = clock.now() - start
+                seconds -= self.recorder.load.crowding().lost(seconds, clock.cpu() - cpu_start)
                 known = {
                     "seconds": seconds,
                     "passes": passes,
@@ -231,6 +259,7 @@ class Hooks:
 
     def on_execute(self, executor: Any, args: tuple[Any, ...]) -> Any:
         recorder = self.recorder
+        recorder.forks.note_work()
         record = self.owners.get(id(executor.xla_executable)) or recorder.record_for(executor.name)
         is_first = record.captured and not record.captured.arguments
         if is_first and recorder.capture.on_first_run(record, _arguments(record.captured.jaxpr, executor, args)):
@@ -239,27 +268,45 @@ class Hooks:
         if not (jaxpr and recorder.watcher) or recorder.is_unseen:
             return self._run(record, executor, args)
         recorder.watcher.before("running", record)
-        arguments = _arguments(jaxpr, executor, args)
-        outputs = recorder.watcher.run(record, jaxpr, arguments, lambda: self._run(record, executor, args))
+        outputs = self._run_watched(record, jaxpr, executor, args)
         self.check_stop(False)
         return outputs
 
-    def _run(self, record: Record, executor: Any, args: tuple[Any, ...]) -> Any:
-        import jax
+    def _run_watched(self, record: Record, jaxpr: Any, executor: Any, args: tuple[Any, ...]) -> Any:
+        """A watcher sees only arrays: those in Refs as donated arguments, and their new values as further results."""
+        watcher, arguments = self.recorder.watcher, _arguments(jaxpr, executor, args)
+        if not getattr(executor, "mut", None):
+            return watcher.run(record, jaxpr, arguments, lambda: self._run(record, executor, args))
+        with self.recorder.unseen():
+            pure, closed_over = refs.without_refs(jaxpr)
+        record.donates = True
+        arrays = list(map(refs.array_in, [*arguments, *closed_over]))
+        outputs = watcher.run(
+            record, pure, arrays, lambda: [*self._run(record, executor, args), *refs.written_by(executor, args)]
+        )
+        return outputs[: len(jaxpr.out_avals)]
 
-        recorder = self.recorder
+    def _run(self, record: Record, executor: Any, args: tuple[Any, ...]) -> Any:
+        recorder, clock = self.recorder, self.recorder.clock
 
         def read(events: Any) -> None:
             text = compiled.optimized_hlo(executor.xla_executable)
             record.operation_times.update(profiles.by_operation(events, text))
 
-        with self._profiled(self.profiles_runs and _is_due_for_profile(record), read):
+        with self._profiled(
+            self.profiles_runs and _is_due_for_profile(record) and not _profiles_itself(executor), read
+        ):
             recorder.busy += 1
-            record.running_since = start = recorder.clock.now()
+            record.cpu_at_start = cpu_start = clock.cpu()
+            record.running_since = start = clock.now()
+            seconds = None
             try:
-                outputs = jax.block_until_ready(self.execute(executor, *args))
+                outputs = self.execute(executor, *args)
+                seconds = self.stopwatch.wait_for([*outputs, *refs.written_by(executor, args)], start, args)
             finally:
-                self.last_run = recorder.clock.now() - start
+                elapsed = clock.now() - start
+                self.last_run = elapsed if seconds is None else seconds
+                record.run_cpu += (clock.cpu() - cpu_start) * (self.last_run / elapsed if elapsed > 0 else 0.0)
                 record.running_since, record.run_time = None, record.run_time + self.last_run
                 recorder.busy -= 1
         record.runs += 1
@@ -290,6 +337,12 @@ def _is_due_for_profile(record: Record) -> bool:
         return not (record.eager or loops)
     usual = record.run_time / record.runs
     return not record.runs & (record.runs - 1) and usual > QUICK_RUN and (usual < SHORT_RUN or not loops)
+
+
+def _profiles_itself(executor: Any) -> bool:
+    """With `JAX_ENABLE_PGLE`, jax opens a session around a run, and there can be only one at a time."""
+    own = getattr(executor, "pgle_profiler", None)
+    return own is not None and own.is_enabled() and not own.is_fdo_consumed()
 
 
 def _profiler_session() -> Any:

@@ -5,36 +5,55 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
-import time
+from typing import NamedTuple
+
+
+class Crowding(NamedTuple):
+    share: float = 0.0
+    """Of the time in which the program wanted a core, the part in which another process had it."""
+    cores: int = 1
+
+    def lost(self, seconds: float, cpu_seconds: float) -> float:
+        """Of a stretch of time in which the program used that much CPU time.
+
+        Only work waits for a core. Sleeping, or awaiting a device, takes as long on a quiet machine.
+        """
+        if not self.share:
+            return 0.0
+        wanted_a_core = min(seconds, cpu_seconds / (1 - self.share))
+        return max(0.0, min(self.share * wanted_a_core, seconds - cpu_seconds / self.cores))
 
 
 class Load:
     def __init__(self) -> None:
-        self._started, self._busy, self._own = time.monotonic(), _busy_seconds(), _own_seconds()
+        self._busy, self._own, self._queue = _busy_seconds(), _own_seconds(), _run_queue_seconds()
 
-    def share_lost(self) -> float:
-        """Of the time since it was made."""
-        running, waiting = _run_queue_seconds()
+    def crowding(self) -> Crowding:
+        """Since it was made."""
+        running, waiting = (now - before for now, before in zip(_run_queue_seconds(), self._queue, strict=True))
         busy = _busy_seconds() - self._busy
-        if not running or busy <= 0:
-            return 0.0
+        if running <= 0 or waiting <= 0 or busy <= 0:
+            return Crowding()
         # A program's threads also wait for each other, as they would on a quiet machine.
         of_others = max(0.0, 1 - (_own_seconds() - self._own) / busy)
-        awake = min(1.0, (running + waiting) / (time.monotonic() - self._started))
-        return awake * min(waiting / (running + waiting), of_others)
+        return Crowding(min(waiting / (running + waiting), of_others), len(_cores()))
 
 
 def _own_seconds() -> float:
     return sum(os.times()[:4])
 
 
+def _cores() -> set[int]:
+    """Those that this process may use, if the system tells."""
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
+
+
 def _busy_seconds() -> float:
-    """Of the cores that this process may use."""
+    names = {f"cpu{number}" for number in _cores()}
     try:
-        cores = {f"cpu{number}" for number in os.sched_getaffinity(0)}
         with open("/proc/stat") as file:
-            rows = [row for row in map(str.split, file) if row[0] in cores]
-    except (OSError, AttributeError):
+            rows = [row for row in map(str.split, file) if row[0] in names]
+    except OSError:
         return 0.0
     return sum(int(ticks) for row in rows for ticks in row[1:4]) / os.sysconf("SC_CLK_TCK")
 

@@ -4,13 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import mmap
 import os
 import signal
 import subprocess
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
+
+
+class Forks:
+    """Tells whether a fork of this process did JAX work. Those that only load data have jax too, and do none."""
+
+    def __init__(self) -> None:
+        self._pid, self._shared = os.getpid(), mmap.mmap(-1, 1)
+
+    def note_work(self) -> None:
+        if os.getpid() != self._pid:
+            self._shared[0] = 1
+
+    @property
+    def did_work(self) -> bool:
+        return bool(self._shared[0])
 
 
 def adopt_orphans() -> None:
@@ -50,9 +67,10 @@ def descendants() -> dict[int, int]:
 
 
 def has_jax(pid: int) -> bool:
-    """Where the system does not tell, any process may."""
-    with contextlib.suppress(OSError), open(f"/proc/{pid}/maps", "rb") as file:
-        return b"jaxlib" in file.read()
+    """Where the system does not tell, any process may. A trial's forks do not count, since `Forks` knows better."""
+    probe = os.fsencode(os.path.dirname(__file__))
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/cmdline", "rb") as command:
+        return probe not in command.read() and b"jaxlib" in Path(f"/proc/{pid}/maps").read_bytes()
     return sys.platform != "linux"
 
 

@@ -19,6 +19,7 @@ from typing import Any
 from . import stablehlo
 from .load import Load
 from .memory import device_statistics, peak_resident_bytes
+from .processes import Forks
 
 PHASES = ("trace_time", "lower_time", "xla_time")
 REPORTED_PER_METRIC = 8
@@ -28,9 +29,19 @@ class Clock:
     def __init__(self) -> None:
         self._offset = -time.perf_counter()
         self._paused_at: float | None = None
+        self._cpu_offset = -time.process_time()
+        self._cpu_paused_at: float | None = None
 
     def now(self) -> float:
         return (self._paused_at or time.perf_counter()) + self._offset
+
+    def cpu(self) -> float:
+        """CPU seconds of all threads, also without the probe's own work."""
+        return (self._cpu_paused_at or time.process_time()) + self._cpu_offset
+
+    def restart(self) -> None:
+        self._offset -= self.now()
+        self._cpu_offset -= self.cpu()
 
     def advance(self, seconds: float) -> None:
         self._offset += seconds
@@ -41,11 +52,13 @@ class Clock:
             yield
             return
         self._paused_at = start = time.perf_counter()
+        self._cpu_paused_at = cpu_start = time.process_time()
         try:
             yield
         finally:
+            self._cpu_offset -= time.process_time() - cpu_start
             self._offset -= time.perf_counter() - start
-            self._paused_at = None
+            self._paused_at = self._cpu_paused_at = None
 
 
 @dataclass
@@ -53,6 +66,8 @@ class Span:
     phase: str
     start: float
     end: float | None = None
+    cpu_start: float = 0.0
+    cpu_end: float | None = None
 
 
 @dataclass
@@ -64,6 +79,10 @@ class Record:
     spans: list[Span] = field(default_factory=list)
     run_time: float = 0.0
     running_since: float | None = None
+    run_cpu: float = 0.0
+    """CPU seconds during its finished runs."""
+    cpu_at_start: float = 0.0
+    """Of the run in flight."""
     compiles: int = 0
     runs: int = 0
     credited: float = 0.0
@@ -137,12 +156,16 @@ class Record:
             return " ".join([qualified, *linecache.getline(self.file, line).split()])
         return qualified if "." in qualified else ""
 
-    def summary(self, now: float, is_users: Callable[[str], bool], share_kept: float) -> dict[str, Any]:
-        figures = {metric: self.figure(metric, now) for metric in (*PHASES, "compile_time", "run_time", "compiles")}
-        called_in = self.stack[-1][0] if self.stack else ""
+    def defined_in(self, is_users: Callable[[str], bool]) -> str:
+        """The user's file that has its function, or else that calls it."""
+        if self.file and is_users(self.file):
+            return self.file
+        return self.stack[-1][0] if self.stack else ""
+
+    def summary(self, is_users: Callable[[str], bool], figure: Callable[[Record, str], float]) -> dict[str, Any]:
         return {
             "name": self.name,
-            "defined_in": self.file if self.file and is_users(self.file) else called_in,
+            "defined_in": self.defined_in(is_users),
             "distinction": self.distinction(is_users),
             "definition": (self.file, self.definition[1]) if self.file and is_users(self.file) else None,
             "stack": self.stack,
@@ -155,19 +178,9 @@ class Record:
             "inlined": dict(self.inlined),
             "pass_times": dict(self.pass_times.most_common(REPORTED_PER_METRIC)),
             "operation_times": dict(self.operation_times),
-            **when_quiet(figures, share_kept, self.credited),
+            **{metric: figure(self, metric) for metric in (*PHASES, "compile_time", "run_time", "compiles")},
             **self.facts,
         }
-
-
-def when_quiet(figures: dict[str, float], share_kept: float, credited: float) -> dict[str, float]:
-    """With the times as they would have been on a quiet machine. Credited seconds are such times already."""
-
-    def quiet(metric: str, figure: float) -> float:
-        known = credited if metric in ("xla_time", "compile_time", "wall_time") else 0.0
-        return known + (figure - known) * share_kept if metric.endswith("_time") else figure
-
-    return {metric: quiet(metric, figure) for metric, figure in figures.items()}
 
 
 def covered(spans: Iterable[Span], metric: str, now: float, since: float = 0.0) -> float:
@@ -200,6 +213,9 @@ class Recorder:
         self.last_outputs: Any = ()
         self.device: Any = None
         self.warnings: list[str] = []
+        self.unmeasured: list[str] = []
+        """The metrics that this jax does not let the probe see."""
+        self.forks = Forks()
         self.capture: Any = None
         """In a trial that lifts."""
         self.diagnosis: Any = None
@@ -235,6 +251,7 @@ class Recorder:
         return frames
 
     def record_for(self, name: str) -> Record:
+        self.forks.note_work()
         frames = self.users_frames()
         # The phases spell one function as `f`, `jit(f)` and `jit_f`.
         name = re.sub(r"^(p?jit|pmap)[(_]|\)$| for pjit$", "", name)
@@ -244,6 +261,10 @@ class Recorder:
             places = [columns(frame.f_code, frame.f_lasti) for frame in frames[::-1]]
             self.records[key] = Record(name, stack[::-1], facts={"columns": places})
         return self.records[key]
+
+    @property
+    def is_on_cpu(self) -> bool:
+        return self.device is None or self.device.platform == "cpu"
 
     @property
     def current(self) -> Record | None:
@@ -264,7 +285,7 @@ class Recorder:
                 with self.clock.paused():
                     listener(record, function)
         record.compiles += phase == "xla_time"
-        span = Span(phase, self.clock.now())
+        span = Span(phase, self.clock.now(), cpu_start=self.clock.cpu())
         record.spans.append(span)
         self.spans.append(span)
         outer_phase = getattr(self._thread, "phase", None)
@@ -274,13 +295,13 @@ class Recorder:
             yield
         finally:
             self.busy -= 1
-            span.end = self.clock.now()
+            span.end, span.cpu_end = self.clock.now(), self.clock.cpu()
             self._thread.record, self._thread.phase = outer, outer_phase
 
     def add_finished(self, phase: str, name: str, seconds: float) -> None:
         record, now = self.record_for(name), self.clock.now()
         record.compiles += phase == "xla_time"
-        record.spans.append(Span(phase, now - seconds, now))
+        record.spans.append(Span(phase, now - seconds, now, cpu_end=0.0))
         self.spans.append(record.spans[-1])
 
     def figure(self, metric: str) -> float:
@@ -302,7 +323,7 @@ class Recorder:
         now = self.clock.now()
         return sorted(self.records.values(), key=lambda record: -record.figure(metric, now))
 
-    def costliest(self, share_kept: float) -> list[dict[str, Any]]:
+    def costliest(self, figure: Callable[[Record, str], float]) -> list[dict[str, Any]]:
         metrics = (*PHASES, "compile_time", "run_time", "compiles", "peak_memory")
         records = {id(record): record for metric in metrics for record in self.ranked(metric)[:REPORTED_PER_METRIC]}
-        return [record.summary(self.clock.now(), self.is_users, share_kept) for record in records.values()]
+        return [record.summary(self.is_users, figure) for record in records.values()]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
+import dis
 import importlib.machinery
 import importlib.util
 import json
@@ -22,11 +23,13 @@ from . import findings, jax_hooks, overlay, ownership, sandbox, variables
 from .calls import CallTimer
 from .diagnosis import Diagnosis
 from .growth import Growth
+from .load import Load
 from .memory import peak_resident_bytes
 from .observer import Observer
 from .outcome import Outcome
 from .ownership import is_importing_a_library, is_users
-from .recorder import Record, Recorder, when_quiet
+from .quiet import Quiet
+from .recorder import Record, Recorder
 from .sampler import Sampler
 
 WATCH_EVERY = 0.05
@@ -52,6 +55,7 @@ class Trial:
         self.outcome: Outcome | None = None
         self.refused: list[str] = []
         self.ends_with = ""
+        self.failed_a_check = False
         self.reads: set[str] = set()
         self.loaded: dict[str, dict[str, None]] = {}
         self.called: dict[tuple[str, int], str | None] = {}
@@ -85,7 +89,7 @@ class Trial:
                 self._note_calls()
             if job["results"]:
                 self.outcome = Outcome(self.recorder, job)
-            self.recorder.clock.advance(-self.recorder.clock.now())
+            self.recorder.clock.restart()
             if self.sampler:
                 self.sampler.start()
             if job["package"]:
@@ -97,10 +101,12 @@ class Trial:
         except BaseException as error:
             self._fail(error, _users_traceback(error))
         self._join_threads()
+        if job["plain"]:
+            jax_hooks.await_all_arrays()
         self.finish()
 
     def _fail(self, error: BaseException, text: str) -> NoReturn:
-        self.ends_with = type(error).__name__
+        self.ends_with, self.failed_a_check = type(error).__name__, _is_the_programs_own(error)
         self.finish(error=None if self.recorder.watcher and self.recorder.watcher.explains(error) else text)
 
     def _watcher(self) -> Any:
@@ -153,7 +159,7 @@ class Trial:
                 jax_hooks.install(self.recorder, self.job, self._check_stop)
                 # Synthetic arrays should give the same module in each trial. A repro must hold for any.
                 real_import("numpy.random").random.seed(None if self.job["alone"] else 0)
-                self.idle_memory = peak_resident_bytes()
+                self.idle_memory, self.recorder.load = peak_resident_bytes(), Load()
                 return real_import(name, *args, **kwargs)
 
         builtins.__import__ = watching_import
@@ -255,14 +261,12 @@ class Trial:
         figure = self.growth.figure() if self.growth and focus == "memory_growth" else recorder.figure(focus)
         if figure < at_least:
             return figure
-        records = list(recorder.records.values())
-        if self.job["culprit_only"]:
-            records = list(filter(self._may_be_the_culprit, recorder.ranked(focus)))[:1]
-            whole, figure = figure, sum(record.figure(focus, recorder.clock.now()) for record in records)
-            if whole - figure > self.job["rivals_cost"]:
-                return math.inf
-        credited = sum(record.credited for record in records)
-        return when_quiet({focus: figure}, 1 - recorder.load.share_lost(), credited)[focus]
+        if not self.job["culprit_only"]:
+            return Quiet(recorder).total(focus) if focus.endswith("_time") else figure
+        culprit = next(filter(self._may_be_the_culprit, recorder.ranked(focus)), None)
+        if figure - (culprit.figure(focus, recorder.clock.now()) if culprit else 0.0) > self.job["rivals_cost"]:
+            return math.inf
+        return Quiet(recorder).of(culprit, focus) if culprit else 0.0
 
     def _may_be_the_culprit(self, record: Record) -> bool:
         is_rival = any(line in self.job["rival_lines"] for _, line in record.stack)
@@ -284,6 +288,16 @@ class Trial:
             with contextlib.suppress(Exception):
                 stream.flush()
         exit_now(0)
+
+
+def _is_the_programs_own(error: BaseException) -> bool:
+    """It comes from an `assert`, a `raise` or a `sys.exit` in the user's code."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if not (last and is_users((code := last.tb_frame.f_code).co_filename)):
+        return False
+    return isinstance(error, SystemExit) or code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]
 
 
 def _users_traceback(error: BaseException) -> str:

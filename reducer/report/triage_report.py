@@ -46,15 +46,12 @@ class Finding:
         )
 
 
-def verdict(result: Mapping[str, Any], strict: bool) -> str:
-    oracle = result["oracle"]
+def verdict(oracle: str, holds: bool, figure: float | None, unit: str, strict: bool) -> str:
     if strict:
         oracle = re.sub(r"\S+\.py:\w+", "plugin", re.sub(r"\(\w+\)", "(...)", oracle))
         oracle = re.sub(r"(?<=error~).*|(?<=mismatch\().*(?=\))", "...", oracle, flags=re.DOTALL)
-    figure = result["before"]["figure"]
-    return f"{oracle} {'holds' if result['status'] == 'slow' else 'does not hold'}" + (
-        "" if figure is None else f": {show(figure, result.get('unit', ''))}"
-    )
+    text = f"{oracle} {'holds' if holds else 'does not hold'}"
+    return text if figure is None else f"{text}: {show(figure, unit)}"
 
 
 def _groups(findings: list[Finding]) -> dict[str, list[Finding]]:

@@ -1,18 +1,24 @@
 """The first runs: of the user's own program, unmodified, in a fresh process."""
 
+import contextlib
 import math
 import re
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from packaging.utils import canonicalize_name
 
 from oracles import Oracle, Sides, Verdict
-from oracles.builtin import SideRatio, Threshold, all_of, parts_of
+from oracles.builtin import Script, SideRatio, Threshold, all_of, parts_of
 from oracles.choose import decided, round_down
 from oracles.faults import FOR_ASSERTIONS, Wrong
 from oracles.gauges.base import TIMING_NOISE, first_stop
+from oracles.measurement import FAULTS
+from oracles.reading import Stop
 from reducer.errors import ReduceError
 from reducer.probe.variables import of_devices
 from reducer.program.pytest_case import PASSED
@@ -22,6 +28,7 @@ from reducer.search.runs import as_far_as, run_with_script
 from reducer.trials import environment
 from reducer.trials.deaths import KILLED
 from reducer.trials.local import LocalExecutor, Setup
+from reducer.trials.plain import as_plain
 from reducer.trials.requirements import public_packages
 from reducer.trials.runner import Runner
 from reducer.trials.trial import Job, Stopped, Trial
@@ -42,6 +49,8 @@ class Baseline:
     """Side B's first."""
     job: Job
     """Side B's."""
+    took: float = 0.0
+    """Seconds for all of its runs."""
 
     @property
     def verdict(self) -> Verdict:
@@ -63,6 +72,15 @@ class Baseline:
         """Then a figure that is too low says nothing."""
         return any(trial.stopped is Stopped.TIME for trial in self.trials)
 
+    @property
+    def is_complete(self) -> bool:
+        """No run that it needs was cut off by the budget."""
+        return not self.timed_out and not any("wall_time" in t.details.get("unmeasured", ()) for t in self.trials)
+
+    def fits_before(self, end: float) -> bool:
+        """Whether there is time to measure it again."""
+        return time.monotonic() + (1 + 2 * TIMING_NOISE) * self.took < end
+
     def against_threshold(self) -> "Baseline":
         """For sides that one file cannot hold: B is reduced alone, against a threshold between the two figures."""
         a, b = self.sides.a, self.sides.b
@@ -76,54 +94,63 @@ class Baseline:
         return replace(self, oracle=all_of(parts), sides=Sides(b))
 
 
-def measure(subject: Subject, runner: Runner, like: Job) -> Baseline:
-    """`like` says what else to collect. A run is given the budget, or that job's time limit if it is more."""
-    like = replace(like, time_limit=max(subject.options.budget_seconds or FIRST_RUN_LIMIT, like.time_limit))
-    baselines = [_measure_once(subject, runner, 0, like)]
-    while len(baselines) < STEP.most_runs and _is_in_doubt(baselines):
-        baselines.append(replace(_measure_once(subject, runner, len(baselines), like), oracle=baselines[0].oracle))
+def measure(subject: Subject, runner: Runner, like: Job, started: float | None = None) -> Baseline:
+    """`like` says what else to collect. All runs share the budget, which counts from `started`."""
+    budget, stop = subject.options.budget_seconds, first_stop(subject.oracle)
+    end = (started or time.monotonic()) + budget if budget else math.inf
+    baselines = [measure_once(subject, runner, like, stop, end)]
+    while len(baselines) < STEP.most_runs and _is_in_doubt(baselines) and baselines[-1].fits_before(end):
+        again = measure_once(subject, runner, replace(like, repeat=len(baselines)), stop, end)
+        if not again.is_complete and baselines[0].is_complete:
+            break
+        baselines.append(replace(again, oracle=baselines[0].oracle))
     return sorted(baselines, key=lambda baseline: baseline.verdict.margin)[(len(baselines) - 1) // 2]
 
 
-def _measure_once(subject: Subject, runner: Runner, repeat: int, like: Job) -> Baseline:
-    needs = subject.oracle.needs
-    job = replace(
-        like,
-        source=subject.entry.source,
-        original=True,
-        fresh=True,
-        calls=needs.calls,
-        hlo=needs.hlo,
-        stop=first_stop(subject.oracle),
-        repeat=repeat,
-    )
-    trials = [checked(run_with_script(runner.run, job, subject.oracle, judged_later=True), subject, "b")]
+def measure_once(subject: Subject, runner: Runner, like: Job, stop: Stop, end: float) -> Baseline:
+    """Done by `end`, except that no run gets less than the time limit of `like`."""
+    needs, started = subject.oracle.needs, time.monotonic()
+
+    def run(job: Job, until: float, executor: LocalExecutor | None = None) -> Trial:
+        left = FIRST_RUN_LIMIT if math.isinf(until) else round(until - time.monotonic(), 1)
+        return runner.run(replace(job, time_limit=max(like.time_limit, left)), executor)
+
+    # Side A may need as long as side B, to get as far.
+    run_b = partial(run, until=(started + end) / 2 if needs.two_sides else end)
+    job = replace(like, source=subject.entry.source, original=True, fresh=True, calls=needs.calls, hlo=needs.hlo)
+    job = replace(job, stop=stop, time_limit=max(subject.options.budget_seconds or FIRST_RUN_LIMIT, like.time_limit))
+    trials = [checked(run_with_script(run_b, job, subject.oracle, judged_later=True), subject, "b")]
     _check_origins(subject, trials[0], "b")
+    trials[0] = _with_true_times(subject, trials[0], job, run_b)
     # Of a program that hangs before it has run anything, there is nothing to compare.
     if needs.two_sides and trials[0].stopped is Stopped.TIME and not trials[0].measurement["executions"]:
         trials.append(trials[0])
     elif needs.two_sides:
-        trials.append(checked(_run_a(subject, runner, replace(job, side="a", stop=as_far_as(trials[0]))), subject, "a"))
+        trials.append(_run_a(subject, partial(run, until=end), replace(job, side="a", stop=as_far_as(trials[0]))))
         _check_platforms(subject, *trials)
     sides = Sides(*(trial.measurement for trial in trials))
     if isinstance(subject.oracle, Wrong) and not trials[0].stopped and (unfit := subject.oracle.unfit(sides)):
         raise ReduceError(f"{subject.entry.name} {unfit}")
-    return Baseline(decided(subject.oracle, sides), sides, trials, job)
+    return Baseline(decided(subject.oracle, sides), sides, trials, job, time.monotonic() - started)
 
 
-def _run_a(subject: Subject, runner: Runner, job: Job) -> Trial:
+def _with_true_times(subject: Subject, trial: Trial, job: Job, run: Callable[[Job], Trial]) -> Trial:
+    focus = subject.oracle.needs.focus
+    is_about_costs = focus not in FAULTS and not isinstance(subject.oracle, Script)
+    return as_plain(trial, job, focus, run) if is_about_costs else trial
+
+
+def _run_a(subject: Subject, run: Callable[..., Trial], job: Job) -> Trial:
     ref = subject.sides["a"].git_ref
     if not ref and not subject.sides["b"].git_ref:
-        return runner.run(job)
+        return _with_true_times(subject, checked(run(job), subject, "a"), job, run)
     with TemporaryDirectory(prefix="reduce-") as folder:
         other = subject.at_commit(ref, Path(folder).resolve()) if ref else subject.working_tree
-        executor = LocalExecutor(other.setup(subject.oracle))
-        try:
-            trial = runner.run(replace(job, source=other.entry.source), executor)
-        finally:
-            executor.close()
-        _check_origins(other, trial, "a")
-        return trial
+        with contextlib.closing(LocalExecutor(other.setup(subject.oracle))) as executor:
+            job, run = replace(job, source=other.entry.source), partial(run, executor=executor)
+            trial = run(job)
+            _check_origins(other, trial, "a")
+            return _with_true_times(subject, checked(trial, subject, "a"), job, run)
 
 
 def _check_origins(subject: Subject, trial: Trial, side: str) -> None:
@@ -178,7 +205,9 @@ def _is_in_doubt(baselines: list[Baseline]) -> bool:
 def checked(trial: Trial, subject: Subject, side: str) -> Trial:
     name = subject.entry.name + (f" on side {side.upper()}" if len(subject.sides) > 1 else "")
     printed = trial.measurement.stdout * subject.entry.is_test + trial.details.get("stderr", "")
-    if trial.error == KILLED["memory"] or (trial.error or "").endswith("(Killed)"):
+    if trial.error in KILLED.values():
+        raise ReduceError(f"{name} was stopped at one of reduce's own limits: {trial.error}.")
+    if (trial.error or "").endswith("(Killed)"):
         raise ReduceError(
             f"{name} was stopped for lack of memory: a trial may take 90% of what this machine, or its container, "
             "has free. Free some, or start from a smaller size."
@@ -192,7 +221,7 @@ def checked(trial: Trial, subject: Subject, side: str) -> Trial:
             ending = "".join(f"    {line}\n" for line in printed.splitlines()[-TRACEBACK_LINES:]) + ending
         advice = f"Make it run with plain {'pytest' if subject.entry.is_test else 'python'} first."
         if subject.oracle.needs.focus != "error" and side == "b":
-            asserts = "AssertionError" in trial.error + printed
+            asserts = trial.details.get("failed_a_check") or "AssertionError" in trial.error + printed
             advice += f" {FOR_ASSERTIONS}" if asserts else " To reduce this failure itself, give --oracle error."
         denied = trial.details.get("refused") or DENIED.findall(trial.error + "\n" + printed)
         if denied:

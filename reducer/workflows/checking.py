@@ -3,6 +3,7 @@
 import contextlib
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -44,9 +45,10 @@ def local_runner(
 
 
 def check_program(options: Options, progress: Progress) -> Checked:
+    started = time.monotonic()
     with with_side_b_checked_out(prepare(options, progress)) as subject, local_runner(subject, progress) as runner:
         with _cut_short_by_ctrl_c(runner) as interrupts:
-            baseline = measured(subject, runner, progress, Job("", diagnose=True, time_limit=0.0))
+            baseline = measured(subject, runner, progress, Job("", diagnose=True, time_limit=0.0), started)
         return replace(as_checked(subject, baseline, runner.trials), interrupted=bool(interrupts))
 
 
@@ -71,9 +73,11 @@ def _cut_short_by_ctrl_c(runner: Runner) -> Iterator[list[int]]:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def measured(subject: Subject, runner: Runner, progress: Progress, like: Job = FIRST_RUN) -> Baseline:
+def measured(
+    subject: Subject, runner: Runner, progress: Progress, like: Job = FIRST_RUN, started: float | None = None
+) -> Baseline:
     progress.stage("measuring")
-    baseline = first_runs.measure(subject, runner, like)
+    baseline = first_runs.measure(subject, runner, like, started)
     for warning in dict.fromkeys(warning for trial in baseline.trials for warning in trial.details.get("warnings", ())):
         progress.note(warning)
     if (lost := baseline.sides.b.metrics.get("share_waiting", 0.0)) > BUSY:

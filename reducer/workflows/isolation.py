@@ -6,6 +6,7 @@ import multiprocessing
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from typing import Any
@@ -18,6 +19,13 @@ from reducer.workflows.options import clear_errors
 from reducer.workflows.workspace import log_file, private_root
 
 log = logging.getLogger(__name__)
+
+# Seconds in which a worker that is told to end may clean up.
+CLEANING_UP = 3.0
+
+
+class Overtime(ReduceError):
+    """The work was ended at its deadline."""
 
 
 @contextlib.contextmanager
@@ -45,7 +53,7 @@ def _can_fork() -> bool:
     return sys.platform == "linux" and multiprocessing.get_start_method() == "fork" and not others
 
 
-def in_own_process(work: Callable[[], Any]) -> Any:
+def in_own_process(work: Callable[[], Any], deadline: float | None = None) -> Any:
     """`work` must be picklable: where a fork is not safe, it goes to a fresh interpreter."""
     forks = _can_fork()
     context: Any = multiprocessing.get_context("fork" if forks else "spawn")
@@ -54,6 +62,11 @@ def in_own_process(work: Callable[[], Any]) -> Any:
     worker.start()
     sender.close()
     try:
+        if not receiver.poll(None if deadline is None else max(0.0, deadline - time.monotonic())):
+            worker.terminate()
+            worker.join(CLEANING_UP)
+            worker.kill()
+            raise Overtime
         value = receiver.recv()
     except EOFError:
         raise Crash("The tool's worker for it ended abruptly.") from None

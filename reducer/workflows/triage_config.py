@@ -1,7 +1,6 @@
 """Reads `[tool.reduce]`, or a TOML file with the same keys at its top. docs/triage.md lists them."""
 
 import difflib
-import json
 import re
 import tomllib
 from collections.abc import Mapping
@@ -9,19 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from oracles.measurement import METRICS
 from oracles.parse import parse
 from oracles.units import parse_quantity
 from reducer.errors import ReduceError
 from reducer.workflows.options import Options, as_tuple
-from reducer.workflows.workspace import write_atomically
 
 FORMAT = 1
+DEFAULT_COMPARISON = "ratio>2"
+CULPRIT_ID = re.compile("[0-9a-f]{8}")
 TEXT, WORDS, FLAG = (str,), (str, list), (bool,)
 SHARED_KEYS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("oracle", "python"), TEXT),
     **dict.fromkeys(("a", "b", "deny", "allow-write", "keep-import"), WORDS),
-    **dict.fromkeys(("allow-network", "keep-names"), FLAG),
+    **dict.fromkeys(("allow-network", "allow-children", "keep-names"), FLAG),
     "budget": (str, int, float),
     "jobs": (int,),
 }
@@ -33,7 +32,7 @@ TOP_KEYS = SHARED_KEYS | {
     "baseline": TEXT,
     "known": WORDS,
 }
-PROGRAM_KEYS = SHARED_KEYS | {"path": TEXT, "module": TEXT, "name": TEXT, "args": (list,), "known": (bool, str)}
+PROGRAM_KEYS = SHARED_KEYS | {"path": TEXT, "module": TEXT, "name": TEXT, "args": (list,), "known": (bool, str, list)}
 KINDS = {str: "a string", list: "a list", bool: "true or false", int: "a number", float: "a number"}
 
 
@@ -41,7 +40,14 @@ KINDS = {str: "a string", list: "a list", bool: "true or false", int: "a number"
 class Entry:
     name: str
     options: Options
-    known: bool
+    known: bool = False
+    """Whatever makes it slow is accepted."""
+    known_ids: tuple[str, ...] = ()
+    allows_children: bool = False
+
+    @property
+    def oracle(self) -> str:
+        return self.options.oracle or DEFAULT_COMPARISON
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,6 @@ class Config:
     out: Path
     strict: bool
     baseline: Path | None
-    known: tuple[str, ...]
 
 
 def read_config(name: str, overrides: Mapping[str, Any]) -> Config:
@@ -90,7 +95,6 @@ def read_config(name: str, overrides: Mapping[str, Any]) -> Config:
         out=Path(overrides["out"]).absolute() if "out" in overrides else folder / top.get("out", "reduce-triage"),
         strict=top.get("strict", False),
         baseline=folder / top["baseline"] if "baseline" in top else None,
-        known=as_tuple(top.get("known")),
     )
 
 
@@ -123,7 +127,12 @@ def _entry(raw: Any, top: Mapping[str, Any], overrides: Mapping[str, Any], where
         raise ReduceError(f"{where}: say what is slow. Give an `oracle`, or an `a` or `baseline` to compare against.")
     if options.oracle and ".py:" not in options.oracle:
         parse(options.oracle)
-    return Entry(own.get("name") or program, options, bool(own.get("known")))
+    # A text that is no id says why the whole program is accepted.
+    known = own.get("known", False)
+    has_ids = isinstance(known, list) or isinstance(known, str) and bool(CULPRIT_ID.fullmatch(known))
+    known_ids = (*as_tuple(top.get("known")), *(map(str, as_tuple(known)) if has_ids else ()))
+    name, allows_children = own.get("name") or program, given.get("allow-children", False)
+    return Entry(name, options, bool(known) and not has_ids, known_ids, allows_children)
 
 
 def _check_keys(table: Mapping[str, Any], allowed: Mapping[str, tuple[type, ...]], where: str) -> None:
@@ -139,31 +148,6 @@ def _check_keys(table: Mapping[str, Any], allowed: Mapping[str, tuple[type, ...]
                 else " or ".join(dict.fromkeys(map(KINDS.__getitem__, allowed[key])))
             )
             raise ReduceError(f"{where}: {key} must be {wanted}.")
-
-
-def read_baseline(path: Path) -> dict[str, dict[str, float]]:
-    """Metrics by program name."""
-    try:
-        stored = json.loads(path.read_text(encoding="utf-8-sig"))
-        if stored["format"] > FORMAT:
-            raise ReduceError(
-                f"{path.name} is from a newer release of reduce. Upgrade, or store it again with --save-baseline."
-            )
-        return {
-            name: {metric: float(figures[metric]) for metric in METRICS} for name, figures in stored["programs"].items()
-        }
-    except FileNotFoundError:
-        raise ReduceError(
-            f"There is no baseline {path.name} yet. Store one with `reduce triage --save-baseline`."
-        ) from None
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise ReduceError(
-            f"{path.name} is not a baseline. Store it again with `reduce triage --save-baseline`."
-        ) from None
-
-
-def write_baseline(path: Path, programs: Mapping[str, Mapping[str, float]]) -> None:
-    write_atomically(path, json.dumps({"format": FORMAT, "programs": programs}, indent=2) + "\n")
 
 
 def folder_name(name: str) -> str:

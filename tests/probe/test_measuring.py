@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import jax
 import pytest
@@ -6,11 +7,13 @@ from helpers import write
 
 from oracles.reading import Stop
 from reducer.probe import load
-from reducer.probe.recorder import Span, covered, when_quiet
+from reducer.probe.quiet import Quiet
+from reducer.probe.recorder import Record, Recorder, Span, covered
 from reducer.program.place import PROGRAM_FILE
 
 embeds_constants = pytest.mark.skipif(jax.__version_info__ >= (0, 12), reason="this jax passes constants as arguments")
 has_profiles = pytest.mark.skipif(not hasattr(jax.profiler, "ProfileData"), reason="this jax cannot read a profile")
+has_refs = pytest.mark.skipif(not hasattr(jax, "new_ref"), reason="this jax has no Refs")
 SIN = "import jax\nf = jax.jit(lambda x: jax.numpy.sin(x))\n"
 
 
@@ -168,15 +171,71 @@ def test_the_probe_keeps_no_function_alive_that_the_program_let_go(run_trial):
 
 @pytest.mark.parametrize("busy, lost", [(9, 2 / 3), (3, 0)])
 def test_waiting_for_a_core_is_lost_time_only_if_another_process_had_it(monkeypatch, busy, lost):
-    readings = {"_busy_seconds": [busy, 0], "_own_seconds": [3, 0], "_run_queue_seconds": [(3, 6)]}
+    readings = {"_busy_seconds": [busy, 0], "_own_seconds": [3, 0], "_run_queue_seconds": [(4, 56), (1, 50)]}
     for name, values in readings.items():
         monkeypatch.setattr(load, name, values.pop)
-    assert load.Load().share_lost() == pytest.approx(lost)
+    assert load.Load().crowding().share == pytest.approx(lost)
 
 
-def test_lost_time_is_taken_out_of_times_that_were_measured_now():
-    figures = {"run_time": 6, "xla_time": 14, "compiles": 4}
-    assert when_quiet(figures, share_kept=0.5, credited=10) == {"run_time": 3, "xla_time": 12, "compiles": 4}
+@pytest.mark.parametrize(
+    "platform, cpu_seconds, quiet",
+    [("cpu", 3, 3), ("cpu", 0, 6), ("cpu", 1, 5), ("cpu", 6, 6), ("gpu", 3, 6)],
+    ids=["work", "sleep", "some of each", "a moment without the load", "a thread that spins for the device"],
+)
+def test_only_work_that_waited_for_a_core_is_quicker_on_a_quiet_machine(platform, cpu_seconds, quiet):
+    recorder = Recorder(lambda file: True)
+    recorder.load = SimpleNamespace(crowding=lambda: load.Crowding(share=0.5, cores=1))
+    recorder.device = SimpleNamespace(platform=platform)
+    compiling = Span("xla_time", 0, 14, cpu_start=0, cpu_end=2)
+    record = Record("f", [], [compiling], run_time=6, run_cpu=cpu_seconds, compiles=4, credited=10)
+    assert [Quiet(recorder).of(record, metric) for metric in ("run_time", "xla_time", "compiles")] == [quiet, 12, 4]
+
+
+@pytest.mark.parametrize("around", ["jax.grad(loss)(3.0)", "jax.vmap(loss)(np.ones(2))"])
+def test_a_trace_under_a_transformation_is_timed_and_is_the_programs(run_trial, around):
+    source = f"import jax, time, numpy as np\n@jax.jit\ndef loss(x):\n    time.sleep(0.2)\n    return x * x\n{around}"
+    culprit = run_trial(source).measurement.culprit("trace_time")
+    assert (culprit.name, culprit.eager) == ("loss", False) and culprit.trace_time > 0.1
+
+
+@has_refs
+def test_a_step_that_only_writes_to_a_ref_is_awaited(run_trial):
+    source = """
+import jax
+ref = jax.new_ref(jax.numpy.ones(20_000))
+@jax.jit
+def step():
+    ref[...] = jax.lax.fori_loop(0, 300, lambda i, x: jax.numpy.sin(x), ref[...])
+step()
+print(ref._refs._buf.is_ready())
+"""
+    assert run_trial(source).measurement.stdout == "True\n"
+
+
+@has_refs
+@pytest.mark.parametrize("call", ["jax.jit(step)(ref)", "jax.jit(lambda: step(ref))()"])
+def test_a_watcher_follows_a_nan_through_a_ref(run_trial, call):
+    source = "import jax\nref = jax.new_ref(-jax.numpy.ones(2))\ndef step(r):\n    r[...] = jax.numpy.log(r[...])\n"
+    trial = run_trial(f"{source}{call}\nprint(ref[...])", {"focus": "nan"})
+    assert trial.error is None and trial.measurement.fault.what == "log"
+
+
+def test_a_program_that_lets_jax_profile_its_runs_still_runs(run_trial):
+    source = f"import os\nos.environ['JAX_ENABLE_PGLE'] = '1'\n{SIN}for _ in range(2): f(1.0)"
+    trial = run_trial(source, {"focus": "run_time", "await_every_run": True})
+    assert trial.error is None and trial.measurement["executions"] == 2
+
+
+def test_a_plain_run_watches_no_call(run_trial):
+    trial = run_trial(SIN + "for _ in range(9): f(1.0)", {"await_every_run": True}, plain=True)
+    assert (trial.measurement["executions"], trial.measurement["compiles"]) == (0, 1)
+
+
+@pytest.mark.parametrize("work, is_seen", [("abs(-1)", False), ("jax.eval_shape(f, 1.0)", True)])
+def test_a_fork_counts_as_a_worker_only_if_it_does_jax_work(run_trial, work, is_seen):
+    source = f"{SIN}import os, time\nif not os.fork():\n    {work}\n    time.sleep(0.3)\n    os._exit(0)\nos.wait()"
+    details = run_trial(source).details
+    assert (details["has_working_forks"], details["has_workers"]) == (is_seen, False)
 
 
 def test_the_users_compilation_cache_is_not_used(run_trial):

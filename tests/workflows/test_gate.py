@@ -4,13 +4,15 @@ import json
 import os
 import subprocess
 import sys
+import time
+from functools import partial
 
 import pytest
 from helpers import RECOMPILING, cli, write
 
 import reducer
 from reducer.cli import main
-from reducer.workflows import checking, isolation, triaging
+from reducer.workflows import checking, isolation
 from reducer.workflows.workspace import Workspace, digest
 
 PACKAGE = {
@@ -74,16 +76,6 @@ def test_two_lambdas_have_two_ids_and_an_id_of_format_1_still_matches(project):
     assert len(result["culprits"]) == 2 and {program["status"] for program in result["programs"]} == {"known"}
 
 
-def test_a_known_culprit_hides_no_other(project):
-    loops = "for n in range(1, 12): old(np.ones(n))\nfor n in range(1, 8): new(np.ones(n))"
-    source = f"import jax, numpy as np\n@jax.jit\ndef old(x): return x\n@jax.jit\ndef new(x): return x\n{loops}"
-    write(project, {"m.py": source})
-    result = reducer.check("m.py", "compiles>4")
-    old, new = (triaging._ids(result, computation) for computation in result["computations"])
-    assert triaging._culprit(result, "m.py", old[:1]) == (result["computations"][1], False)
-    assert triaging._culprit(result, "m.py", [old[0], new[0]])[1] and old[0] != old[1]
-
-
 def test_what_a_traceback_says_is_listed_and_under_strict_is_not_written(project):
     source = "import os\nraise ValueError('no login for Zorblax at /vault/keys ' + os.fsdecode(b'caf\\xe9'))"
     write(project, {"t.toml": 'oracle = "compiles>4"\ndeny = "login"\nprograms = ["m.py"]', "m.py": source})
@@ -97,6 +89,11 @@ def test_what_a_traceback_says_is_listed_and_under_strict_is_not_written(project
 def test_without_fork_the_work_still_has_a_process_of_its_own(project, monkeypatch):
     monkeypatch.setattr(isolation, "_can_fork", lambda: False)
     assert isolation.in_own_process(os.getpid) != os.getpid()
+
+
+def test_work_that_outlasts_its_deadline_is_ended():
+    with pytest.raises(isolation.Overtime):
+        isolation.in_own_process(partial(time.sleep, 1000), deadline=time.monotonic())
 
 
 def test_a_crash_of_the_tool_has_its_own_exit_code(monkeypatch):
