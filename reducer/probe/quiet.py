@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from .recorder import Record, Recorder, Span, covered
+from .recorder import PHASES, Record, Recorder, Span, covered
 
 # These hold runs of computations. A thread may spin while it awaits an accelerator, which looks like work.
 WITH_RUNS = ("run_time", "wall_time")
 # These hold compiles that an earlier trial measured, whose seconds are those of a quiet machine already.
 WITH_CREDIT = ("xla_time", "compile_time", "wall_time")
+PARTS = {"compile_time": PHASES, "wall_time": ("compile_time",)}
 
 
 class Quiet:
@@ -29,7 +30,9 @@ class Quiet:
         if metric == "run_time":
             return sum(self.of(record, metric) for record in records)
         cpu = self._cpu_now if metric == "wall_time" else self._cpu_in(recorder.spans, metric)
-        return self._less_waiting(metric, recorder.figure(metric), cpu, sum(record.credited for record in records))
+        figure = self._less_waiting(metric, recorder.figure(metric), cpu, sum(record.credited for record in records))
+        # Each correction is an estimate, and must not leave a whole less than its part.
+        return max([figure, *map(self.total, PARTS.get(metric, ()))])
 
     def _cpu_in(self, spans: Iterable[Span], metric: str) -> float:
         return covered([Span(span.phase, span.cpu_start, span.cpu_end) for span in list(spans)], metric, self._cpu_now)

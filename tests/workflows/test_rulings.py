@@ -264,7 +264,7 @@ def test_a_programs_own_raise_gets_the_advice_for_an_assertion(run_trial, projec
     assert ("--oracle nan" in str(refusal.value)) == is_a_check
 
 
-@pytest.mark.parametrize("limit", ["time", "output"])
+@pytest.mark.parametrize("limit", KILLED)
 def test_a_limit_of_the_tool_is_named_and_the_program_is_not_blamed(machine, limit):
     machine.b = [{"seconds": 1.0, "error": KILLED[limit], "stopped": "time" if limit == "time" else None}]
     with pytest.raises(ReduceError) as refusal:
