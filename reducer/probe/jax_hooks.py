@@ -274,17 +274,19 @@ class Hooks:
 
     def _run_watched(self, record: Record, jaxpr: Any, executor: Any, args: tuple[Any, ...]) -> Any:
         """A watcher sees only arrays: those in Refs as donated arguments, and their new values as further results."""
-        watcher, arguments = self.recorder.watcher, _arguments(jaxpr, executor, args)
-        if not getattr(executor, "mut", None):
-            return watcher.run(record, jaxpr, arguments, lambda: self._run(record, executor, args))
+        watcher = self.recorder.watcher
+        if not (mutation := getattr(executor, "mut", None)):
+            return watcher.run(
+                record, jaxpr, _arguments(jaxpr, executor, args), lambda: self._run(record, executor, args)
+            )
         with self.recorder.unseen():
-            pure, closed_over = refs.without_refs(jaxpr)
+            pure = refs.without_refs(jaxpr)
         record.donates = True
-        arrays = list(map(refs.array_in, [*arguments, *closed_over]))
+        arrays = list(map(refs.array_in, _arguments(pure, executor, args, mutation.in_mut)))
         outputs = watcher.run(
             record, pure, arrays, lambda: [*self._run(record, executor, args), *refs.written_by(executor, args)]
         )
-        return outputs[: len(jaxpr.out_avals)]
+        return outputs[: mutation.out_mut.count(None)]
 
     def _run(self, record: Record, executor: Any, args: tuple[Any, ...]) -> Any:
         recorder, clock = self.recorder, self.recorder.clock
@@ -318,11 +320,11 @@ class Hooks:
         return outputs
 
 
-def _arguments(jaxpr: Any, executor: Any, args: tuple[Any, ...]) -> Sequence[Any]:
+def _arguments(jaxpr: Any, executor: Any, args: tuple[Any, ...], closed_over: Sequence[Any] = ()) -> Sequence[Any]:
     """Newer releases put the constants first, and their jaxpr has only the arguments that are used."""
-    count = len(jaxpr.in_avals)
+    count = len(jaxpr.in_avals) - len(closed_over)
     kept = args if len(args) == count else [a for i, a in enumerate(args) if i in executor.kept_var_idx]
-    return kept[len(kept) - count :]
+    return [*kept[len(kept) - count :], *closed_over]
 
 
 def _note(record: Record, known: dict[str, Any]) -> None:

@@ -14,12 +14,11 @@ def written_by(executor: Any, args: Sequence[Any]) -> list[Any]:
     return [array_in(inputs[i]) for i in mutation.out_mut if i is not None]
 
 
-def without_refs(jaxpr: Any) -> tuple[Any, Sequence[Any]]:
-    """The jaxpr on arrays, and the Refs that it closed over, whose arrays are now its last arguments."""
+def without_refs(jaxpr: Any) -> Any:
+    """The Refs that it closed over become its last arguments. Newer releases have done this before they lower."""
     from jax._src.interpreters import pxla
 
-    pure, _, mutation = pxla._discharge_refs(jaxpr)
-    return pure, mutation.in_mut
+    return pxla._discharge_refs(jaxpr)[0]
 
 
 def array_in(value: Any) -> Any:

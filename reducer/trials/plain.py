@@ -9,8 +9,8 @@ from reducer.trials.trial import Job, Stopped, Trial
 
 # A watched call goes through jax's Python, which takes 0.1 ms with few arguments, and this with hundreds.
 DISPATCH_SECONDS = 2e-3
-# At most this much of that is counted in the call's run time.
-LAUNCH_SECONDS = 2e-5
+# At most this much of that is counted in the call's run time, even on a busy machine.
+LAUNCH_SECONDS = 1e-4
 # An error under this share of the wall time, or under this many seconds, is less than that between any two runs.
 HARMLESS_SHARE, HARMLESS_SECONDS = 0.1, 0.05
 TOO_HIGH = "Watching the program slowed it, and it could not be run again within the budget: its wall time is too high."
@@ -56,11 +56,12 @@ def _with_times_of(plain: Trial, trial: Trial) -> Trial:
         return replace(trial, measurement=replace(watched, metrics={**watched.metrics, "wall_time": wall}))
     after_compiling = max(0.0, wall - plain.measurement["compile_time"])
     excess = max(0.0, watched["run_time"] - after_compiling)
-    per_run = min(LAUNCH_SECONDS, excess / max(1, watched["executions"]))
+    # Long runs may have overlapped with compiling, so only what launching can account for is taken off.
+    launching = min(watched["run_time"], watched["executions"] * LAUNCH_SECONDS)
+    inflated = min(1.0, excess / launching) if launching else 0.0
 
     def run_time(seconds: float, runs: float) -> float:
-        # Runs may also have overlapped with compiling, so the excess need not be the probe's.
-        return max(seconds / 2, seconds - runs * per_run)
+        return seconds - inflated * min(seconds, runs * LAUNCH_SECONDS)
 
     running = run_time(watched["run_time"], watched["executions"])
     in_python = sum(line.python_time for line in watched.python)
