@@ -1,15 +1,16 @@
 """Measures one program of `reduce triage` and rules on it. "ok" means that all of it was seen, and is fine."""
 
 import math
+import os
 import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from oracles import Oracle
+from oracles import Computation, Oracle
 from oracles.builtin import CallRatio, Comparison, Threshold, all_of, parts_of
 from oracles.choose import Undecided
-from oracles.faults import Wrong
+from oracles.faults import Mismatch, Wrong
 from oracles.gauges import gauge_for
 from oracles.gauges.base import TIMING_NOISE, first_stop
 from oracles.parse import parse
@@ -166,7 +167,7 @@ class Gate:
         )
 
     def _rulings(self, rounds: Sequence[Baseline], before: Figures | None = None) -> list[Ruling]:
-        middle = sorted(rounds, key=self._margin)[(len(rounds) - 1) // 2]
+        middle = self._past_known_mismatches(sorted(rounds, key=self._margin)[(len(rounds) - 1) // 2])
         now, *side_a = (typical([Figures.of(each.trials[i]) for each in rounds]) for i in range(len(middle.trials)))
         judge = Judge(
             self.entry.name,
@@ -179,6 +180,22 @@ class Gate:
             found=self._culprit(middle),
         )
         return [judge.rule(part) for part in parts_of(self.oracle)]
+
+    def _past_known_mismatches(self, round_: Baseline) -> Baseline:
+        """`mismatch` names the first result that differs. If that is known, a later one may not be."""
+        if not isinstance(self.oracle, Mismatch) or self.oracle.calls:
+            return round_
+
+        def is_known(culprit: Computation) -> bool:
+            file = culprit.defined_in and os.path.relpath(culprit.defined_in)
+            return not set(self.entry.known_ids).isdisjoint(
+                ids(None, Function(culprit.name, file, culprit.distinction))
+            )
+
+        b = round_.sides.b
+        others = replace(b, results=[each for each in b.results if not is_known(each.culprit)])
+        without = replace(round_, sides=replace(round_.sides, b=others))
+        return without if without.verdict.holds else round_
 
     def _margin(self, round_: Baseline) -> float:
         """Of the parts that are judged on one round, and not on the figures of all."""

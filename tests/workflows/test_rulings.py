@@ -199,6 +199,19 @@ def test_a_known_fault_that_ends_the_run_does_not_pass_for_the_rest(gate):
     assert "rest of the program" in gate('oracle = "error"', failing, known=known).message
 
 
+def test_a_known_mismatch_hides_no_later_one(gate):
+    def giving(**outputs):
+        def result(name, value):
+            sample = {"shape": [1], "epsilon": 1e-7, "values": [value]}
+            return {"culprit": {"name": name, "stack": [], "defined_in": "m.py"}, "outputs": [sample]}
+
+        return ran(function("f"), compared=[result(*item) for item in outputs.items()])
+
+    config, before = f'{RATIO}\noracle = "mismatch"', giving(f=1.0, g=1.0)
+    known = [gate(config, giving(f=2.0, g=1.0), before).culprit]
+    assert [gate(config, giving(f=2.0, g=g), before, known).status for g in (1.0, 2.0)] == ["known", "slow"]
+
+
 def test_a_figure_of_nan_is_an_error(gate, project):
     plugin = (
         "from oracles import *\nclass Odd(Oracle):\n    def judge(self, sides): return Verdict.above(float('nan'), 1)"
