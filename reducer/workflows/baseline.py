@@ -126,7 +126,9 @@ def measure_once(subject: Subject, runner: Runner, like: Job, stop: Stop, end: f
     if needs.two_sides and trials[0].stopped is Stopped.TIME and not trials[0].measurement["executions"]:
         trials.append(trials[0])
     elif needs.two_sides:
-        trials.append(_run_a(subject, partial(run, until=end), replace(job, side="a", stop=as_far_as(trials[0]))))
+        # It gets its half even if side B was slow to stop. With less, two sides that both hang would seem to differ.
+        run_a = partial(run, until=max(end, time.monotonic() + (end - started) / 2))
+        trials.append(_run_a(subject, run_a, replace(job, side="a", stop=as_far_as(trials[0]))))
         _check_platforms(subject, *trials)
     sides = Sides(*(trial.measurement for trial in trials))
     if isinstance(subject.oracle, Wrong) and not trials[0].stopped and (unfit := subject.oracle.unfit(sides)):
