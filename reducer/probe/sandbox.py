@@ -19,9 +19,9 @@ from collections.abc import Callable, Sequence
 from os.path import realpath  # the program gets another
 from typing import Any, NamedTuple
 
-from . import overlay
+from . import overlay, shared_memory
 
-DEVICES = ("null", "zero", "full", "shm", "nvidia*", "dri", "kfd", "dxg", "accel*", "vfio")
+DEVICES = ("null", "zero", "full", "nvidia*", "dri", "kfd", "dxg", "accel*", "vfio")
 GPU, TPU = re.compile(r"/(nvidia\d+|kfd|dxg)$"), re.compile(r"/(accel\d*|vfio/\d+)$")
 # libtpu opens this whatever TMPDIR is.
 TPU_LOCK = "/tmp/libtpu_lockfile"
@@ -96,6 +96,7 @@ def landlock_version() -> int:
 
 def landlock(writable: Sequence[str], network: bool) -> None:
     """Binds this thread and all that it starts."""
+    shared_memory.make_private(writable)
     host = Host.found()
     version, rules = host.landlock, rules_for(host, writable, network)
     if not version:
@@ -111,10 +112,11 @@ def landlock(writable: Sequence[str], network: bool) -> None:
     on_network = BIND_AND_CONNECT_TCP if version >= 4 and not rules.native_tcp else 0
     handled = struct.pack("QQQ", on_folders, on_network, SCOPE_SIGNAL if version >= 6 else 0)
     ruleset = libc.syscall(CREATE_RULESET, handled, len(handled), 0)
-    for path in filter(os.path.exists, (*rules.writable, *rules.existing_files)):
+    rights = {shared_memory.FOLDER: on_folders} | dict.fromkeys(rules.existing_files, on_files)
+    rights |= {path: on_folders if os.path.isdir(path) else on_files for path in rules.writable}
+    for path in filter(os.path.exists, rights):
         target = os.open(path, getattr(os, "O_PATH", 0))
-        allowed = on_folders if os.path.isdir(path) and path in rules.writable else on_files
-        libc.syscall(ADD_RULE, ruleset, 1, struct.pack("=Qi", allowed, target), 0)
+        libc.syscall(ADD_RULE, ruleset, 1, struct.pack("=Qi", rights[path], target), 0)
         os.close(target)
     if ruleset < 0 or libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) or libc.syscall(RESTRICT_SELF, ruleset, 0):
         raise OSError(ctypes.get_errno(), "could not enter the Landlock sandbox")
@@ -159,6 +161,12 @@ def audit(writable: Sequence[str], network: bool, on_read: Callable[[str], None]
         refused[:] = [*refused[-4:], f"reduce kept a trial from {what}"]
         raise PermissionError(refused[-1])
 
+    def check_allowed(real: str) -> None:
+        if not real.startswith(roots) and not is_own_shared_memory(real):
+            refuse(f"writing to {real[:-1]}; lift that with --allow-write PATH")
+
+    is_own_shared_memory = shared_memory.guard(lambda path: check_allowed(path + os.sep))
+
     def check_write(path: Any, dir_fd: int | None = None, follow: bool = True, truncates: bool = False) -> None:
         if isinstance(path, int):
             return
@@ -169,8 +177,7 @@ def audit(writable: Sequence[str], network: bool, on_read: Callable[[str], None]
             path = os.path.join(f"/proc/self/fd/{dir_fd}" if sys.platform == "linux" else "", path)
         if scratch and not _resolved(path, follow).startswith(roots):
             overlay.make_own(path, scratch, last_too=follow, keep_content=not truncates)
-        if not (real := _resolved(path, follow)).startswith(roots):
-            refuse(f"writing to {real[:-1]}; lift that with --allow-write PATH")
+        check_allowed(_resolved(path, follow))
 
     def hook(event: str, args: tuple[Any, ...]) -> None:
         if event == "open":

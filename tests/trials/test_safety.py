@@ -1,9 +1,12 @@
 """Every guard is aimed at files and sockets that the test made."""
 
+import os
 import socket
 import subprocess
 import sys
+import tempfile
 import textwrap
+from pathlib import Path
 
 import psutil
 import pytest
@@ -37,23 +40,24 @@ def fenced(fence, actions, tmp_path, port=0):
     (outside / "file").write_text("precious")
     (inside / "link").symlink_to(outside / "file")
     script = f"""
-        import os, shutil, socket, subprocess
+        import errno, os, shutil, socket, subprocess
         from reducer.probe.sandbox import audit, landlock
         inside, outside, port = {str(inside)!r}, {str(outside)!r}, {port}
         {fence}
-        for action in {actions!r}:
+        for number, action in enumerate({actions!r}):
             try:
                 exec(action)
-                print(action)
-            except (PermissionError, subprocess.CalledProcessError):
-                pass
+                print(number)
+            except (OSError, subprocess.CalledProcessError) as error:
+                if getattr(error, "errno", None) not in (None, errno.EACCES, errno.EROFS, errno.EBUSY):
+                    raise
     """
     done = subprocess.run(
         [sys.executable, "-B", "-c", textwrap.dedent(script)], cwd=ROOT, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
     assert {path.name: path.read_text() for path in outside.iterdir()} == {"file": "precious"}
-    return done.stdout.splitlines()
+    return [actions[int(number)] for number in done.stdout.split()]
 
 
 @pytest.mark.parametrize("fence", FENCES.values(), ids=FENCES)
@@ -134,3 +138,60 @@ def test_a_flood_or_a_memory_hog_is_one_failed_trial(run_trial, warm_executor):
 def test_a_daemon_that_a_trial_starts_ends_with_it(run_trial):
     trial = run_trial("import subprocess\nprint(subprocess.Popen(['sleep', '99'], start_new_session=True).pid)")
     assert not psutil.pid_exists(int(trial.measurement.stdout))
+
+
+@pytest.fixture
+def kept_in_shared_memory():
+    """A folder with a file, and a segment, which stand for the user's. No test aims at anything else there."""
+    if not os.access("/dev/shm", os.W_OK):
+        pytest.skip("needs /dev/shm")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder, tempfile.NamedTemporaryFile(dir="/dev/shm") as segment:
+        files = [Path(folder, "data"), Path(segment.name)]
+        for file in files:
+            file.write_text("precious")
+        yield folder, segment.name
+        assert [file.read_text() for file in files] == ["precious"] * 2 and os.listdir(folder) == ["data"]
+
+
+SHARING = """
+import multiprocessing as mp
+from multiprocessing.shared_memory import SharedMemory
+def work(name, total, lock):
+    with lock:
+        attached = SharedMemory(name)
+        attached.buf[0] = total[0] = 7
+own, total = SharedMemory(create=True, size=8), mp.Array("i", 1)
+child = mp.get_context("fork").Process(target=work, args=(own.name, total, mp.Lock()))
+child.start(), child.join()
+assert own.buf[0] == total[0] == 7
+own.close(), own.unlink()
+"""
+
+
+def can_mount():
+    script = "from reducer.probe import shared_memory as s\ns.make_private([])\nassert s._is_private"
+    return subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize("fence", [FENCES["audit"], "landlock([inside], False)"])
+def test_each_fence_alone_guards_dev_shm_and_lets_processes_share_memory(fence, kept_in_shared_memory, tmp_path):
+    folder, segment = kept_in_shared_memory
+    harm = [f"shutil.rmtree({folder!r})", f"open({folder!r} + '/new', 'x')", f"open({segment!r}, 'w')"]
+    harm += [f"os.remove({segment!r})", f"SharedMemory({os.path.basename(segment)!r}).unlink()"]
+    if fence.startswith("landlock"):
+        if not can_mount():
+            pytest.skip("needs a mount namespace")
+        harm += [f"subprocess.run(['rm', '-r', {folder!r}, {segment!r}], check=True)"]
+    ordinary = [SHARING, f"assert open({folder!r} + '/data').read() == 'precious'"]
+    assert fenced(fence, ordinary + harm, tmp_path) == ordinary
+
+
+def test_a_trial_shares_memory_and_writes_to_the_users_part_of_dev_shm_only_if_allowed(
+    run_trial, kept_in_shared_memory
+):
+    folder, _ = kept_in_shared_memory
+    assert run_trial(SHARING).error is None
+    writing = f"open({folder!r} + '/new', 'w').write('new')"
+    assert "--allow-write" in run_trial(writing).error
+    assert run_trial(writing, {"allow_write": (Path(folder),)}).error is None
+    Path(folder, "new").unlink()
