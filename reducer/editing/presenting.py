@@ -24,6 +24,9 @@ LISTEN = "jax.monitoring.register_event_duration_secs_listener"
 QUICK_CALL = 1e-3
 # Compiling is taken out of a printed run time once it is more than one part in so many.
 SHOWING = 10
+# The names and strings in the added lines that no public code has, so that the leak check knows them.
+NAMES = ("start", "compiling", "events", "name", "seconds", "kw", "memory_stats")
+STRINGS = ("backend_compile", "compiles", "peak_bytes_in_use", "MB", "ms")
 
 
 def present(program: Program, *, oracle: Oracle, evidence: Evidence, sides: Sides) -> str:

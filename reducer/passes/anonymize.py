@@ -1,18 +1,19 @@
-"""Neutral names, strings and constants in place of the user's."""
+"""Neutral names and strings in place of the user's."""
 
-import ast
 import itertools
 import keyword
-from collections import defaultdict
+import re
 from collections.abc import Collection, Iterator
+from enum import Enum, auto
 
-from reducer.program import knob, modules
-from reducer.program.edit import Change, Edit, replace
+from reducer.passes.mentions import IMPORTS, Mention, mentions
+from reducer.program.api import Api
+from reducer.program.edit import Edit
 from reducer.program.evidence import Evidence
 from reducer.program.program import Program
 from reducer.program.scopes import BUILTINS
-from reducer.program.syntax import NUMBERS, Node
-from reducer.program.vocabulary import ORDINARY_NAMES, is_jax_string
+from reducer.program.syntax import Node
+from reducer.program.vocabulary import NAMES_BY_ROLE, ORDINARY_NAMES, is_letter, is_neutral
 
 FUNCTION_ROLES = {
     **dict.fromkeys(("scan", "map", "fori_loop"), "step"),
@@ -20,75 +21,74 @@ FUNCTION_ROLES = {
     **dict.fromkeys(("grad", "value_and_grad"), "loss"),
     "while_loop": "body",
 }
+MODULE_ROLES = {"jax.numpy": "jnp", "numpy": "np"}
 PARAMETER_ROLES = {"scan": ("carry", "x"), "fori_loop": ("i", "carry"), "while_loop": ("carry",)}
-ALTERNATIVES = {
-    "x": "x y z u v w a b c d p q r s t",
-    "f": "f g h fn",
-    "i": "i j k",
-    "n": "n m k depth size",
-    "a": "a b c d e",
-    "xs": "xs ys zs ws us vs",
-    "step": "step body update",
-    "body": "body cond step",
-    "loss": "loss objective f g",
-    "branch": "branch other f g h",
-    "carry": "carry state c",
-    "model": "model net layer module",
-    "Model": "Model Layer Block Module",
-    "params": "params weights batch config",
-    "state": "state pair parts",
-    "index": "index idx i j k",
-    "key": "key rng subkey",
-    "mask": "mask flag done",
-}
-NAMESPACES = ("dict", "types.SimpleNamespace", "argparse.Namespace")
-# Names that Python or a library looks up.
-HOOKS = ("setup", "tree_flatten", "tree_unflatten", "self", "cls", "_")
 
 
-def renames(program: Program, evidence: Evidence, deny: Collection[str]) -> dict[str, tuple[str, Edit]]:
-    """For each word of the user's: its new name, and the edit that changes it everywhere."""
-    places = {word: nodes for word, nodes in _own_words(program, evidence).items() if word != program.knob}
-    denied = {word for word in places if any(bad.lower() in word.lower() for bad in deny)}
-    private = [
-        w for w in places if w in denied or w not in ORDINARY_NAMES and w not in HOOKS and not w.startswith("__")
-    ]
+class Way(Enum):
+    """Each is tried on the words that those before it could not rename."""
+
+    EVERYWHERE = auto()
+    WORD_BY_WORD = auto()
+    """A string keeps its form, which a format, a pattern or a list of fields needs. Like attributes change too."""
+    ONLY_VARIABLES = auto()
+    """A variable may just share its name with a string or an attribute that has to stay."""
+
+
+def renames(
+    program: Program, evidence: Evidence, deny: Collection[str], way: Way = Way.EVERYWHERE
+) -> dict[str, tuple[str, Edit]]:
+    """For each word of the user's: its new name, and the edit that changes it."""
+    places = mentions(program, evidence, split_strings=way is Way.WORD_BY_WORD)
     taken = program.tree.names | places.keys()
+    if way is Way.ONLY_VARIABLES:
+        places = {word: [m for m in found if m.node.kind == "Name"] for word, found in places.items()}
     regions: list[tuple[str, Node]] = []
-    found = {}
-    for word in private:
-        role = _role(word, places[word][0], program, evidence)
-        unused = all(
-            node.kind == "Name"
-            and node.variable
-            and not node.variable.uses
-            and node.role != "name"
-            or _is_lone_unused_parameter(node)
-            for node in places[word]
-        )
-        region = _region(places[word])
+    edits = {}
+    for word, found in places.items():
+        is_denied = any(bad.lower() in word.lower() for bad in deny)
+        if not found or word == program.knob or not (is_denied or _is_private(word, found, way)):
+            continue
+        nodes = [mention.node for mention in found]
+        first = next((node for node in nodes if node.kind not in IMPORTS), nodes[0])
+        is_text = all(mention.in_string for mention in found) or any(mention.is_partial for mention in found)
+        role = "w" if is_text else _role(word, first, program, evidence)
+        region = _region(nodes)
         clashing = {name for name, other in regions if other.contains(region) or region.contains(other)}
-        new = "_" if unused else next(name for name in _names_for(role) if name not in taken and name not in clashing)
+        if way is Way.EVERYWHERE and all(map(_needs_no_name, nodes)):
+            new = "_"
+        else:
+            new = next(name for name in _names_for(role) if name not in taken and name not in clashing)
         regions.append((new, region))
-        changes = [change for node in places[word] for change in _renamed(node, new)]
-        found[word] = (new, Edit.of("rename", 0.95, *changes))
+        edits[word] = (new, Edit.of("rename", 0.95, *(mention.renamed(new) for mention in found)))
     # Strings are the likeliest to matter, and halving finds them sooner side by side.
-    return dict(sorted(found.items(), key=lambda item: any("String" in node.kind for node in places[item[0]])))
+    return dict(sorted(edits.items(), key=lambda item: any(mention.in_string for mention in places[item[0]])))
 
 
-def _renamed(node: Node, new: str) -> list[Change]:
-    """An f-string keeps its fields, which may be what tells its values apart."""
-    texts = [part for part in node.children if part.kind == "FormattedStringText"]
-    if node.kind == "FormattedString" and texts and not node.find("SimpleString"):
-        return [Change(text.start, text.end, new if text is texts[0] else "") for text in texts]
-    return [Change(node.start, node.end, f'"{new}"' if "String" in node.kind else new)]
+def _is_private(word: str, found: list[Mention], way: Way) -> bool:
+    if re.fullmatch(r"__\w+__", word):
+        return word not in BUILTINS and not Api().has_name(word)
+    if any(mention.is_partial for mention in found):
+        return not is_letter(word)
+    if way is not Way.EVERYWHERE:
+        return not is_neutral(word)
+    return word not in ORDINARY_NAMES or len(word) > 1 and all(mention.in_string for mention in found)
 
 
 def _region(nodes: list[Node]) -> Node:
     """The function that a word is local to, or else the module. Words of separate regions may get the same name."""
-    variables = {node.variable for node in nodes}
+    variables = {node.variable if node.kind == "Name" else None for node in nodes}
     variable = variables.pop() if len(variables) == 1 else None
     return variable.scope.node if variable and variable.scope.node.kind != "ClassDef" else nodes[0].scope.module.node
+
+
+def _needs_no_name(node: Node) -> bool:
+    """Whether it can be `_`. A class's fields cannot, even unused: each needs a name of its own."""
+    variable = node.variable if node.kind == "Name" else None
+    if variable is None or variable.uses or variable.scope.node.kind == "ClassDef":
+        return False
+    blank = node.scope.lookup("_")
+    return not (blank and blank.uses) and (node.role != "name" or _is_lone_unused_parameter(node))
 
 
 def _is_lone_unused_parameter(node: Node) -> bool:
@@ -100,57 +100,11 @@ def _is_lone_unused_parameter(node: Node) -> bool:
     return unused == [node] and len(node.parent.parent.all("params")) > 1
 
 
-def _own_words(program: Program, evidence: Evidence) -> dict[str, list[Node]]:
-    """The identifiers that the program defines, also as attributes, keywords or strings, and its other strings."""
-    tree = program.tree
-    variables = [n for n in tree.find("Name") if n.variable and not n.variable.imported]
-    attributes = {n.value for n in variables if n.scope.node.kind == "ClassDef" and n.binds}
-    attributes |= {
-        n.value for n in tree.find("Label") if n.role == "attr" and n.parent.binds and not n.parent.qualified
-    }
-    strings = [
-        n
-        for n in tree.find("SimpleString", "ConcatenatedString", "FormattedString")
-        if not n.enclosing("FormattedString")
-    ]
-    keywords = [n for n in tree.find("Label") if n.role == "keyword" and n.parent.parent.kind == "Call"]
-    attributes |= {n.value for n in keywords if n.parent.parent.callee in NAMESPACES}
-    classes = {cls.name for cls in tree.find("ClassDef")} | {name.rpartition(".")[2] for name in NAMESPACES}
-    parameters = {n.value for n in variables if n.parent.kind == "Param"}
-    words: dict[str, list[Node]] = defaultdict(list)
-    for node in variables:
-        words[node.value].append(node)
-    for node in tree.find("Label"):
-        to_own_function = node.role == "keyword" and node.value in parameters
-        if (to_own_function or node.value in attributes) and not _is_a_librarys(node, classes, evidence):
-            words[node.value].append(node)
-    for node in strings:
-        text = node.text[1:-1] if node.kind == "SimpleString" else node.text
-        if text in words or not is_jax_string(text):
-            words[text].append(node)
-    fixed = list(modules.scaffolding(program.source))
-    free = {word: [n for n in nodes if not any(a <= n.start < b for a, b in fixed)] for word, nodes in words.items()}
-    return dict(sorted((item for item in free.items() if item[1]), key=lambda item: min(n.start for n in item[1])))
-
-
-def _is_a_librarys(label: Node, own_classes: Collection[str], evidence: Evidence) -> bool:
-    """An attribute or a keyword that only shares its name with one of the program's."""
-    call = label.parent.parent
-    if label.role == "keyword" and call.callee:
-        return call.callee not in (*NAMESPACES, "functools.partial", "dataclasses.replace")
-    access = label.parent if label.role == "attr" else call.get("func")
-    if access is None or access.kind != "Attribute":
-        return False
-    owners = evidence.values(access["value"])
-    foreign = [v.kind == "array" or v.kind == "object" and v.name not in (*own_classes, "type") for v in owners]
-    return bool(access.qualified) or bool(foreign) and all(foreign)
-
-
 def _names_for(role: str) -> Iterator[str]:
     numbered = (f"{role}{number}" for number in itertools.count(2))
     return (
         name
-        for name in itertools.chain(ALTERNATIVES.get(role, role).split(), numbered)
+        for name in itertools.chain(NAMES_BY_ROLE[role].split(), numbered)
         if name not in BUILTINS and not keyword.iskeyword(name)
     )
 
@@ -161,6 +115,8 @@ def _role(word: str, node: Node, program: Program, evidence: Evidence) -> str:
         return pair[program.timed.index(word) % 2]
     if node.variable is None:
         return "a"
+    if imported := node.variable.imported:
+        return MODULE_ROLES.get(imported, "f")
     owner = node.variable.bindings[0].parent
     if owner.kind == "ClassDef":
         return "Model"
@@ -189,22 +145,3 @@ def _consumer(function: Node) -> str:
         if argument.kind == "Arg" and argument.parent.callee.startswith("jax."):
             return argument.parent.callee.rpartition(".")[2]
     return ""
-
-
-def round_constants(program: Program, evidence: Evidence) -> Iterator[Edit]:
-    """A number with several digits may be somebody's secret. Equal numbers stay equal."""
-    setting = knob.setting(program)
-    groups: dict[str, list[Node]] = defaultdict(list)
-    for node in program.tree.find(*NUMBERS):
-        if not (setting and node.start == setting.start(1)):
-            groups[node.text].append(node)
-    for text, nodes in groups.items():
-        value = ast.literal_eval(text)
-        if isinstance(value, int):
-            rounded: complex = value if value < 100 or value.bit_count() == 1 else round(value, 1 - len(str(value)))
-        else:
-            rounded = float(f"{value:.0e}") if isinstance(value, float) else complex(f"{value.imag:.0e}j")
-        if rounded == 1 and isinstance(value, float):
-            rounded = round(value, 1)  # XLA would fold a factor of 1 away
-        if rounded != value:
-            yield Edit.of("round", 0.8, *(replace(node, repr(rounded)) for node in nodes))

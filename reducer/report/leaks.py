@@ -1,39 +1,37 @@
 """The check that all text passes on its way out. It reads bytes, and knows nothing of how they were made anonymous.
 
-In a repro, only what is known to be public may stand. Elsewhere XLA's own vocabulary is open, so it looks for the
-words of all that the user gave.
+In a repro, only what `allowed.py` knows to be public may stand. The other files are made from the repro, but the
+vocabulary of XLA and of jax's messages is open. So there it looks for what the repro gave away, and for the words of
+all that the user gave.
 """
 
-import ast
 import contextlib
 import getpass
-import io
 import os
 import re
 import socket
 import struct
-import tokenize
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from reducer.probe.variables import FOR_DEVICES
-from reducer.program.vocabulary import is_jax_string
+from reducer.program.api import Api
+from reducer.program.vocabulary import is_setting
+from reducer.report.allowed import is_public_string, not_allowed
 from reducer.report.public_words import Libraries, public_words, words_of
 
 SHORTEST_VALUE = 6
 # Two letters are too often a piece of a checksum or of a name that XLA made up.
 SHORTEST_WORD = 3
-# Significant digits that a size or a constant may have without saying anything.
-PLAIN_DIGITS = 4
 PATH = re.compile(r"(?<![\w./<*)\]])(?:~|/[\w.-]+)/[\w.-]+|\b[A-Z]:\\+\w+|\b\w+://[\w.-]+")
 STRING = re.compile(r"""(["'])((?:(?!\1)[^\\\n]){6,200})\1""")
 CHECKSUM = re.compile(r"\b[0-9a-f]{8}\b")
 # The other detectors of detect-secrets look at entropy, which any hash or mangled name has.
 NOISY_DETECTORS = ("Base64HighEntropyString", "HexHighEntropyString", "IPPublicDetector")
 NO_LIBRARIES = Libraries()
+REPRO = "repro.py"
 A_WORD = "a word of the program"
 
 
@@ -63,6 +61,8 @@ class Private:
     libraries: Libraries
     is_anonymous: bool
     """The repro should have no name or constant of the user's."""
+    sizes: frozenset[int] = frozenset()
+    """The whole numbers that may stand in the repro however many digits they have."""
 
     @classmethod
     def of(
@@ -91,13 +91,18 @@ class Private:
 
     def with_variables(self, variables: Iterable[tuple[str, str]]) -> "Private":
         """Those of a side. All but JAX's own settings are private, whatever words they are made of."""
+        api = Api(tuple(self.libraries.folders(["jax"]).values()))
         named = {
-            text.lower(): "a variable of a side"
+            text: "a variable of a side"
             for name, value in variables
             for text in (name, value)
-            if not is_jax_string(name) and not FOR_DEVICES.fullmatch(name) and (text is name or len(value) > 2)
+            if not _is_jaxs_variable(name, api) and (text is name or len(value) > 2)
         }
-        return replace(self, names={**self.names, **named})
+        return self.with_names(named)
+
+    def with_names(self, kinds: Mapping[str, str]) -> "Private":
+        """They are private whatever words they are made of."""
+        return replace(self, names={**self.names, **{name.lower(): kind for name, kind in kinds.items()}})
 
     def in_line(self, line: str) -> Iterator[tuple[str, str]]:
         lower = line.lower()
@@ -111,10 +116,17 @@ class Private:
         yield from (("a path", path) for path in PATH.findall(line))
 
 
+def _is_jaxs_variable(name: str, api: Api) -> bool:
+    return is_setting(name) or name.startswith(("JAX_", "XLA_")) and is_public_string(name, api)
+
+
 def find(files: Mapping[str, bytes], private: Private, data_files: Collection[str] = ()) -> list[Leak]:
     """The first place of each leak in each file."""
     found: dict[tuple[str, str], Leak] = {}
     mentioned = set[str]()
+    in_repro = _not_public(files[REPRO].decode(errors="replace"), private) if REPRO in files else []
+    # The report quotes the repro, its messages and its modules.
+    elsewhere = private.with_names({what: kind for _, kind, what in in_repro if len(what) >= SHORTEST_WORD})
     for name, data in files.items():
         if name in data_files:
             found[name, ""] = Leak(name, 0, "your data", "kept by --keep-data")
@@ -125,37 +137,21 @@ def find(files: Mapping[str, bytes], private: Private, data_files: Collection[st
             if name.endswith(".png")
             else list(enumerate(text.split("\n"), 1))
         )
-        seen = [(number, *leak) for number, line in [(0, name), *lines] for leak in private.in_line(line)]
-        seen += _not_public(text) if name == "repro.py" and private.is_anonymous else ()
-        for number, kind, what in sorted([*seen, *_credentials(lines)]):
-            found.setdefault((name, what), Leak(name, number, kind, what))
+        sought = private if name == REPRO else elsewhere
+        seen = [(number, *leak) for number, line in [(0, name), *lines] for leak in sought.in_line(line)]
+        for number, kind, what in [*(in_repro if name == REPRO else ()), *sorted([*seen, *_credentials(lines)])]:
+            found.setdefault((name, what.lower()), Leak(name, number, kind, what))
         mentioned.update(re.findall(r"\w+", text))
     suspects = {leak.text for leak in found.values() if leak.kind == A_WORD}
     cleared = private.libraries.among(suspects, mentioned)
     return sorted(leak for leak in found.values() if leak.kind != A_WORD or leak.text not in cleared)
 
 
-def _not_public(source: str) -> Iterator[tuple[int, str, str]]:
-    """Wherever a word or a number came from: the source, a config, a variable or the data."""
-    public = public_words()
-    for number, line in enumerate(source.split("\n"), 1):
-        words = words_of(re.sub(r"\\.|\b\d[\w.]*", " ", line))
-        yield from ((number, A_WORD, word) for word in words if word not in public)
-    with contextlib.suppress(SyntaxError, tokenize.TokenError):
-        for token in tokenize.generate_tokens(io.StringIO(source).readline):
-            if token.type == tokenize.NUMBER and not _is_plain(ast.literal_eval(token.string)):
-                yield token.start[0], "a constant of the program", token.string
-            elif token.type != tokenize.NUMBER:
-                if token.type == tokenize.STRING and re.search(r"\\[xuUN0-7]", token.string):
-                    yield token.start[0], "a string of the program", token.string
-                long_numbers = re.findall(rf"\d{{{PLAIN_DIGITS + 1},}}|\b\d\w{{{SHORTEST_VALUE},}}", token.string)
-                yield from ((token.start[0], "a string of the program", digits) for digits in long_numbers)
-
-
-def _is_plain(number: complex) -> bool:
-    if isinstance(number, int):
-        return len(str(number).strip("0")) <= PLAIN_DIGITS or number.bit_count() == 1
-    return float(f"{abs(number):.{PLAIN_DIGITS - 1}g}") == abs(number)
+def _not_public(source: str, private: Private) -> list[tuple[int, str, str]]:
+    """Wherever it came from: the source, a config, a variable or the data."""
+    if not private.is_anonymous:
+        return []
+    return sorted(not_allowed(source, private.libraries.folders(set(re.findall(r"\w+", source))), private.sizes))
 
 
 def _png_texts(data: bytes) -> Iterator[str]:

@@ -103,6 +103,10 @@ class Libraries:
                     left -= set(words_of(re.sub(r"""(["']).*?\1""", "", _code_of(file))))
         return set(words) - left
 
+    def folders(self, mentioned: Collection[str]) -> dict[str, Path]:
+        """Of the public packages that are mentioned, by the name that imports each."""
+        return {folder.name: folder for _, folder in self._packages(mentioned)}
+
     def _packages(self, mentioned: Collection[str]) -> Iterator[tuple[str, Path]]:
         for interpreter in self.interpreters:
             public, installed = public_packages(interpreter), distributions(tuple(interpreter.paths))

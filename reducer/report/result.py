@@ -4,6 +4,7 @@ import os
 import platform
 import statistics
 from collections.abc import Mapping
+from decimal import ROUND_UP, Context
 from typing import Any
 
 from packaging.utils import canonicalize_name
@@ -17,6 +18,7 @@ from oracles.reading import Reading
 from reducer.program import size
 from reducer.program.entry import Entry
 from reducer.program.place import PROGRAM_FILE
+from reducer.program.vocabulary import PLAIN_DIGITS, is_plain
 from reducer.search.closing import Repro
 from reducer.trials.environment import Interpreter
 from reducer.trials.requirements import ACCELERATOR_PACKAGES, public_packages
@@ -83,8 +85,13 @@ def of_repro(
     summary["before"] |= _found(oracle, original, in_detail=False)
     summary["after"] |= _found(restated, confirmed.runs[0].sides, in_detail=True)
     if scale and confirmed.value:
-        summary["driving_size"] = {"before": round(scale.original), "after": confirmed.value}
+        summary["driving_size"] = {"before": _rounded_up(round(scale.original)), "after": confirmed.value}
     return summary
+
+
+def _rounded_up(size: int) -> int:
+    """The program's size is one of the user's numbers. Up, as the repro's is, so that rounding is no growth."""
+    return size if is_plain(size) else int(Context(PLAIN_DIGITS, ROUND_UP).plus(size))
 
 
 def _header(status: str, oracle: Oracle, seconds: float, trials: int) -> dict[str, Any]:

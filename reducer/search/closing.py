@@ -8,7 +8,7 @@ from oracles.gauges.base import GROWTH, ROOM
 from oracles.reading import MOST
 from reducer.editing import presenting
 from reducer.editing.offers import cuts
-from reducer.passes import anonymize, idioms, polish
+from reducer.passes import anonymize, idioms, polish, rounding
 from reducer.program.edit import Edit, compatible, splice
 from reducer.program.program import Program
 from reducer.search.confirm import Confirmed, Confirmer, Refusal
@@ -19,8 +19,8 @@ from reducer.search.trail import EXTRA_SECONDS, Step, Trail
 # What a confirmation takes, and with two more runs for sizes that miss.
 USUAL_RUNS = CONFIRMATION.least_runs + 1
 FRESH_RUNS = USUAL_RUNS + 2
-# A name that is left leaks, so halving goes on until each that must stay is found.
-TRIALS_PER_RENAMING = 60
+# A name or a constant that is left leaks, so halving goes on until each that must stay is found.
+TRIALS_FOR_ANONYMITY = 60
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,9 @@ class Repro:
     """What a trial takes there."""
     renames: dict[str, str]
     history: list[Program]
+    """Only the last has the new names."""
+    sizes: frozenset[int] = frozenset()
+    """The whole numbers in it that are dimensions or counts."""
 
 
 class Needed(NamedTuple):
@@ -70,8 +73,10 @@ class Closer:
             return Refusal(trail.outcome().reason)
         with trail.budget.share(1 / GROWTH):
             self._touch_up(trail)
-        with trail.budget.share(MOST):
-            renames = {} if self.choices.keep_names else self._rename(trail)
+        history, renames = [step.program for step in trail.state.steps], dict[str, str]()
+        if not self.choices.keep_names:  # on kept lines too
+            with trail.budget.share(MOST):
+                renames = self._anonymize(trail)
         progress.stage("confirming")
         outcome, found = trail.outcome(), Refusal("")
         present = partial(
@@ -81,8 +86,8 @@ class Closer:
             confirmer = Confirmer(trail.door, present, self._seconds(trail), data, rehearsed=rehearsed)
             confirmed = confirmer.at_full_size(outcome, trail.step.bar)
             if isinstance(confirmed, Confirmed):
-                history = [step.program for step in trail.state.steps]
-                return Repro(confirmed, trail.step, outcome.run.trial.seconds, renames, history)
+                seconds, sizes = outcome.run.trial.seconds, rounding.sizes_in(trail.program, trail.evidence())
+                return Repro(confirmed, trail.step, seconds, renames, [*history, trail.program], sizes)
             found = confirmed
         return found
 
@@ -101,21 +106,29 @@ class Closer:
         for touch in (polish.imports_first, idioms.plain_call, polish.share_repeats):
             edits = cuts(trail.program, trail.evidence(), [touch])
             take_most(trail, edits, partial(_spliced, trail.program), proof=HARMLESS)
-        if not self.choices.keep_names:  # on kept lines too
-            edits = list(anonymize.round_constants(trail.program, trail.evidence()))
+        if not self.choices.keep_names:
+            edits = list(rounding.to_one_digit(trail.program))
             take_most(trail, edits, partial(_spliced, trail.program), proof=HARMLESS)
 
-    def _rename(self, trail: Trail) -> dict[str, str]:
-        """Returns the new names."""
-        program = trail.program
-        renames = anonymize.renames(program, trail.evidence(), self.choices.deny)
+    def _anonymize(self, trail: Trail) -> dict[str, str]:
+        """Returns the new names. Where nothing is left to change, a further attempt costs no trial."""
+        renames = {old: new for way in anonymize.Way for old, new in self._rename(trail, way).items()}
+        for is_nearest in (True, False):
+            edits = list(rounding.to_two_digits(trail.program, trail.evidence(), is_nearest))
+            take_most(trail, edits, partial(_spliced, trail.program), TRIALS_FOR_ANONYMITY, HARMLESS)
+        return renames
+
+    def _rename(self, trail: Trail, way: anonymize.Way) -> dict[str, str]:
+        # A line that a stopped trial did not reach still runs in the repro.
+        program, evidence = trail.program, replace(trail.evidence(), cut_short=bool(trail.outcome().run.trial.stopped))
+        renames = anonymize.renames(program, evidence, self.choices.deny, way)
 
         def renamed(edits: list[Edit]) -> Program:
             names = {old: new for old, (new, edit) in renames.items() if edit in edits}
             return replace(_spliced(program, edits), timed=tuple(names.get(name, name) for name in program.timed))
 
         edits = compatible(edit for _, edit in renames.values())
-        taken = take_most(trail, edits, renamed, TRIALS_PER_RENAMING, HARMLESS)
+        taken = take_most(trail, edits, renamed, TRIALS_FOR_ANONYMITY, HARMLESS)
         return {old: new for old, (new, edit) in renames.items() if edit in taken}
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,8 @@ from oracles.builtin import parts_of, renamed
 from oracles.gauges import Gauge
 from oracles.plugins import Plugin
 from reducer.explain.explanation import Explanation
+from reducer.program import knob
+from reducer.program.vocabulary import SIZE_DIGITS, has_digits
 from reducer.report import folder, leaks, origins, result
 from reducer.report.files import output_files
 from reducer.report.public_words import Libraries
@@ -19,6 +21,8 @@ from reducer.trials import environment
 from reducer.workflows.sources import Sources
 from reducer.workflows.subject import Subject
 from reducer.workflows.workspace import Workspace, write_atomically
+
+WHOLE_NUMBER = re.compile(r"(?<![\w.])[0-9][0-9_]{0,30}(?![\w.])")
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ class Publisher:
         summary |= {"oracle": self._shown(oracle), "explanation": explanation.as_json(), **effort}
         files = output_files(summary, confirmed.text, explanation)
         files |= {name: (subject.cwd / name).read_bytes() for name in confirmed.data}
-        private = self._private(oracle, confirmed.text, Libraries(tuple(found for found, _ in sides.values())))
+        private = self._private(oracle, repro, Libraries(tuple(found for found, _ in sides.values())))
         found = leaks.find(files | {folder.RESULT: folder.as_bytes(summary)}, private, confirmed.data)
         summary["leaks"] = [leak.as_json() for leak in found]
         first = None if repro.step.lifted_from else self.sources.bundle
@@ -77,13 +81,26 @@ class Publisher:
         hides = self.subject.options.strict
         return " and ".join("a plugin" if hides and isinstance(p, Plugin) else str(p) for p in parts_of(oracle))
 
-    def _private(self, oracle: Oracle, repro: str, libraries: Libraries) -> leaks.Private:
+    def _private(self, oracle: Oracle, repro: Repro, libraries: Libraries) -> leaks.Private:
         """From all that the user gave. The repro is among it, for what it took from configs and data."""
         options, entry, project = self.subject.options, self.subject.entry, self.sources.project
         variables = [item for side in self.subject.setup(oracle).sides.values() for item in side.variables.items()]
         texts = [*(f'{name} "{value}"' for name, value in variables), *map(str, parts_of(oracle))]
         if not options.keep_names:
-            texts += [*project.texts.values(), *project.texts, *entry.args, entry.name, repro]
-        return leaks.Private.of(texts, options.deny, libraries, is_anonymous=not options.keep_names).with_variables(
-            variables
-        )
+            texts += [*project.texts.values(), *project.texts, *entry.args, entry.name, repro.confirmed.text]
+        plugins = [] if options.keep_names else [part for part in parts_of(oracle) if isinstance(part, Plugin)]
+        private = leaks.Private.of(texts, options.deny, libraries, is_anonymous=not options.keep_names)
+        private = private.with_variables(variables).with_names({str(part): "a plugin's name" for part in plugins})
+        return replace(private, sizes=_harmless_sizes(repro, [*project.texts.values(), *entry.args]))
+
+
+def _harmless_sizes(repro: Repro, given: list[str]) -> frozenset[int]:
+    """Its dimensions and counts, and what the tool wrote in at the end. A long one that the user gave may be an ID."""
+    program = repro.confirmed.program
+    searched = _whole_numbers([knob.turned(program, 0).source if program.knob else program.source])
+    sizes = repro.sizes | _whole_numbers([repro.confirmed.text]) - searched
+    return sizes - {number for number in _whole_numbers(given) if not has_digits(number, SIZE_DIGITS)}
+
+
+def _whole_numbers(texts: list[str]) -> set[int]:
+    return {int(found.replace("_", "")) for text in texts for found in WHOLE_NUMBER.findall(text)}

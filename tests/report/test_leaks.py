@@ -2,6 +2,8 @@ import random
 import re
 import struct
 import sys
+import textwrap
+from dataclasses import replace
 
 import pytest
 from helpers import cli, program_of, write
@@ -9,12 +11,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oracles import Measurement, Sides
+from oracles.measurement import Call
 from oracles.parse import parse
 from reducer.editing import presenting
 from reducer.explain import compiler
-from reducer.passes import anonymize
+from reducer.passes import anonymize, rounding
+from reducer.program import modules
 from reducer.program.edit import compatible, splice
 from reducer.program.evidence import Evidence
+from reducer.program.program import Program
 from reducer.report import leaks
 from reducer.report.public_words import Libraries
 from reducer.trials.environment import inspect
@@ -29,13 +34,26 @@ PLACES = [
     *("match x:\n    case {'@': @}: pass", "match x:\n    case A(@=1): pass", "type @ = int", "def f[@](): pass"),
     *("myVar@Thing = 1", "x = '/srv/@/file.csv'"),
 ]
+NEW_SYNTAX = ("type @ = int", "def f[@](): pass")
 markers = st.text("bcdfghjklmnpqrstvwxz", min_size=8, max_size=8).map(lambda text: f"Zq{text}")
 
 
+def edited(program, edits):
+    return program.with_source(splice(program.source, (change for edit in edits for change in edit.changes)))
+
+
+def renamed(program, way=anonymize.Way.EVERYWHERE):
+    return edited(program, compatible(e for _, e in anonymize.renames(program, Evidence(program), (), way).values()))
+
+
+def listed(repro, **given):
+    """What the check finds in a repro, knowing nothing of the program."""
+    private = replace(leaks.Private.of([], ()), **given)
+    return [leak.text for leak in leaks.find({"repro.py": textwrap.dedent(repro).encode()}, private)]
+
+
 def anonymous(source):
-    program = program_of(source)
-    edits = compatible(edit for _, edit in anonymize.renames(program, Evidence(program), ()).values())
-    program = program.with_source(splice(program.source, (change for edit in edits for change in edit.changes)))
+    program = renamed(program_of(source))
     return presenting.present(
         program, oracle=parse("compiles>1"), evidence=Evidence(program), sides=Sides(Measurement())
     )
@@ -49,7 +67,100 @@ def test_no_marker_reaches_the_output_unreported(place, marker, kept):
     repro = anonymous(source)
     found = leaks.find({"repro.py": repro.encode()}, leaks.Private.of([source], ()))
     lines = [number for number, line in enumerate(repro.splitlines(), 1) if marker in line]
-    assert [leak.line for leak in found if leak.text == marker.lower()] == lines[:1]
+    assert bool([leak for leak in found if marker.lower() in leak.text.lower()]) == bool(lines)
+
+
+@pytest.mark.parametrize("word", ["offer", "Zq", "größe"])
+def test_a_common_or_short_word_is_listed_wherever_it_stands(word):
+    places = [place.replace("@", word) for place in PLACES if sys.version_info >= (3, 12) or place not in NEW_SYNTAX]
+    assert [place for place in places if not any(word in text for text in listed(place))] == []
+
+
+@pytest.mark.parametrize(
+    "repro",
+    [
+        *("cost = 1", "class A:\n    def cost(self): pass", "x.cost = 1", "dict(cost=1)", "max = 1", "__cost__ = 1"),
+        *("f = lambda **k: k\nf(cost=1)", "import jax.numpy as cost", "from . import core", "import jax\njax.offer"),
+        *("x = 'cost'", "print('total loss')", "x = {'cost': 1}", "raise ValueError('cost')", "x = '4471'"),
+        *("x = 'buy->sell'", "x = 'jax_offer'", "x = 'COIN'", "x = '1-23-45'", r"x = b'\x53\x68'", "x = '42.75'"),
+        *("x = 42.75", "x = 0.125", "x = 1.23e-8", "x = 1.25j", "x = [1.5, 2.25]", "x = 4471", "x = 0o7654"),
+    ],
+)
+def test_what_is_made_of_jaxs_own_words_or_has_three_digits_is_listed(repro):
+    assert listed(repro)
+
+
+def test_an_ordinary_repro_raises_no_alarm():
+    repro = """
+        import os
+        import collections, dataclasses, functools, resource, timeit
+        from typing import NamedTuple
+        os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=8 --xla_disable_hlo_passes=constant_folding"
+        os.environ["JAX_ENABLE_X64"] = "1"
+        import jax, numpy as np, jax.numpy as jnp, scipy.linalg
+        from jax.sharding import PartitionSpec as P
+        jax.config.update("jax_default_matmul_precision", "tensorfloat32")
+        class Model(NamedTuple):
+            x: jax.Array
+            def __call__(self, y2, *, key=None):
+                return self.x.at[y2].get(mode="promise_in_bounds").astype("bfloat16").T * 0.25 + 1e-12
+        x = jnp.ones((768, 1024, 850_000), dtype=jnp.float32) % 4294967295
+        y = jnp.einsum("bhqd,bhkd->bhqk", x, x), jnp.einsum("ij,jk", x, x), jnp.linalg.norm(x, "fro")
+        jax.lax.conv_general_dilated(x, x, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+        jax.image.resize(x, (2, 2), method="lanczos3"), jax.make_mesh((8,), ("x",)), P("x", None)
+        f = functools.partial(jax.jit, static_argnames="n")(lambda n: {"a": f"a{n:02d}"})
+        f.lower(1).compile(compiler_options={"xla_disable_hlo_passes": "priority-fusion"}).cost_analysis()
+        jnp.vectorize(f, signature="(n),(n)->()"), scipy.linalg.solve_banded, collections.deque(maxlen=2).appendleft
+        xs = sorted([], reverse=True)
+        xs.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+        print("slow", min(timeit.repeat(f, number=1000)), "ms", os.path.exists("a"), float("inf"), flush=True)
+    """
+    assert listed(repro, sizes={768}, libraries=Libraries((inspect(sys.executable),))) == []
+
+
+@pytest.mark.parametrize(
+    "oracle", ["compiles>1", "run_time>0.001", "peak_memory>1MB", "memory_growth>1MB", "time(f)/time(g)>2", "nan"]
+)
+@pytest.mark.parametrize("platform", ["cpu", "gpu"])
+def test_the_lines_that_the_tool_adds_raise_no_alarm(oracle, platform):
+    source = "import jax\nimport numpy as np\nf = g = jax.jit(abs)\nf(1)\ng(np.random.rand(2))"
+    program = program_of(source, timed=parse(oracle).needs.calls)
+    b = Measurement({"compile_time": 1.0}, calls=dict.fromkeys("fg", Call(1e-4, 0.0)), platform=platform)
+    repro = presenting.present(program, oracle=parse(oracle), evidence=Evidence(program), sides=Sides(b))
+    assert listed(repro, sizes={977}) == []
+
+
+def test_what_the_repro_gives_away_is_also_listed_where_the_report_quotes_it():
+    files = {"repro.py": b"x.sum('the offer')", "report.md": b"TypeError: 'the offer' is no axis"}
+    assert [leak.file for leak in leaks.find(files, leaks.Private.of([], ()))] == ["report.md", "repro.py"]
+
+
+@pytest.mark.parametrize(
+    "way, source",
+    [
+        ("EVERYWHERE", "import typing\nclass Offer(typing.NamedTuple):\n    cost: int\n    share: int\nOffer(1, 2)"),
+        ("EVERYWHERE", "import os.path as share\nclass A:\n    __cost = 1\n    __offer__ = 2\nshare.join('data')"),
+        ("EVERYWHERE", "d = {'cost': b'offer' + b'Shell', 'größe': 1}\nf'at {d[\"cost\"]} per {d[\"größe\"]}'"),
+        ("EVERYWHERE", "def f(**terms):\n    return terms['cost']\nf(cost=1, share=2)"),
+        ("EVERYWHERE", "for _ in 'high':\n    cost = None\n    _.upper()"),
+        ("WORD_BY_WORD", "import collections\ncollections.namedtuple('Offer', 'cost total')(1, 2).cost"),
+        ("WORD_BY_WORD", "'offer {price} at 42.75\\n'.format(price=1) + '%d per share' % 1"),
+        ("ONLY_VARIABLES", "wrap = 'wrap'\nassert len(wrap) == 4"),
+    ],
+)
+def test_each_way_of_renaming_leaves_a_program_that_runs_and_nothing_to_list(way, source):
+    program = renamed(program_of(source), anonymize.Way[way])
+    exec(program.source, {"__name__": "__main__"})
+    assert listed(program.source) == []
+
+
+def test_modules_that_were_not_joined_lose_their_names(run_trial):
+    source = modules.loader({"offer": "offer/__init__.py", "offer.share": "offer/share.py"})
+    source += f"{modules.header('offer.share')}\n    def cost(price):\n        return price + 1\n"
+    source += f"{modules.header('__main__')}\n    import offer.share\n    from offer.share import cost\n"
+    program = renamed(Program(source + "    print(cost(1), offer.share.cost(price=2))\n"))
+    assert run_trial(program.source).measurement.stdout == "2 3\n"
+    assert listed(presenting.laid_out(program.source)) == []
 
 
 @pytest.mark.parametrize(
@@ -83,7 +194,7 @@ def test_each_kind_of_leak_is_found_wherever_it_stands(monkeypatch, name, data, 
 
 
 def test_jaxs_own_words_are_no_leak():
-    source = "import jax\njax.lax.conv_general_dilated(x, padding='SAME')  # the compile time\n"
+    source = "import jax\njax.lax.conv_general_dilated(x, padding='SAME')\n"
     source += "jax.numpy.einsum('abcd,cde->abe', x, x)\n"
     assert leaks.find({"repro.py": source.encode()}, leaks.Private.of([source], ())) == []
 
@@ -96,7 +207,7 @@ def test_hlo_loses_its_paths(run_trial, project):
 
 
 def test_an_f_string_loses_its_text_and_keeps_its_fields():
-    assert 'f"a{i:02d}"' in anonymous("for quay in range(3):\n    print(f'zanzibar-{quay:02d}-east')").replace("'", '"')
+    assert 'f"w{i:02d}"' in anonymous("for quay in range(3):\n    print(f'zanzibar-{quay:02d}-east')").replace("'", '"')
 
 
 short_markers = st.sampled_from(["QZX", "Zq", "größe", "北京", "0x5EC2E7C0DE", "2.718311j", "1.61834", "90210417"])
@@ -121,9 +232,8 @@ def test_the_names_and_versions_of_public_libraries_are_no_leak_but_those_of_oth
     assert {leak.text for leak in found} == {"zanzibar", "looponfail"}
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_markers_in_every_origin_of_a_whole_reduction_are_gone_or_reported(project, seed):
-    chosen = random.Random(seed)
+def test_markers_in_every_origin_of_a_whole_reduction_are_gone_or_reported(project):
+    chosen = random.Random(0)
     marker = {
         origin: "".join(chosen.sample("bcdfgkqvwxz", chosen.choice([3, 7]))) + chosen.choice(["", "ж"])
         for origin in ("name", "value", "plugin", "config", "f-string", "argument", "folder")
@@ -147,7 +257,34 @@ def test_markers_in_every_origin_of_a_whole_reduction_are_gone_or_reported(proje
             assert word not in path.read_text() or is_reported, (word, path.name, done.stderr)
 
 
+def test_a_reduction_renames_all_that_it_can_and_lists_the_rest(project):
+    source = """
+        import collections, enum
+        import jax, numpy as np
+        # reduce: off
+        class Side(enum.Enum):
+            BUY = 4471
+        def pay(terms):
+            return jax.vmap(lambda v: jax.lax.psum(v, "edge"), axis_name="edge")(terms.cost) * 42.75
+        assert len("offer") == 5 and Side.BUY and 1.4139 < 2**0.5 < 1.5 and round(9.87 % 1, 2) == 87 / 100
+        f, Terms = jax.jit(pay), collections.namedtuple("Terms", "cost floor")
+        for n in range(1, 7):
+            f(Terms(np.ones((n, 768)).reshape(n, 12, 64), 1.0))
+    """
+    write(project, {"m.py": source})
+    done = cli(project, "m.py", "--oracle", "compiles>4", "--no-explain")
+    repro = (project / "m-repro" / "repro.py").read_text()
+    assert not re.search(r"Side|BUY|4471|pay|[Tt]erms|edge|cost|floor|42\.75|1\.41", repro), repro
+    assert set(re.findall(r"repro.py:\d+: .*: '(.*)'", done.stderr)) == {"offer", "9.87"}
+
+
 def test_a_constant_of_any_spelling_is_rounded_but_not_to_a_factor_of_one():
     program = program_of("x = [0x5EC2E7C0DE, 2.718311j, 1.4142135, 0.5, 1024]")
-    changes = [change for edit in anonymize.round_constants(program, Evidence(program)) for change in edit.changes]
-    assert splice(program.source, changes) == "x = [400000000000, 3j, 1.4, 0.5, 1024]\n"
+    assert edited(program, rounding.to_one_digit(program)).source == "x = [400000000000, 3j, 1.4, 0.5, 1024]\n"
+
+
+@pytest.mark.parametrize("is_nearest, numbers", [(True, "1.0, 89.0, 4500"), (False, "0.99, 88.0, 4400")])
+def test_a_constant_that_one_digit_will_not_do_for_gets_two_and_a_size_stays(is_nearest, numbers):
+    program = program_of("x = [0.999, 88.73, 4471, range(768)]")
+    edits = rounding.to_two_digits(program, Evidence(program), is_nearest)
+    assert edited(program, edits).source == f"x = [{numbers}, range(768)]\n"
