@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from reducer.program import modules
-from reducer.program.api import Api
+from reducer.program.api import Api, is_common_member
 from reducer.program.edit import Change
 from reducer.program.evidence import Evidence
 from reducer.program.program import Program
@@ -189,7 +189,7 @@ class _Labels:
             return True
         if path and not (is_keyword and path.rpartition(".")[2] in (*NAMESPACES, *FORWARDERS)):
             return False
-        if self._never_ran(label):
+        if self._never_ran(label) and not is_common_member(label.value):  # the line may run at a larger size
             return True
         owners = self._owners(used)
         if owners and all(v.kind == "array" or v.kind == "object" and v.name not in self._classes for v in owners):
@@ -205,7 +205,7 @@ class _Labels:
         return not is_a_librarys and (label.value in self._attributes or label.value in texts)
 
     def _never_ran(self, label: Node) -> bool:
-        """Then nothing shows whose it is, and it is not needed either."""
+        """Then nothing shows whose it is."""
         return not self._evidence.cut_short and self._evidence.times_run(label.statement) == 0
 
     def _owners(self, used: Node) -> list[Value]:

@@ -38,6 +38,12 @@ class Api:
             yield from (file for file in _files(place) if text in _text(file))
 
 
+def is_common_member(name: str) -> bool:
+    """Whether it is an attribute, or a method's keyword, of jax's arrays or of Python's own types."""
+    stubs = (place / "_src" / "basearray.pyi" for place in _places(["jax"]))
+    return name in BUILTIN_MEMBERS or any(stub.exists() and name in _tokens(stub)[0] for stub in stubs)
+
+
 def _places(modules: Iterable[str]) -> Iterator[Path]:
     for module in modules:
         spec = importlib.util.find_spec(module)  # found, not imported

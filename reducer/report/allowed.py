@@ -105,7 +105,7 @@ class _Repro:
                 return [name for name in node.kwd_attrs if not self._has(name)]
             case ast.Global(names) | ast.Nonlocal(names):
                 return names
-        return [name for field in DEFINING_FIELDS if isinstance(name := getattr(node, field, None), str)]
+        return [own for field in DEFINING_FIELDS if isinstance(own := getattr(node, field, None), str)]
 
     def _has(self, name: str) -> bool:
         return is_neutral(name) or name in self._public or self._api.has_name(name)

@@ -154,6 +154,11 @@ def test_each_way_of_renaming_leaves_a_program_that_runs_and_nothing_to_list(way
     assert listed(program.source) == []
 
 
+def test_on_a_line_that_never_ran_all_attributes_but_an_arrays_are_renamed(evidence_of):
+    program = program_of("x = None\nif x:\n    x.cost.mean(axis=0)")
+    assert list(anonymize.renames(program, evidence_of(program), ())) == ["cost"]
+
+
 def test_modules_that_were_not_joined_lose_their_names(run_trial):
     source = modules.loader({"offer": "offer/__init__.py", "offer.share": "offer/share.py"})
     source += f"{modules.header('offer.share')}\n    def cost(price):\n        return price + 1\n"
