@@ -105,7 +105,8 @@ class _Repro:
                 return [name for name in node.kwd_attrs if not self._has(name)]
             case ast.Global(names) | ast.Nonlocal(names):
                 return names
-        return [own for field in DEFINING_FIELDS if isinstance(own := getattr(node, field, None), str)]
+        fields = (getattr(node, field, None) for field in DEFINING_FIELDS)
+        return [value for value in fields if isinstance(value, str)]
 
     def _has(self, name: str) -> bool:
         return is_neutral(name) or name in self._public or self._api.has_name(name)
