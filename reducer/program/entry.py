@@ -75,7 +75,7 @@ def read_entry(target: str, args: tuple[str, ...] = (), has_pytest: bool = True)
     if path.suffix.lower() == ".ipynb":
         _check_size(path, MAX_NOTEBOOK_BYTES)
         source, notices, starts = notebook.translate_cells(notebook.read_cells(path))
-        entry = Entry(target, path.with_suffix(".py"), source, args, (path.parent,), "", notices, path, starts or (1,))
+        entry = Entry(target, _beside(path), source, args, (path.parent,), "", notices, path, starts or (1,))
         _check_syntax(entry)
         return entry
     # Python looks for modules beside the file that a link leads to.
@@ -86,7 +86,13 @@ def read_entry(target: str, args: tuple[str, ...] = (), has_pytest: bool = True)
     if not test:
         return entry
     source = pytest_case.driver(path, test, has_pytest)
-    return Entry(target, path.with_name(f"run-{path.name}"), source, args, written_in=path)
+    return Entry(target, _beside(path), source, args, written_in=path)
+
+
+def _beside(path: Path) -> Path:
+    """Where the script that is made from a file stands. It hides no file of the user's, and no import finds it."""
+    script = path.with_name(f"run-{path.stem}.py")
+    return _beside(script) if os.path.lexists(script) else script
 
 
 def module_entry(module: str, path: Path, args: tuple[str, ...]) -> Entry:

@@ -1,6 +1,7 @@
 """IPython's cells as plain Python. IPython turns magics into calls, and those that mean something here are kept."""
 
 import ast
+import builtins
 import inspect
 import re
 import textwrap
@@ -16,9 +17,14 @@ CALL = re.compile(
     re.MULTILINE,
 )
 # IPython would end it with its line, and a statement that was pasted after it may have several.
-TIMED_STATEMENT = re.compile(r"^([ \t]*)%time +(?=.*[(\[{])", re.MULTILINE)
+TIMED_STATEMENT = re.compile(r"^([ \t]*)%time +(?!--)(?=.*[(\[{])", re.MULTILINE)
 FUTURE = re.compile(r"^from __future__ import annotations$", re.MULTILINE)
-TIMEIT_OPTIONS = re.compile(r"(?:-(?:[nrp]\s*\d+|[tcqo]+)\s*)*")
+# What may stand before a magic's statement.
+OPTIONS = {
+    "timeit": re.compile(r"(?:-[tcqo]*(?:[nrp]\s*\d+|v\s*(?P<result>\w+)|[tcqo]\b)\s*)*"),
+    "prun": re.compile(r"""(?:-[rq]*(?:[DlsT]\s*(?:"[^"]*"|'[^']*'|\S+)|[rq]\b)\s*)*"""),
+    "time": re.compile(r"(?:--no-raise-error\s*)?"),
+}
 # Magics whose body is still Python that runs once.
 TRANSPARENT = ("time", "capture", "prun")
 # IPython's default is 7 rounds, of as many loops as fill 0.2 s.
@@ -87,22 +93,60 @@ def _plain(call: re.Match[str], dropped: list[str]) -> str:
         arguments = [call["arguments"]]
     name, line, body = (*arguments, "")[:3] if call["method"].startswith("run_") and arguments[1:] else ("", "", "")
     target, is_cell = call["target"] or "", call["method"] == "run_cell_magic"
+    found = OPTIONS[name].match(line) if name in OPTIONS else None
+    options, line = (found[0], line[found.end() :]) if found else ("", line)
     if name in TRANSPARENT:
-        code = "\n" + _translate(body, dropped) if is_cell else target + line
+        first_line = line if name == "prun" else ""
+        code = f"{first_line}\n{_translate(body, dropped)}" if is_cell else target + line
+        if "--no-raise-error" in options:
+            code = _ignoring_errors(code)
     elif name == "timeit":
-        options = found[0] if (found := TIMEIT_OPTIONS.match(line)) else ""
-        counts, line = dict(re.findall(r"-([nr])\s*(\d+)", options)), line[len(options) :]
+        counts = dict(re.findall(r"-[tcqo]*([nr])\s*(\d+)", options))
+        if found and found["result"]:
+            target += f"{found['result']} = "
         loop = f"for _ in range({int(counts.get('n', 1)) * int(counts.get('r', TIMEIT_ROUNDS))}):"
         setup, timed = (line + "\n", _translate(body, dropped)) if is_cell else ("", line)
         code = f"{setup}{loop}\n{textwrap.indent(timed.rstrip() or 'pass', '    ')}"
         code += f"\n{target}{TIMEIT_RESULT}" if target else ""
     elif name in ("env", "set_env") and (setting := re.fullmatch(r"(\w+)(?:\s*=\s*|\s+)(.*)", line)):
-        code = f"import os; os.environ[{setting[1]!r}] = {setting[2]!r}"
+        code = f"import os; os.environ[{setting[1]!r}] = {_expanded(setting[2])}"
     else:
         shown = f"%{name} {line}".strip() if name else f"!{arguments[0]}"
         dropped.append(f"the cell that begins %{shown}" if is_cell else shown)
         code = f"{target}[]" if target else "pass"
     return textwrap.indent(code, call["indent"])
+
+
+def _ignoring_errors(code: str) -> str:
+    body = textwrap.indent(code.strip("\n") or "pass", "    ")
+    return f"with __import__('contextlib').suppress(Exception):\n{body}"
+
+
+def _expanded(text: str) -> str:
+    """An expression for a magic's argument, with `$name` and `{expression}` filled in as IPython does.
+
+    Where a name is not the notebook's, as in `$PATH`, IPython leaves the whole text as it is.
+    """
+    from IPython.utils.text import DollarFormatter  # slow to import
+
+    try:
+        parts = list(DollarFormatter().parse(text))
+        fields = [ast.parse(field.strip(), mode="eval") for _, field, _, _ in parts if field is not None]
+    except (SyntaxError, ValueError):
+        return repr(text)
+    template = "".join(
+        literal.replace("{", "{{").replace("}", "}}")
+        + ("" if field is None else f"{{{f'!{conversion}' if conversion else ''}:{spec}}}")
+        for literal, field, spec, conversion in parts
+    )
+    if not fields:
+        return repr(template.format())
+    filled = f"{template!r}.format({', '.join(map(ast.unparse, fields))})"
+    nodes = [node for field in fields for node in ast.walk(field) if isinstance(node, ast.Name)]
+    bound = {node.id for node in nodes if isinstance(node.ctx, ast.Store)} | set(dir(builtins))
+    names = sorted({node.id for node in nodes} - bound)
+    is_known = " and ".join(f"{name!r} in globals() | locals()" for name in names)
+    return f"{filled} if {is_known} else {text!r}" if names else filled
 
 
 def _code(python: str) -> object | None:

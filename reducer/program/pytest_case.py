@@ -6,7 +6,8 @@ import re
 from pathlib import Path
 
 # The user's `addopts` may ask for workers or coverage. Rewriting assertions would load modules behind the tool's back.
-OPTIONS = ("-q", "-s", "-rs", "--assert=plain", "--override-ini=addopts=", "-p", "no:cacheprovider")
+# The rest comes after `PYTEST_ADDOPTS`, so that the summary that `PASSED` looks for is there, and plain.
+OPTIONS = ("-s", "-rs", "--assert=plain", "--override-ini=addopts=", "--verbosity=-1", "--color=no")
 PASSED = re.compile(r"\b\d+ passed\b")
 
 
@@ -18,8 +19,11 @@ def driver(path: Path, test: str, has_pytest: bool) -> str:
         "import os",
         "import sys",
         *([] if has_pytest else [f"sys.path.append({str(Path(spec.origin).parent.parent)!r})"]),
+        "import tempfile",
         "import pytest",
         "sys.path.insert(0, os.getcwd())",
-        f"sys.exit(int(pytest.main({[f'{os.path.relpath(path)}::{test}', *OPTIONS]!r})))",
+        # The user's own cache would count as data that the test reads, and changes whenever they run pytest.
+        "cache = '--override-ini=cache_dir=' + tempfile.mkdtemp()",
+        f"sys.exit(int(pytest.main({[f'{os.path.relpath(path)}::{test}', *OPTIONS]!r} + [cache])))",
     ]
     return "".join(f"{line}\n" for line in lines)

@@ -18,6 +18,8 @@ from reducer.workflows.checkpoint import FORMAT, state_from, state_to
 
 LOG_FORMAT = "%(asctime)s %(processName)s %(message)s"
 HASHED_BYTES = 1_000_000
+# Goes up when a notebook or a test becomes another script than it did.
+TRANSLATION = 1
 
 
 def private_root() -> Path:
@@ -108,9 +110,9 @@ class Workspace:
                     raise ReduceError(
                         f"{self._checkpoint} is from a newer release of reduce. Upgrade, or delete it to start afresh."
                     )
-                # In format 1, a notebook or a test is known by a translation that is no longer made.
+                # A notebook or a test may be known by a translation that is no longer made.
                 is_older = written_in and written_in.stat().st_mtime < self._checkpoint.stat().st_mtime
-                if stored["format"] == 1 and is_older:
+                if stored.get("translation") != TRANSLATION and is_older:
                     stored["identity"]["program"] = identity["program"]
                 changed = [name for name, value in identity.items() if stored["identity"].get(name) != value]
                 changed += ["program"] * any(file_digest(path) != value for path, value in stored["files"].items())
@@ -130,6 +132,7 @@ class Workspace:
             except (ValueError, KeyError, TypeError, AttributeError):
                 message = "The checkpoint or the database of an earlier run is damaged, so this one starts afresh."
         self.discard()
+        self.best.unlink(missing_ok=True)  # it is of another program, or of a run that ended
         (self.folder / "log.txt").write_text("")
         self.save(self.state, 0.0)
         return message
@@ -142,6 +145,7 @@ class Workspace:
     def save(self, state: State, seconds: float) -> None:
         stored = {
             "format": FORMAT,
+            "translation": TRANSLATION,
             "identity": self._identity,
             "files": self._files,
             "variables": self._variables,

@@ -87,3 +87,10 @@ def test_a_leak_is_measured_by_the_round_and_reduced(project):
     assert result["before"]["figure"] == pytest.approx(20e6, rel=0.1) and result["status"] == "confirmed"
     assert "append" in (project / "leak-repro" / "repro.py").read_text() and result["after"]["lines"] <= 10
     assert reducer.check("sound.py", "memory_growth>10MB")["status"] == "not_slow"
+
+
+def test_a_test_passes_whatever_the_shell_tells_pytest_and_may_use_its_cache(project, monkeypatch):
+    write(project, {"test_it.py": f"{LOOP}def test_it(cache):\n    cache.set('seen', 1)\n"})
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-qq --color=yes")
+    assert reducer.check("test_it.py::test_it", "compiles>4")["status"] == "slow"

@@ -83,6 +83,14 @@ def test_a_notebook_and_magics_pasted_into_a_script_load_alike(project):
         ("r = %timeit -o -n1 -r1 print(3)\nprint(r.best > 0)", "3\nTrue\n"),
         ("get_ipython().run_line_magic('matplotlib', 'inline')\nprint(get_ipython())", "None\n"),
         ("import asyncio\nx = await asyncio.sleep(0, 4)\ndef f(): return x\nprint(f())", "4\n"),
+        ("%prun -s cumulative -l 10 -q print(1)", "1\n"),
+        ("%%prun -qs 'time' x = 2\nprint(x)", "2\n"),
+        ("%time --no-raise-error print(1) or 1 / 0\nprint(2)", "1\n2\n"),
+        ("%%time --no-raise-error\nprint(1)\n1 / 0", "1\n"),
+        ("%timeit -qn1 -r 2 -v took print(3)\nprint(took.best > 0)", "3\n3\nTrue\n"),
+        ("x = 2\n%time -x\n%timeit -n1 -r1 print(-x)", "-2\n"),
+        ("n = 4\n%env A=--n=$n {n + 1:02} $$n {{}}\nprint(os.environ['A'])", "--n=4 05 $n {}\n"),
+        ("%env A=$PATH:{\n%env B=$PATH:x\nprint(os.environ['A'], os.environ['B'])", "$PATH:{ $PATH:x\n"),
     ],
 )
 def test_a_cell_that_ipython_takes_runs(project, cell, printed):
@@ -96,6 +104,13 @@ def test_a_place_in_a_notebook_is_given_by_cell(project):
     write(project, {"A.IPYNB": json.dumps({"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": cells})})
     found = read_entry("A.IPYNB")
     assert found.place(str(found.path), found.source.splitlines().index("w = 4") + 1) == ("A.IPYNB:cell 3", 3)
+
+
+def test_a_notebook_hides_no_file_beside_it(project):
+    notebook = {"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": []}
+    write(project, {"model.ipynb": json.dumps(notebook), "model.py": "", "run-model.py": ""})
+    found = read_entry("model.ipynb")
+    assert not found.path.exists() and not found.path.stem.isidentifier() and found.stem == "model"
 
 
 def test_a_long_chain_of_branches_does_the_same_without_nesting(project):
