@@ -1,8 +1,9 @@
 """Guesses at the number that drives the cost. Each is the same program with that number as its knob."""
 
+import heapq
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from reducer.passes.sizes import numbers
@@ -18,6 +19,8 @@ DISTINCTIVE = 11
 # A round of a Python loop costs far more than an element of an array.
 ELEMENTS_PER_ROUND = 100
 MEASURES = ("shape", "size", "ndim")
+# Far more than there is ever time to try. Each is compared with every number of the program.
+MOST_VALUES = 64
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,16 @@ def guesses(program: Program, evidence: Evidence) -> list[Guess]:
             by_value[value].append(node)
     sizes = dict.fromkeys(evidence.culprit.dimensions, 1) | _loop_counts(program, evidence)
 
-    def promise(guess: Guess) -> int:
-        value = guess.value
-        is_count = value >= DISTINCTIVE or any(_heads_a_loop(node) for node, _ in guess.places)
-        weight = max((weight for size, weight in sizes.items() if size % value == 0), default=0)
-        return -value * (weight + 3 * sizes.get(value, 0) * is_count)
+    weightiest = dict(heapq.nlargest(MOST_VALUES, sizes.items(), key=lambda size: size[0] * size[1]))
 
-    return sorted((guess for item in by_value.items() for guess in _ways(*item, literals)), key=promise)
+    def promise(value: int, nodes: Iterable[Node]) -> int:
+        is_count = value >= DISTINCTIVE or any(map(_heads_a_loop, nodes))
+        weight = max((weight for size, weight in weightiest.items() if size % value == 0), default=0)
+        return value * (weight + 3 * sizes.get(value, 0) * is_count)
+
+    likeliest = heapq.nlargest(MOST_VALUES, by_value.items(), key=lambda item: promise(*item))
+    found = [guess for item in likeliest for guess in _ways(*item, literals)]
+    return sorted(found, key=lambda guess: -promise(guess.value, (node for node, _ in guess.places)))
 
 
 def _ways(value: int, nodes: list[Node], literals: list[tuple[Node, int]]) -> Iterator[Guess]:

@@ -2,20 +2,23 @@
 
 import contextlib
 import logging
+import math
 import re
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from oracles.reading import MOST
+from reducer import deadline
 from reducer.passes import TIDYING, Pass
 from reducer.program import modules
 from reducer.program.apply import apply
-from reducer.program.edit import Change, Edit, compatible
+from reducer.program.edit import Claims, Edit, compatible
 from reducer.program.evidence import Evidence
 from reducer.program.liveness import head
 from reducer.program.program import KEEP, Program
-from reducer.program.scopes import reaching
+from reducer.program.scopes import MOST_REACHING, reaching
 from reducer.program.size import weigh
 from reducer.program.syntax import Node
 
@@ -34,6 +37,8 @@ OPENING_GAIN, SMALL_GAIN = 12, 8
 MAX_CASCADE = 60
 MAX_TIDY_ROUNDS = 25
 SHORT_TEXT = 24
+# The edits of one kind that span more characters than this may together cover the program only so many times.
+LONG_EDIT, MOST_COVERINGS = 400, 8
 
 
 @dataclass(frozen=True)
@@ -66,12 +71,32 @@ def edits_of(program: Program, evidence: Evidence, passes: Iterable[Pass]) -> li
     for find in passes:
         with surviving(getattr(find, "__name__", "")):
             edits.extend(find(program, evidence))
-    fixed = [Change(*span, "") for span in modules.scaffolding(program.source)]
+    fixed, has_kept_lines = Claims(modules.scaffolding(program.source)), bool(program.kept_lines)
     return [
         edit
-        for edit in edits
-        if not _touches_kept_line(edit, program) and not any(c.overlaps(span) for c in edit.changes for span in fixed)
+        for edit in _thinned(edits, program)
+        if not fixed.collides(edit) and not (has_kept_lines and _touches_kept_line(edit, program))
     ]
+
+
+def _thinned(edits: list[Edit], program: Program) -> Iterator[Edit]:
+    """Each link of a chain, level of nesting or key of a table has an edit that spans nearly all of it.
+
+    To weigh them all would take quadratic time, and evenly spaced ones gain about as much. The rest get their turn
+    when the program is smaller.
+    """
+    lengths = [sum(change.end - change.start for change in edit.changes) for edit in edits]
+    covered, seen = Counter[str](), Counter[str]()
+    for edit, length in zip(edits, lengths, strict=True):
+        if length > LONG_EDIT:
+            covered[edit.kind] += length
+    for edit, length in zip(edits, lengths, strict=True):
+        if length > LONG_EDIT:
+            seen[edit.kind] += 1
+            stride = math.ceil(covered[edit.kind] / (MOST_COVERINGS * len(program.source)))
+            if (seen[edit.kind] - 1) % stride:
+                continue
+        yield edit
 
 
 def offers(program: Program, evidence: Evidence, passes: Iterable[Pass]) -> list[Offer]:
@@ -82,11 +107,9 @@ def offers(program: Program, evidence: Evidence, passes: Iterable[Pass]) -> list
 def all_offers(program: Program, evidence: Evidence, passes: Iterable[Pass]) -> list[Offer]:
     scales = _Scales(program, evidence)
     edits = edits_of(program, evidence, passes)
-    weighed = {
-        edit.changes: scales.weigh(edit)
-        for edit in sorted([*edits, *_twins(edits, program, evidence)], key=lambda e: e.odds)
-    }
-    return list(weighed.values())
+    keys = keys_of([*edits, *_twins(edits, program, evidence)], program)
+    likeliest = {edit.changes: edit for edit in sorted(keys, key=lambda edit: edit.odds)}
+    return [scales.weigh(edit, keys[edit]) for edit in likeliest.values()]
 
 
 def cuts(program: Program, evidence: Evidence, passes: Iterable[Pass]) -> list[Edit]:
@@ -94,7 +117,18 @@ def cuts(program: Program, evidence: Evidence, passes: Iterable[Pass]) -> list[E
     return compatible(edits_of(program, evidence, passes))
 
 
-def key_of(edit: Edit, program: Program) -> str:
+def keys_of(edits: Iterable[Edit], program: Program) -> dict[Edit, str]:
+    """Edits that read the same are numbered, in the order of the text."""
+    keys, seen = dict.fromkeys(edits, ""), Counter[str]()
+    for edit in sorted(keys, key=lambda edit: edit.changes[:1]):
+        text = _as_text(edit, program)
+        keys[edit] = f"{text}\0after {seen[text]} like it" if seen[text] else text
+        seen[text] += 1
+    return keys
+
+
+def _as_text(edit: Edit, program: Program) -> str:
+    deadline.check()
     parts = [edit.kind]
     for change in edit.changes[:8]:
         old = program.source[change.start : change.end]
@@ -102,8 +136,6 @@ def key_of(edit: Edit, program: Program) -> str:
         context = program.source[max(0, change.start - 12) : change.start] if len(old) < SHORT_TEXT else ""
         context = context.rpartition("\n")[2].lstrip()
         parts += [context, " ".join(old.split()), " ".join(change.text.split())]
-        if change is edit.changes[0] and old and (earlier := program.source.count(context + old, 0, change.start)):
-            parts.append(f"after {earlier} like it")
     return "\0".join(parts)
 
 
@@ -113,8 +145,8 @@ def tidied(
     """After rounds of rewrites that should change no behaviour, none of which has been run."""
     refused: set[str] = set()
     for _ in range(rounds):
-        edits = edits_of(program, evidence, TIDYING)
-        edits = [e for e in edits if (key := key_of(e, program)) not in refused and key not in refuted]
+        keys = keys_of(edits_of(program, evidence, TIDYING), program)
+        edits = [edit for edit, key in keys.items() if key not in refused and key not in refuted]
         if not (chosen := compatible(edits)):
             break
         while chosen:
@@ -123,7 +155,7 @@ def tidied(
                 program, evidence = candidate, evidence.carried_to(candidate)
                 break
             if len(chosen) == 1:
-                refused.add(key_of(chosen[0], program))
+                refused.add(keys[chosen[0]])
             chosen = chosen[: len(chosen) // 2]
     return program
 
@@ -135,8 +167,6 @@ def is_worth_a_trial(tidier: Program, program: Program) -> bool:
 
 def _touches_kept_line(edit: Edit, program: Program) -> bool:
     """Whole kept lines may move; `apply` sees to it that they are still there."""
-    if KEEP not in program.source:
-        return False
     lines = [
         program.source[c.start : program.source.find("\n", max(c.start, c.end - 1))]
         for c in edit.changes
@@ -165,19 +195,18 @@ def _twins(edits: list[Edit], program: Program, evidence: Evidence) -> Iterator[
 
 class _Scales:
     def __init__(self, program: Program, evidence: Evidence) -> None:
-        self.program, self.pins = program, evidence.pins
-        tree = program.tree
+        self.program, tree = program, program.tree
         self.uses = [name for name in tree.find("Name") if not name.binds and name.variable]
-        self.suppliers = {
-            use: [b.statement for b in reaching(use) if b.parent.kind not in ("Param", "For", "CompFor")]
-            for use in self.uses
-        }
+        self.use_starts = [use.start for use in self.uses]
+        self.suppliers = {use: _suppliers(use) for use in self.uses}
         self.readers: dict[Node, set[Node]] = defaultdict(set)
-        self.uses_by_line: dict[int, list[Node]] = defaultdict(list)
         for use in self.uses:
-            self.uses_by_line[tree.line_of(use.start)].append(use)
             for statement in self.suppliers[use]:
                 self.readers[statement].add(use)
+        # Their statements have readers that are not listed, so they are never counted as dying.
+        rebound = {use.variable for use in self.uses if use.variable and len(reaching(use)) > MOST_REACHING}
+        self.lasting = {binding.statement for variable in rebound for binding in variable.bindings}
+        self.lasting |= {statement for statement in self.readers if head(statement) in evidence.pins}
         constructs = {
             label.value
             for label in tree.find("Label")
@@ -187,7 +216,8 @@ class _Scales:
         self.constructs = Counter(word for word in WORD.findall(program.source) if word in constructs)
         self._weights: dict[str, int] = {}
 
-    def weigh(self, edit: Edit) -> Offer:
+    def weigh(self, edit: Edit, key: str) -> Offer:
+        deadline.check()
         source = self.program.source
         added = [change.text for change in edit.changes]
         removed = [source[change.start : change.end] for change in edit.changes]
@@ -201,7 +231,7 @@ class _Scales:
             for word, count in lost.items()
             if count >= self.constructs.get(word, count + 1)
         }
-        return Offer(edit, key_of(edit, self.program), max(gain, 0) + OPENING_GAIN if edit.opens else gain, stakes)
+        return Offer(edit, key, max(gain, 0) + OPENING_GAIN if edit.opens else gain, stakes)
 
     def _weight(self, text: str) -> int:
         if text not in self._weights:
@@ -210,21 +240,27 @@ class _Scales:
 
     def _dying(self, edit: Edit, still_named: set[str]) -> list[Node]:
         """The statements whose every reader goes."""
-        spans, gone, dying = list(edit.changes), set(), list[Node]()
+        spans = [(change.start, change.end) for change in edit.changes]
+        claims, gone, dying = Claims(spans), set[Node](), list[Node]()
         for span in spans:
             if len(dying) > MAX_CASCADE:
                 break
-            first, last = (self.program.tree.line_of(offset) for offset in (span.start, span.end))
-            uses = [use for line in range(first, last + 1) for use in self.uses_by_line.get(line, ())]
-            uses = [use for use in uses if span.start <= use.start < span.end and use.value not in still_named]
+            first, last = bisect_left(self.use_starts, span[0]), bisect_left(self.use_starts, span[1])
+            uses = [use for use in self.uses[first:last] if use.value not in still_named]
             gone.update(uses)
             for statement in dict.fromkeys(s for use in uses for s in self.suppliers[use]):
-                whole = Change(statement.start, statement.end, "")
-                if (
-                    self.readers[statement] <= gone
-                    and not any(map(whole.overlaps, spans))
-                    and head(statement) not in self.pins
-                ):
+                whole = (statement.start, statement.end)
+                is_unread = statement not in self.lasting and self.readers[statement] <= gone
+                if is_unread and not claims.overlaps(*whole):
                     dying.append(statement)
                     spans.append(whole)
+                    claims.add([whole])
         return dying
+
+
+def _suppliers(use: Node) -> list[Node]:
+    """The statements that may have given it its value, unless they are too many to tell."""
+    bindings = reaching(use)
+    if len(bindings) > MOST_REACHING:
+        return []
+    return [binding.statement for binding in bindings if binding.parent.kind not in ("Param", "For", "CompFor")]

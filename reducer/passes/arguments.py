@@ -17,7 +17,7 @@ def drop_items(program: Program, evidence: Evidence) -> Iterator[Edit]:
         for arg in call.all("args"):
             optional = arg.get("keyword") or arg.value
             is_method = call["func"].kind == "Attribute" and not call.callee
-            last = arg is call.all("args")[-1] and (is_method or arg is not call["args"])
+            last = arg.sibling(1) is None and (is_method or arg is not call["args"])
             if (optional or last and not own_function) and not evidence.holds_culprit(arg):
                 yield Edit.of("keyword" if optional else "argument", 0.5 if optional else 0.15, drop(arg))
     lookups = [node for node in program.tree.find("Subscript") if evidence.times_evaluated(node)]
@@ -55,5 +55,6 @@ def drop_dimensions(program: Program, evidence: Evidence) -> Iterator[Edit]:
 
 
 def _without(item: Node) -> Change:
-    others = [other for other in item.parent.all("elements") if other is not item]
-    return replace(item.parent, others[0].text) if len(others) == 1 else drop(item)
+    other = item.sibling(1) or item.sibling(-1)
+    is_pair = item.role == "elements" and len(item.parent.children) == 2
+    return replace(item.parent, other.text) if other and is_pair else drop(item)

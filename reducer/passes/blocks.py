@@ -34,14 +34,16 @@ def unwrap_blocks(program: Program, evidence: Evidence) -> Iterator[Edit]:
 def loops_to_comprehensions(program: Program, evidence: Evidence) -> Iterator[Edit]:
     """A loop that only appends to a list made just before it."""
     for loop in program.tree.find("For"):
-        body, before = loop.all("body"), [s for s in loop.parent.all(loop.role) if s.end <= loop.start][-1:]
+        body, before = loop.all("body"), loop.sibling(-1)
         call = body[0].get("value") if len(body) == 1 and body[0].kind == "Expr" else None
-        name = before[0].text.removesuffix(" = []") if before else ""
+        if before is None:
+            continue
+        name = before.text.removesuffix(" = []")
         if call and call.kind == "Call" and call["func"].text == f"{name}.append" and len(call.positional) == 1:
             parts = (call.positional[0], loop["target"], loop["iter"])
             item, target, source = (program.source[slice(*part.outer)] for part in parts)
             yield Edit.of(
-                "comprehension", 0.9, delete(before[0]), rewrite(loop, f"{name} = [{item} for {target} in {source}]")
+                "comprehension", 0.9, delete(before), rewrite(loop, f"{name} = [{item} for {target} in {source}]")
             )
 
 
@@ -125,5 +127,5 @@ def _is_plain_range(node: Node, program: Program) -> bool:
 
 
 def _first_value(target: Node, program: Program, evidence: Evidence) -> str | None:
-    seen = [value for use in reached(target) for value in evidence.values(use)]
-    return seen[0].spelled(program.x64, "ones" if "traced" in seen[0].homes else "random") if seen else None
+    seen = next((value for use in reached(target) for value in evidence.values(use)), None)
+    return seen.spelled(program.x64, "ones" if "traced" in seen.homes else "random") if seen else None

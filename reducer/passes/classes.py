@@ -1,18 +1,41 @@
 """Turning classes into functions."""
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
 
 from reducer.program.edit import Change, Edit, block_with, delete, drop, insert_before, replace, rewrite, text_with
 from reducer.program.evidence import Evidence
 from reducer.program.program import Program
 from reducer.program.scopes import fresh_name
-from reducer.program.syntax import Node
+from reducer.program.syntax import Node, starting_in
 
 
-def _is_instance(node: Node, cls: Node, evidence: Evidence) -> bool:
-    if node.text == "self":
-        return cls.contains(node)
-    return any(value.name == cls.name for value in evidence.values(node))
+@dataclass(frozen=True)
+class _Without:
+    """A set difference that copies nothing."""
+
+    names: Container[str]
+    free: Container[str]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names and name not in self.free
+
+
+def _by_class(nodes: list[Node], role: str, evidence: Evidence) -> dict[Node, list[Node]]:
+    """For each class, those of the nodes whose child in this role is an instance of it."""
+    named: dict[str, list[Node]] = defaultdict(list)
+    for cls in evidence.program.tree.find("ClassDef"):
+        named[cls.name].append(cls)
+    found: dict[Node, list[Node]] = defaultdict(list)
+    for node in nodes:
+        if node[role].kind == "Name" and node[role].value == "self":
+            classes = [outer for outer in node.ancestors() if outer.kind == "ClassDef"]
+        else:
+            classes = [cls for name in {value.name for value in evidence.values(node[role])} for cls in named[name]]
+        for cls in classes:
+            found[cls].append(node)
+    return found
 
 
 def _is_property(method: Node) -> bool:
@@ -22,6 +45,11 @@ def _is_property(method: Node) -> bool:
 def dissolve_singletons(program: Program, evidence: Evidence) -> Iterator[Edit]:
     """A class with one instance becomes functions, and its attributes global variables."""
     tree = program.tree
+    attributes, calls = (
+        _by_class(tree.find("Attribute"), "value", evidence),
+        _by_class(tree.find("Call"), "func", evidence),
+    )
+    spelled = Counter(name.value for name in tree.find("Name"))
     for cls in tree.module.all("body"):
         variable = cls["name"].variable if cls.kind == "ClassDef" else None
         if (
@@ -38,28 +66,25 @@ def dissolve_singletons(program: Program, evidence: Evidence) -> Iterator[Edit]:
             or not all(m.get("params") for m in methods.values())
         ):
             continue
-        accesses = [node for node in tree.find("Attribute") if _is_instance(node["value"], cls, evidence)]
-        names: dict[str, str] = {}
-        for member in (*methods, *(node["attr"].value for node in accesses)):
-            if member not in names:
-                variables = {
-                    name.value
-                    for name in tree.find("Name")
-                    if not cls.contains(name) or name.role != "name" or name.parent.kind == "Param"
-                }
-                names[member] = fresh_name(member.strip("_"), variables, names.values())
+        accesses, names = attributes[cls], dict[str, str]()
+        defined = Counter(definition.name for definition in cls.find("FunctionDef", "ClassDef"))
+        # A name that the program has only as that of one of these methods is free.
+        taken = _Without(spelled, {name for name, count in defined.items() if spelled[name] == count})
+        chosen: set[str] = set()
+        for member in dict.fromkeys((*methods, *(node["attr"].value for node in accesses))):
+            names[member] = fresh_name(member.strip("_"), taken, chosen)
+            chosen.add(names[member])
         changes: list[Change] = []
         for node in accesses:
             member = node["attr"].value
             changes.append(replace(node, names[member] + "()" * (member in methods and _is_property(methods[member]))))
         if "__call__" in methods:
-            called = [call["func"] for call in tree.find("Call") if _is_instance(call["func"], cls, evidence)]
-            changes += [replace(node, names["__call__"]) for node in called]
+            changes += [replace(call["func"], names["__call__"]) for call in calls[cls]]
         for name, method in methods.items():
             changes += [replace(method["name"], names[name]), drop(method["params"])]
             changes += map(delete, method.all("decorators")) if _is_property(method) else ()
             stored = dict.fromkeys(
-                names[node["attr"].value] for node in accesses if node.binds and method.contains(node)
+                names[node["attr"].value] for node in starting_in(accesses, method.start, method.end) if node.binds
             )
             changes.append(insert_before(method["body"], "".join(f"global {name}\n" for name in stored)))
         construction = variable.uses[0].parent
@@ -73,25 +98,24 @@ def dissolve_singletons(program: Program, evidence: Evidence) -> Iterator[Edit]:
 def methods_to_functions(program: Program, evidence: Evidence) -> Iterator[Edit]:
     """`x.method(y)` becomes `method(x, y)`, which can then be inlined."""
     tree = program.tree
+    calls, accesses = _by_class(tree.find("Call"), "func", evidence), defaultdict(list)
+    for cls, nodes in _by_class(tree.find("Attribute"), "value", evidence).items():
+        for node in nodes:
+            accesses[cls, node["attr"].value].append(node)
     for method in tree.find("FunctionDef"):
         cls = method.parent
         if cls.kind != "ClassDef" or method.all("decorators") and not _is_property(method):
             continue
         if method.name == "__call__":
-            uses = [(call, call["func"]) for call in tree.find("Call") if _is_instance(call["func"], cls, evidence)]
+            uses = [(call, call["func"]) for call in calls[cls]]
         else:
-            found = [
-                n
-                for n in tree.find("Attribute")
-                if n["attr"].value == method.name and _is_instance(n["value"], cls, evidence)
-            ]
             uses = [
                 (node.parent if node.role == "func" and not _is_property(method) else node, node["value"])
-                for node in found
+                for node in accesses[cls, method.name]
             ]
         if not uses or any(method.contains(use) for use, _ in uses):
             continue
-        name = fresh_name(method.name.strip("_"), tree.names - {method.name}, cls.scope)
+        name = fresh_name(method.name.strip("_"), _Without(tree.names, {method.name}), cls.scope)
         moved = block_with([method], [replace(method["name"], name), *map(delete, method.all("decorators"))])
         changes = [insert_before(cls, moved), delete(method)]
         for use, receiver in uses:

@@ -14,9 +14,17 @@ TAKE_SHAPES = tuple(f"{module}.{name}" for module in ("numpy", "jax.numpy") for 
 
 
 def fold(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    constant, folded_until = set[Node](), 0
+    for node in reversed(program.tree.nodes):
+        if node.kind in ARITHMETIC and constant.issuperset(node.children):
+            constant.add(node)
     for node in program.tree.expressions:
-        text = _arithmetic(node) or _projection(node) or _needless_wrapper(node)
-        if text:
+        if node.start < folded_until:
+            continue
+        number = _arithmetic(node) if node in constant else None
+        if number:
+            folded_until = node.end
+        if text := number or _projection(node) or _needless_wrapper(node):
             yield Edit.of("fold", 0.97, replace(node, text))
     for starred in program.tree.find("Arg", "StarredElement"):
         display = starred["value"]
@@ -27,7 +35,7 @@ def fold(program: Program, evidence: Evidence) -> Iterator[Edit]:
 
 
 def _arithmetic(node: Node) -> str | None:
-    if node.kind not in ("BinaryOperation", "Comparison") or any(part.kind not in ARITHMETIC for part in node.walk()):
+    if node.kind not in ("BinaryOperation", "Comparison"):
         return None
     powers = [part["right"].text for part in node.walk() if part.value in ("Power", "LeftShift")]
     if not all(power.isdecimal() and int(power) < 64 for power in powers):

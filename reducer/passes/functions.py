@@ -1,5 +1,7 @@
 """Inlining functions."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 
 from reducer.passes.variables import fits_on_line
@@ -11,6 +13,9 @@ from reducer.program.scopes import Scope, fresh_name
 from reducer.program.size import count_tokens
 from reducer.program.syntax import LITERALS, Node
 
+# Of many equal functions, the others are offered only the first few as their stand-ins.
+MAX_STAND_INS = 3
+
 
 def inline_calls(program: Program, evidence: Evidence) -> Iterator[Edit]:
     """Inline a function that is called once, and one that is a single expression wherever that is shorter."""
@@ -21,13 +26,23 @@ def inline_calls(program: Program, evidence: Evidence) -> Iterator[Edit]:
         if function.all("decorators") or any(use.role != "func" for use in uses):
             continue
         calls = [use.parent for use in uses]
-        nested = any(outer is not inner and outer.contains(inner) for outer in calls for inner in calls)
-        texts = [text for call in calls if (text := _substituted(function, call))]
-        shorter = sum(map(count_tokens, texts)) < sum(count_tokens(node.text) for node in (function, *calls))
-        if len(texts) == len(calls) and shorter and not nested:
+        if texts := _shorter_than_calls(function, calls):
             yield Edit.of("inline call", 0.95, delete(function), *map(replace, calls, texts))
         elif len(calls) == 1 and (changes := _hoisted(function, calls[0])):
             yield Edit.of("inline call", 0.95, delete(function), *changes)
+
+
+def _shorter_than_calls(function: Node, calls: list[Node]) -> list[str]:
+    """What each call would be replaced by. Nothing unless all can be, and that is shorter in all."""
+    if any(outer.contains(inner) for outer, inner in itertools.pairwise(calls)):
+        return []
+    texts, tokens_left = [], sum(count_tokens(node.text) for node in (function, *calls))
+    for call in calls:
+        text = _substituted(function, call)
+        if not text or (tokens_left := tokens_left - count_tokens(text)) <= 0:
+            return []
+        texts.append(text)
+    return texts
 
 
 def functions_to_lambdas(program: Program, evidence: Evidence) -> Iterator[Edit]:
@@ -52,21 +67,25 @@ def functions_to_lambdas(program: Program, evidence: Evidence) -> Iterator[Edit]
 
 def share_equal_functions(program: Program, evidence: Evidence) -> Iterator[Edit]:
     """Use a function of the top level in place of another that differs only in the names of its variables."""
-    shapes = {f: _without_names(f) for f in program.tree.find("FunctionDef", "Lambda") if not f.all("decorators")}
-    for kept in (f for f in shapes if f.parent.kind == "Module"):
-        for other in (f for f in shapes if f is not kept and shapes[f] == shapes[kept]):
+    alike: dict[tuple[int, str], list[Node]] = defaultdict(list)
+    for function in program.tree.find("FunctionDef", "Lambda"):
+        if not function.all("decorators"):
+            alike[_without_names(function)].append(function)
+    for functions in alike.values():
+        stand_ins = [function for function in functions if function.parent.kind == "Module"][:MAX_STAND_INS]
+        for kept, other in itertools.product(stand_ins, functions):
             if other.kind == "Lambda":
                 yield Edit.of("shared", 0.9, replace(other, kept.name))
-            elif other.name not in evidence.timed and (variable := other["name"].variable):
+            elif other is not kept and other.name not in evidence.timed and (variable := other["name"].variable):
                 yield Edit.of("shared", 0.9, delete(other), *(replace(use, kept.name) for use in variable.uses))
 
 
 def _without_names(function: Node) -> tuple[int, str]:
-    variables = list(own_scope(function).variables.values())
+    numbers = {variable: number for number, variable in enumerate(own_scope(function).variables.values())}
     numbered = [
-        Change(name.start, name.end, f"_{variables.index(name.variable)}")
+        Change(name.start, name.end, f"_{numbers[name.variable]}")
         for name in function.find("Name")
-        if name.variable in variables
+        if name.variable in numbers
     ]
     result = result_of(function)
     return len(function.all("params")), text_with(result, numbered) if result else block_with(
@@ -140,10 +159,13 @@ def _sees_the_same(function: Node, at: Node) -> bool:
     return all(at.scope.lookup(name) is function.scope.lookup(name) for name in own_scope(function).free)
 
 
-def _bound_inside(function: Node, names: Node) -> bool:
-    """Whether a nested function or comprehension would capture one of an argument's names."""
-    inner = {n.value for n in function.find("Name") if n.binds and n.scope not in (own_scope(function), function.scope)}
-    return any(name.value in inner for name in names.find("Name"))
+def _bound_inside(function: Node) -> set[str]:
+    """The names that a nested function or comprehension would capture, if an argument had them."""
+    return {n.value for n in function.find("Name") if n.binds and n.scope not in (own_scope(function), function.scope)}
+
+
+def _names_in(node: Node) -> set[str]:
+    return {name.value for name in node.find("Name")}
 
 
 def _is_simple(node: Node) -> bool:
@@ -154,11 +176,11 @@ def _substituted(function: Node, call: Node) -> str | None:
     result, arguments = result_of(function), _arguments(function, call)
     if result is None or arguments is None or not _sees_the_same(function, call):
         return None
-    changes: list[Change] = []
+    changes, inner = list[Change](), _bound_inside(function)
     for name, value in arguments.items():
         uses = own_scope(function).variables[name].uses
         repeated = len(uses) > 1 or any(use.scope is not result.scope for use in uses)
-        if repeated and not _is_simple(value) and value.kind != "Lambda" or uses and _bound_inside(function, value):
+        if repeated and not _is_simple(value) and value.kind != "Lambda" or uses and inner & _names_in(value):
             return None
         changes += [replace(use, value.text) for use in uses]
     return text_with(result, changes)
@@ -178,17 +200,14 @@ def _hoisted(function: Node, call: Node) -> list[Change] | None:
     ):
         return None
     changes, setup, chosen = [], "", {name.value for value in arguments.values() for name in value.find("Name")}
+    inner, own_names = _bound_inside(function), _names_in(function)
     for name, variable in scope.variables.items():
         value = arguments.get(name)
-        if value and _is_simple(value) and len(variable.bindings) == 1 and not _bound_inside(function, value):
+        if value and _is_simple(value) and len(variable.bindings) == 1 and not inner & _names_in(value):
             changes += [replace(use, value.text) for use in variable.uses]
             continue
         clashes = name in call.scope or name in chosen
-        new_name = (
-            fresh_name(name, call.scope, chosen, {n.value for n in function.find("Name")})
-            if clashes and not variable.imported
-            else name
-        )
+        new_name = fresh_name(name, call.scope, chosen, own_names) if clashes and not variable.imported else name
         chosen.add(new_name)
         if new_name != name:
             changes += [replace(node, new_name) for node in dict.fromkeys((*variable.bindings, *variable.uses))]

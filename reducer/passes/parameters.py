@@ -1,6 +1,7 @@
 """Removing a parameter at both ends."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Mapping
 
 from reducer.program.edit import Change, Edit, drop, replace
 from reducer.program.evidence import Evidence
@@ -13,38 +14,48 @@ BY_NAME = ("static_argnames", "donate_argnames")
 
 
 def drop_unused_parameters(program: Program, evidence: Evidence) -> Iterator[Edit]:
-    for function in program.tree.find(*FUNCTIONS):
-        first = function.parent.kind == "ClassDef"
-        for position in range(first, len(function.all("params"))):
-            if changes := _removal(function, position, program.tree):
-                yield Edit.of("parameter", 0.9, *changes)
+    parameters = {function: function.all("params") for function in program.tree.find(*FUNCTIONS)}
+    settled: set[tuple[Node, int]] = set()
+    for function, own in parameters.items():
+        for position in range(function.parent.kind == "ClassDef", len(own)):
+            if (function, position) not in settled:
+                together = [function]
+                if changes := _removal(together, position, parameters, program.tree):
+                    yield Edit.of("parameter", 0.9, *changes)
+                settled.update((member, position) for member in together)
 
 
-def _is_unused(function: Node, position: int) -> bool:
-    parameters = function.all("params")
+def _is_unused(parameters: list[Node], position: int) -> bool:
     variable = parameters[position]["name"].variable if position < len(parameters) else None
     return variable is not None and not variable.uses
 
 
-def _removal(function: Node, position: int, tree: Tree) -> list[Change] | None:
-    """The branches of one `cond` or `switch` lose a parameter together."""
-    functions, changes = [function], []
+def _removal(
+    functions: list[Node], position: int, parameters: Mapping[Node, list[Node]], tree: Tree
+) -> list[Change] | None:
+    """The branches of one `cond` or `switch` lose a parameter together, so they are added to `functions`."""
+    changes, members, branchings = [], set(functions), set[tuple[Node, int]]()
     for member in functions:
-        if not _is_unused(member, position) or not (callers := callers_of(member, tree)).complete:
+        if not _is_unused(parameters[member], position) or not (callers := callers_of(member, tree)).complete:
             return None
-        parameter = member.all("params")[position]
+        parameter = parameters[member][position]
         changes.append(drop(parameter))
         for call, shift in callers.sites:
             if call.callee in BRANCHING:
+                if (call, shift) in branchings:
+                    continue
+                branchings.add((call, shift))
                 for branch in call.positional[1 : BRANCHING[call.callee]]:
                     if (others := functions_in(branch)) is None:
                         return None
-                    functions += [other for other in dict.fromkeys(others) if other not in functions]
-            given = call.keywords.get(parameter.name)
+                    functions += [other for other in dict.fromkeys(others) if other not in members]
+                    members.update(others)
+            positional, keywords, has_starred = _arguments(call)
+            given = keywords.get(parameter.name)
             floor = 1 if call.callee == "functools.partial" else 0
-            if given is None and floor <= position + shift < len(call.positional):
-                given = call.positional[position + shift]
-            elif given is None and position + shift >= 0 and any(arg.value for arg in call.all("args")):
+            if given is None and floor <= position + shift < len(positional):
+                given = positional[position + shift]
+            elif given is None and position + shift >= 0 and has_starred:
                 return None
             changes += [drop(given.parent)] if given else []
         for wrapper, shift in callers.wrappers:
@@ -52,6 +63,12 @@ def _removal(function: Node, position: int, tree: Tree) -> list[Change] | None:
                 return None
             changes += _options_without(wrapper, position + shift, parameter.name) if position + shift >= 0 else []
     return changes
+
+
+@functools.lru_cache(maxsize=16)
+def _arguments(call: Node) -> tuple[list[Node], dict[str, Node], bool]:
+    """Remembered, since each parameter asks for them."""
+    return call.positional, call.keywords, any(arg.value for arg in call.all("args"))
 
 
 def _differentiates_first(wrapper: Node) -> bool:

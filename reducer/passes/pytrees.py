@@ -5,9 +5,13 @@ from collections.abc import Iterator
 
 from reducer.program.edit import Change, Edit, delete, drop, insert_before, replace, text_with
 from reducer.program.evidence import Evidence
+from reducer.program.flow import MOST_NAMESAKES
 from reducer.program.program import Program, Tree
 from reducer.program.scopes import reached
 from reducer.program.syntax import Node
+
+# A longer one is a table, and no carry.
+LONGEST_TUPLE = 32
 
 
 def _records(tree: Tree) -> Iterator[tuple[Node, list[dict[str, Node]]]]:
@@ -28,40 +32,52 @@ def drop_unread_fields(program: Program, evidence: Evidence) -> Iterator[Edit]:
             if member.kind == "AnnAssign" and (field := member["target"].value) not in read:
                 given = [instance[field].parent for instance in instances if field in instance]
                 yield Edit.of("field", 0.85, delete(member), *map(drop, given))
-    for member in program.tree.find("AnnAssign"):
-        field = member["target"].text
-        stores = [s for s in member.parent.find("Assign") if s["targets"].text == f"self.{field}"]
-        if member.parent.kind == "ClassDef" and stores and field not in read:
-            yield Edit.of("field", 0.85, delete(member), *map(delete, stores))
+    for record in program.tree.find("ClassDef"):
+        stores: dict[str, list[Node]] = defaultdict(list)
+        for statement in record.find("Assign"):
+            stores[statement["targets"].text].append(statement)
+        for member in record.all("body"):
+            field = member["target"].text if member.kind == "AnnAssign" else ""
+            if field not in read and (stored := stores.get(f"self.{field}")):
+                yield Edit.of("field", 0.85, delete(member), *map(delete, stored))
 
 
 def unwrap_fields(program: Program, evidence: Evidence) -> Iterator[Edit]:
     """Let one field stand for its whole record or dictionary."""
     tree = program.tree
     for record, instances in _records(tree):
-        for field in dict.fromkeys(field for instance in instances for field in instance):
-            reads = [node for node in tree.find("Attribute") if node["attr"].value == field and not node.qualified]
-            if all(field in instance for instance in instances):
-                only = sum(member.kind == "AnnAssign" for member in record.all("body")) == 1
+        only = sum(member.kind == "AnnAssign" for member in record.all("body")) == 1
+        for field in instances[0] if instances else ():
+            if tree.members[field] <= MOST_NAMESAKES and all(field in instance for instance in instances):
+                reads = [node for node in tree.attributes(field) if not node.qualified]
                 builds = [(instance[field].parent.parent, instance[field]) for instance in instances]
                 yield Edit.of("unwrap field", 0.85 if only else 0.2, *_unwrapped(builds, reads))
     by_key: dict[str, list[tuple[Node, Node]]] = defaultdict(list)
     for item in tree.find("DictElement"):
         if item["key"].kind == "SimpleString":
             by_key[item["key"].text[1:-1]].append((item.parent, item["value"]))
+    lookups: dict[str, list[Node]] = defaultdict(list)
+    for node in tree.find("Subscript"):
+        if node["slice"].kind == "SimpleString":
+            lookups[node["slice"].text[1:-1]].append(node)
     for key, builds in by_key.items():
-        reads = [node for node in tree.find("Subscript") if node["slice"].text in (f'"{key}"', f"'{key}'")]
-        if reads:
+        if reads := lookups[key]:
             only = all(len(display.children) == 1 for display, _ in builds)
             yield Edit.of("unwrap field", 0.85 if only else 0.25, *_unwrapped(builds, reads))
 
 
 def _unwrapped(builds: list[tuple[Node, Node]], reads: list[Node]) -> list[Change]:
-    changes = [Change(read["value"].outer[1], read.end, "") for read in reads]
-    for whole, part in sorted(builds, key=lambda build: build[0].end - build[0].start):
-        outside = [change for change in changes if not whole.start <= change.start < whole.end]
-        changes = [*outside, replace(whole, text_with(part, changes))]
-    return changes
+    """From the end back, so that the changes inside a record are at hand when it is written."""
+    waiting = sorted(Change(read["value"].outer[1], read.end, "") for read in reads)
+    changes: list[Change] = []
+    for whole, part in sorted(builds, key=lambda build: (-build[0].start, build[0].end)):
+        while waiting and waiting[-1].start >= whole.start:
+            changes.append(waiting.pop())
+        inside = []
+        while changes and changes[-1].start < whole.end:
+            inside.append(changes.pop())
+        changes.append(replace(whole, text_with(part, inside)))
+    return changes + waiting
 
 
 def drop_tuple_positions(program: Program, evidence: Evidence) -> Iterator[Edit]:
@@ -70,7 +86,7 @@ def drop_tuple_positions(program: Program, evidence: Evidence) -> Iterator[Edit]
     for node in program.tree.find("Tuple", "Subscript"):
         whole = _tuple_behind(node)
         values = evidence.values(whole) if whole else []
-        if whole and values and values[0].kind == "tuple" and values[0].length > 1:
+        if whole and values and values[0].kind == "tuple" and 1 < values[0].length <= LONGEST_TUPLE:
             groups[evidence.signature(whole)].append(node)
     for members in groups.values():
         displays = [node for node in members if node.kind == "Tuple"]

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from oracles.measurement import COMPILE_METRICS
-from reducer.program.edit import Change, Edit, block_with, insert_before, replace, text_with
+from reducer import deadline
+from reducer.program.edit import Change, Claims, Edit, block_with, insert_before, replace, text_with
 from reducer.program.evidence import Evidence
 from reducer.program.flow import is_transformation
 from reducer.program.program import Program
 from reducer.program.scopes import Variable, fresh_name
-from reducer.program.syntax import Node
+from reducer.program.syntax import Node, starting_in
 
 NESTING_DEPTHS = (7, 10)
 MIN_REPEATS = 3
@@ -65,9 +66,10 @@ def roll_repeats(program: Program, evidence: Evidence) -> Iterator[Edit]:
             rounds = [block[start + n * period : start + (n + 1) * period] for n in range(repeats)]
             first = _assigned(rounds[0])
             carried = {v: old.name for later in rounds[1:] for v, old in zip(_assigned(later), first, strict=True)}
-            if not any(s.contains(use) for variable in first for use in variable.uses for s in rounds[1]):
+            if not any(starting_in(variable.uses, rounds[1][0].start, rounds[1][-1].end) for variable in first):
                 continue  # rounds that do not feed each other would all compute the same
-            renames = [replace(node, name) for v, name in carried.items() for node in (*v.bindings, *v.uses)]
+            renamed = {variable: name for variable, name in carried.items() if variable.name != name}
+            renames = [replace(node, name) for v, name in renamed.items() for node in (*v.bindings, *v.uses)]
             body = "".join(f"{block[0].indent}    {line}\n" for line in block_with(rounds[1], renames).splitlines())
             loop = Change(
                 rounds[1][0].lines[0],
@@ -92,6 +94,7 @@ def _runs(shapes: list[str]) -> list[tuple[int, int, int]]:
     """Start, period and repeats of the longest runs that do not overlap."""
     found = []
     for period in range(1, min(MAX_PERIOD, len(shapes) // MIN_REPEATS) + 1):
+        deadline.check()
         streak = 0
         for i in range(period, len(shapes) + 1):
             if i < len(shapes) and shapes[i] == shapes[i - period]:
@@ -100,8 +103,9 @@ def _runs(shapes: list[str]) -> list[tuple[int, int, int]]:
             if (repeats := streak // period + 1) >= MIN_REPEATS:
                 found.append((i - streak - period, period, repeats))
             streak = 0
-    runs: list[tuple[int, int, int]] = []
+    runs, claims = [], Claims()
     for start, period, repeats in sorted(found, key=lambda run: -run[1] * (run[2] - 2)):
-        if all(start + period * repeats <= s or s + p * r <= start for s, p, r in runs):
+        if not claims.overlaps(start, start + period * repeats):
+            claims.add([(start, start + period * repeats)])
             runs.append((start, period, repeats))
     return runs

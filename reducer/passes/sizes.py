@@ -1,29 +1,28 @@
 """The numbers of a program that are sizes: dimensions, trip counts and ranks."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from reducer.program.edit import Edit, replace
 from reducer.program.evidence import Evidence
-from reducer.program.program import Program
+from reducer.program.program import KEEP, Program
 from reducer.program.syntax import Node
 
 NOT_SIZES = ("axis", "axes", "argnums", "static_argnums", "donate_argnums", "in_axes", "out_axes", "seed")
 
 
 def numbers(program: Program) -> list[tuple[Node, int]]:
-    found = []
-    for node in program.tree.find("Integer", "Float"):
+    found, tree = [], program.tree
+    kept_lines = {tree.line_of(mark.start()) for mark in re.finditer(KEEP, program.source)}
+    for node in tree.find("Integer", "Float"):
         argument = node.enclosing("Arg")
         named = argument.get("keyword") if argument else None
-        if node.text.replace("_", "").isdecimal() or node.kind == "Float" and 50 <= float(node.text) < 1e10:
-            line = node.source[slice(*node.lines)]
-            if (
-                not (named and named.value in NOT_SIZES)
-                and "# reduce: keep" not in line
-                and float(node.text).is_integer()
-            ):
-                found.append((node, int(float(node.text))))
+        if named and named.value in NOT_SIZES or tree.line_of(node.start) in kept_lines:
+            continue
+        may_be_size = node.text.replace("_", "").isdecimal() or node.kind == "Float" and 50 <= float(node.text) < 1e10
+        if may_be_size and float(node.text).is_integer():
+            found.append((node, int(float(node.text))))
     return [(node, value) for node, value in found if value > 0]
 
 

@@ -1,5 +1,6 @@
 """Removing statements, one at a time or on evidence."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -12,20 +13,22 @@ from reducer.program.syntax import DEFINITIONS, Node
 
 REPORTING = ("print", "warnings.", "logging.", "sys.exit", "exit")
 LOG_METHODS = ("debug", "info", "warning", "error", "exception")
+NEWLINE = re.compile("\n")
 
 
 def drop_dead(program: Program, evidence: Evidence) -> Iterator[Edit]:
     """Remove what nothing reads. A function that ran all the same is looked up by a registry or a library."""
+    labels = {label.value for label in program.tree.find("Label")}
     for statement in Liveness(program.tree, evidence.pins).dead:
-        if statement.kind != "Pass" and not _is_looked_up(statement, evidence):
+        if statement.kind != "Pass" and not _is_looked_up(statement, labels, evidence):
             yield Edit.of("dead", 0.95, delete(statement))
 
 
-def _is_looked_up(statement: Node, evidence: Evidence) -> bool:
+def _is_looked_up(statement: Node, labels: set[str], evidence: Evidence) -> bool:
     if statement.kind not in ("FunctionDef", "ClassDef"):
         return False
     variable = statement["name"].variable
-    is_named = variable and variable.uses or any(n.value == statement.name for n in evidence.program.tree.find("Label"))
+    is_named = variable and variable.uses or statement.name in labels
     return not is_named and any(evidence.times_run(function["body"]) for function in statement.find("FunctionDef"))
 
 
@@ -62,7 +65,7 @@ def drop_unexecuted(program: Program, evidence: Evidence) -> Iterator[Edit]:
         owner = statement.parent.statement
         if evidence.times_run(statement) == 0 and (owner.kind == "Module" or evidence.times_run(owner)):
             # After a trial that was stopped early, the rest of a block may only have been waiting its turn.
-            if evidence.times_run(statement.parent.all("body")[0]) == 0 and statement.kind != "Pass":
+            if evidence.times_run(statement.parent["body"]) == 0 and statement.kind != "Pass":
                 yield Edit.of("unexecuted", 0.95, delete(statement))
         elif statement.kind == "If" and (branch := only_branch_taken(statement, evidence)) is not None:
             yield Edit.of("branch", 0.95, *keep_only(statement, branch))
@@ -84,7 +87,7 @@ def keep_only(compound: Node, block: list[Node]) -> list[Change]:
     if not block:
         return [delete(compound)]
     (first, last), start, end = compound.lines, block[0].lines[0], block[-1].lines[1]
-    line_starts = [start, *(i + 1 for i in range(start, end - 1) if compound.source[i] == "\n")]
+    line_starts = [start, *(found.end() for found in NEWLINE.finditer(compound.source, start, end - 1))]
     depth = len(block[0].indent) - len(compound.indent)
     return [Change(first, start, ""), Change(end, last, ""), *(Change(i, i + depth, "") for i in line_starts)]
 

@@ -17,13 +17,7 @@ def inline_variables(program: Program, evidence: Evidence) -> Iterator[Edit]:
     """Inline a literal or an alias everywhere, and another value at its one use if it runs as often there."""
     for statement, uses in _inlinable(program, evidence):
         value = statement["value"]
-        trivial = value.kind in (*LITERALS, "Name") or value.qualified or _is_literal_tuple(value)
-        if (
-            trivial
-            or len(uses) == 1
-            and not _crosses_boundary(statement, uses[0])
-            and fits_on_line(uses[0], value.text)
-        ):
+        if _is_trivial(value) or not _crosses_boundary(statement, uses[0]) and fits_on_line(uses[0], value.text):
             yield Edit.of("inline", 0.95, delete(statement), *(replace(use, value.text) for use in uses))
 
 
@@ -68,12 +62,11 @@ def _inlinable(program: Program, evidence: Evidence) -> Iterator[tuple[Node, lis
         if name.value in (*evidence.timed, program.knob) or name.variable in mutated and value.kind != "Name":
             continue
         uses = reached(name)
+        if not uses or not all(reaching(use) == [name] and not use.binds for use in uses):
+            continue
         in_string = value.find("SimpleString") and any(use.enclosing("FormattedString") for use in uses)
-        if (
-            uses
-            and not in_string
-            and all(reaching(use) == [name] and not use.binds and means_the_same(value, use) for use in uses)
-        ):
+        # Only a short value is worth writing more than once.
+        if not in_string and (len(uses) == 1 or _is_trivial(value)) and all(means_the_same(value, u) for u in uses):
             yield statement, uses
 
 
@@ -85,14 +78,10 @@ def means_the_same(expression: Node, at: Node) -> bool:
             continue
         if at.scope.lookup(name.value) is not variable:
             return False
-        loops = [loop for loop in at.ancestors() if loop.kind in LOOPS and not loop.contains(expression)]
-        for binding in variable.bindings if variable and len(variable.bindings) > 1 else ():
-            if (
-                expression.statement.start <= binding.start < at.statement.start
-                and binding.statement is not expression.statement
-            ):
-                return False
-            if any(loop.contains(binding) for loop in loops):
+        if variable and len(variable.bindings) > 1:
+            spans = [(expression.statement.start + 1, at.statement.start)]
+            spans += [(n.start, n.end) for n in at.ancestors() if n.kind in LOOPS and not n.contains(expression)]
+            if any(variable.flow.bound_between(*span) for span in spans):
                 return False
     return True
 
@@ -103,8 +92,10 @@ def _crosses_boundary(statement: Node, use: Node) -> bool:
     return any(n.parent.kind in boundaries and n.role != "iter" and not n.parent.contains(statement) for n in path)
 
 
-def _is_literal_tuple(node: Node) -> bool:
-    return node.kind == "Tuple" and all(item.kind in LITERALS for item in node.children)
+def _is_trivial(value: Node) -> bool:
+    if value.kind == "Tuple":
+        return len(value.text) <= LINE_LENGTH and all(item.kind in LITERALS for item in value.children)
+    return value.kind in (*LITERALS, "Name") or bool(value.qualified)
 
 
 def fits_on_line(use: Node, text: str) -> bool:

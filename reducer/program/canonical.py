@@ -12,7 +12,9 @@ from typing import Any
 import libcst as cst
 from libcst.metadata import MetadataWrapper, PositionProvider
 
+from reducer import deadline
 from reducer.program.program import KEEP
+from reducer.program.syntax import PARSING_SECONDS_PER_CHARACTER
 
 MARK = re.compile(r"#\s*reduce:\s*(keep|off|on)\b")
 LINE_TAG = re.compile(r"  #(\d+)(k?)$")
@@ -25,6 +27,7 @@ CLOSERS = (cst.RightParen, cst.RightSquareBracket, cst.RightCurlyBrace)
 
 def canonicalize(source: str, quote_annotations: bool = False) -> tuple[str, list[int]]:
     """The canonical source, and for each of its lines the line that it came from. Raises libcst's syntax error."""
+    deadline.check(len(source) * PARSING_SECONDS_PER_CHARACTER)
     wrapper = MetadataWrapper(cst.parse_module(source), unsafe_skip_copy=True)
     module = wrapper.visit(_Canonical(_protected_lines(source), quote_annotations))
     text = module.with_changes(header=(), footer=(), default_indent="    ", default_newline="\n").code
@@ -68,6 +71,7 @@ class _Canonical(cst.CSTTransformer):
         return cst.TrailingWhitespace(cst.SimpleWhitespace("  "), cst.Comment(f"#{place.start.line}{'k' * kept}"))
 
     def on_leave(self, original: Any, updated: Any) -> Any:
+        deadline.check()
         if (
             isinstance(updated, cst.ParenthesizedWhitespace)
             or isinstance(updated, cst.SimpleWhitespace)

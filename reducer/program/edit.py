@@ -1,10 +1,12 @@
 """Edits as data: changes to spans of a program's text."""
 
+import bisect
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from reducer import deadline
 from reducer.program.precedence import fitted
 from reducer.program.syntax import Node
 
@@ -31,6 +33,7 @@ class Edit:
 
     @classmethod
     def of(cls, kind: str, odds: float, *changes: Change, opens: bool = False) -> "Edit":
+        deadline.check()
         return cls(kind, odds, tuple(sorted(dict.fromkeys(changes), key=_span)), opens)
 
 
@@ -61,10 +64,8 @@ def _indented(code: str, like: Node) -> str:
 
 def drop(item: Node) -> Change:
     """Takes an item out of a list of arguments, parameters or elements. A comma left dangling is swept up later."""
-    siblings = item.parent.all(item.role)
-    position = siblings.index(item)
-    if position + 1 < len(siblings):
-        return Change(item.outer[0], siblings[position + 1].outer[0], "")
+    if following := item.sibling(1):
+        return Change(item.outer[0], following.outer[0], "")
     return Change(item.outer[0], item.outer[1] + item.source.startswith(",", item.outer[1]), "")
 
 
@@ -95,17 +96,33 @@ def block_with(statements: Sequence[Node], changes: Iterable[Change] = ()) -> st
 class Claims:
     """The spans that a set of edits has taken, to keep out others that would collide."""
 
-    def __init__(self) -> None:
-        self._changes: list[Change] = []
+    def __init__(self, spans: Iterable[tuple[int, int]] = ()) -> None:
+        self._spans: list[tuple[int, int]] = []
+        """In order, and none overlaps another."""
+        self.add(spans)
+
+    def overlaps(self, start: int, end: int) -> bool:
+        before = bisect.bisect_left(self._spans, (end, -1))
+        return before > 0 and self._spans[before - 1][1] > start
+
+    def collides(self, edit: Edit) -> bool:
+        return any(self.overlaps(change.start, change.end) for change in edit.changes)
+
+    def add(self, spans: Iterable[tuple[int, int]]) -> None:
+        """They may overlap one another, but none that is taken."""
+        merged: list[tuple[int, int]] = []
+        for start, end in sorted(spans):
+            if merged and start < merged[-1][1]:
+                merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+            else:
+                merged.append((start, end))
+        for span in merged:
+            bisect.insort(self._spans, span)
 
     def take(self, edit: Edit) -> bool:
-        if not edit.changes:
-            return True
-        hull = Change(edit.changes[0].start, max(change.end for change in edit.changes), "")
-        nearby = [taken for taken in self._changes if taken.overlaps(hull)]
-        if any(change.overlaps(taken) for taken in nearby for change in edit.changes):
+        if self.collides(edit):
             return False
-        self._changes += edit.changes
+        self.add(map(_span, edit.changes))
         return True
 
 

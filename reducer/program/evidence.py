@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from oracles import Computation
+from reducer import deadline
 from reducer.program import knob
 from reducer.program.derived import NotDerivable, TwoSizes
 from reducer.program.liveness import head, mutated_by
@@ -110,6 +111,7 @@ class Evidence:
 
     def values(self, node: Node) -> list[Value]:
         """The first few different ones."""
+        deadline.check()
         if node.kind in ("Integer", "Float", "Constant", "SimpleString"):
             return [Value("plain", node.text)]
         numbers, lower = self._record(node)[1:], self.lower._record(node)[1:] if self.lower else []
@@ -160,8 +162,9 @@ class Evidence:
 
         Written out, they would be longer than the call that makes them, and no edit could simplify them.
         """
-        is_foreign = value.kind == "dict" and not any(key[1:-1] in self.program.source for key in value.keys)
-        return is_foreign and bool(value.homes) and self.focus == "wall_time" and not self.timed
+        if self.focus != "wall_time" or self.timed or value.kind != "dict" or not value.homes:
+            return False
+        return not any(key[1:-1] in self.program.source for key in value.keys)
 
     @functools.cached_property
     def _attributes(self) -> frozenset[str]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from reducer import deadline
 from reducer.program.program import Tree
 from reducer.program.syntax import FUNCTIONS, Node
 
@@ -12,6 +13,8 @@ TRANSFORMATIONS = (
 )
 # The position of the first operand.
 BRANCHING = {"jax.lax.switch": 2, "jax.lax.cond": 3}
+# A method is followed by its name alone. With more of that name, a call says little about which one it reaches.
+MOST_NAMESAKES = 16
 
 
 @dataclass
@@ -37,6 +40,7 @@ def callers_of(function: Node, tree: Tree) -> Callers:
     callers.complete = bool(pending)
     seen = set()
     while pending:
+        deadline.check()
         node, shift = pending.pop()
         if node not in seen:
             seen.add(node)
@@ -51,12 +55,20 @@ def _mentions(function: Node, tree: Tree) -> list[Node]:
         return _uses(function["name"], tree)
     if function.name == "__init__":
         return [use for use in _uses(function.parent["name"], tree) if use.role == "func"]
-    return [n for n in tree.find("Attribute") if n["attr"].value == function.name and not n.binds and not n.qualified]
+    return [node for node in _reads_of(function.name, tree) if not node.qualified]
+
+
+def _reads_of(member: str, tree: Tree) -> list[Node]:
+    return [] if _is_ambiguous(member, tree) else [node for node in tree.attributes(member) if not node.binds]
+
+
+def _is_ambiguous(member: str, tree: Tree) -> bool:
+    return tree.members[member] > MOST_NAMESAKES
 
 
 def _uses(target: Node, tree: Tree) -> list[Node]:
     if target.kind == "Attribute":
-        return [n for n in tree.find("Attribute") if n["attr"].value == target["attr"].value and not n.binds]
+        return _reads_of(target["attr"].value, tree)
     return target.variable.uses if target.variable else []
 
 
@@ -69,7 +81,10 @@ def _follow(node: Node, shift: int, tree: Tree, callers: Callers) -> list[tuple[
     elif parent.kind in ("Tuple", "List"):
         return [(parent, shift)]
     elif parent.kind == "Assign" and parent["targets"].kind in ("Name", "Attribute"):
-        return [(use, shift) for use in _uses(parent["targets"], tree)]
+        target = parent["targets"]
+        if target.kind == "Attribute" and _is_ambiguous(target["attr"].value, tree):
+            callers.complete = False
+        return [(use, shift) for use in _uses(target, tree)]
     elif parent.kind == "Return" and (factory := parent.enclosing("FunctionDef")):
         return [(use.parent, shift) for use in _mentions(factory, tree) if use.role == "func"]
     elif call and call.callee in BRANCHING:

@@ -26,6 +26,7 @@ class _Module:
         self.tree = Tree(self.source)
         self.variables = self.tree.module.scope.variables
         self.imports = sorted(self.tree.find("Import", "ImportFrom"), key=lambda node: node.start)
+        self.starred = [source for source, taken in map(self.target, self.imports) if taken == "*"]
 
     def absolute(self, dotted: str) -> str:
         level = len(dotted) - len(dotted.lstrip("."))
@@ -101,9 +102,8 @@ class _Joiner:
             seen |= {(module_name, name)}
             if name in module.variables:
                 return self._meaning(module, module.variables[name], seen)
-            for statement in reversed(module.imports):
-                source, taken = module.target(statement)
-                if taken == "*" and (found := self._attribute(source, name, seen)):
+            for source in reversed(module.starred):
+                if found := self._attribute(source, name, seen):
                     return found
         return _ModuleName(f"{module_name}.{name}") if self._is_local(f"{module_name}.{name}") else None
 

@@ -57,6 +57,7 @@ class Liveness:
         self._suppliers: dict[Variable | str, list[Node]] = defaultdict(list)
         self._waiting: dict[Node, list[Node]] = defaultdict(list)
         self._wanted: list[Node] = []
+        self._wholly_wanted: set[Variable] = set()
         for name in tree.find("Name", "Label"):
             whole = name.parent if name.role == "attr" else name
             if name.role != "keyword" and (not whole.binds or whole.parent.kind == "AugAssign"):
@@ -118,4 +119,8 @@ class Liveness:
             self._wanted += self._suppliers.pop(imported_name(statement)[1].rpartition(".")[2], ())
         for name in self._reads[statement]:
             self._wanted += self._suppliers.pop(name.variable or name.value, ())
-            self._wanted += [binding.statement for binding in reaching(name)]
+            if name.variable and name.variable not in self._wholly_wanted:
+                bindings = reaching(name)
+                self._wanted += [binding.statement for binding in bindings]
+                if len(bindings) == len(name.variable.bindings):
+                    self._wholly_wanted.add(name.variable)

@@ -3,7 +3,7 @@
 import bisect
 import functools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from reducer.program import modules, scopes, size, syntax
@@ -30,6 +30,23 @@ class Tree:
 
     def find(self, *kinds: str) -> list[Node]:
         return [node for kind in kinds for node in self._by_kind.get(kind, ())]
+
+    def attributes(self, name: str) -> list[Node]:
+        """Every `something.name`."""
+        return self._attributes.get(name, [])
+
+    @functools.cached_property
+    def _attributes(self) -> dict[str, list[Node]]:
+        by_name = defaultdict(list)
+        for node in self.find("Attribute"):
+            by_name[node["attr"].value].append(node)
+        return by_name
+
+    @functools.cached_property
+    def members(self) -> Counter[str]:
+        """How often each name is defined as a method or a field, or assigned to as an attribute."""
+        in_classes = Counter(n.value for n in self.find("Name") if n.binds and n.scope.node.kind == "ClassDef")
+        return in_classes + Counter(node["attr"].value for node in self.find("Attribute") if node.binds)
 
     @functools.cached_property
     def expressions(self) -> list[Node]:
@@ -59,6 +76,11 @@ class Tree:
 _tree_of = functools.lru_cache(maxsize=4)(Tree)
 
 
+@functools.lru_cache(maxsize=64)
+def _first_copy(text: str) -> str:
+    return text
+
+
 @dataclass(frozen=True)
 class Program:
     """One file in canonical form, with its arguments and settings written into it."""
@@ -72,7 +94,12 @@ class Program:
 
     @property
     def tree(self) -> Tree:
-        return _tree_of(self.source)
+        return _tree_of(self._shared_source)
+
+    @functools.cached_property
+    def _shared_source(self) -> str:
+        """The cache of trees knows its own key at once, and would compare an equal text in full at every look."""
+        return _first_copy(self.source)
 
     @functools.cached_property
     def libraries(self) -> dict[str, str]:
@@ -90,11 +117,11 @@ class Program:
         """Those of the user's that are not joined yet."""
         return frozenset(modules.files_of(self.source))
 
-    @property
+    @functools.cached_property
     def kept_lines(self) -> list[str]:
         return sorted(line.strip() for line in self.source.split("\n") if line.endswith(KEEP))
 
-    @property
+    @functools.cached_property
     def x64(self) -> bool:
         return "enable_x64" in self.source.lower()
 

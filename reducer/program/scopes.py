@@ -1,17 +1,22 @@
 """Which variable each name stands for, and which assignments can reach each use."""
 
+import bisect
 import builtins
+import functools
 import keyword
 import re
 from collections.abc import Container
 from dataclasses import dataclass, field
 
+from reducer import deadline
 from reducer.program.syntax import COMPREHENSIONS, FUNCTIONS, LOOPS, Node
 
 BUILTINS = frozenset({*dir(builtins), "__file__", "__class__", "__builtins__"})
 IMPORT = re.compile(r"(?:from (\S+) )?import (\S+)(?: as (\S+))?")
 BINDING_ROLES = {"targets", "target", "asname", "name", "rest"}
 ALWAYS_BINDS = ("Assign", "AugAssign", "FunctionDef", "ClassDef", "Import", "ImportFrom")
+# A use that may see more bindings than this is taken to see them all. Listing them for each use would be quadratic.
+MOST_REACHING = 16
 
 
 @dataclass(eq=False)
@@ -21,6 +26,7 @@ class Variable:
     bindings: list[Node] = field(default_factory=list)
     """Names that are assigned to, or import statements."""
     uses: list[Node] = field(default_factory=list)
+    """In the order of the text."""
     imported: str = ""
 
     @property
@@ -36,6 +42,66 @@ class Variable:
         if owner.kind in ("FunctionDef", "ClassDef") and not self.imported:
             return owner
         return owner["value"] if owner.kind == "Assign" else None
+
+    @functools.cached_property
+    def flow(self) -> "Flow":
+        return Flow(self)
+
+
+class Flow:
+    """Which of a variable's bindings each of its uses may see."""
+
+    def __init__(self, variable: Variable) -> None:
+        self._variable = variable
+        self._bindings = sorted(variable.bindings, key=_statement_start)
+        self._is_local = not variable.imported and all(b.scope.frame is variable.scope for b in variable.bindings)
+        self.reaching: dict[Node, list[Node]] = {}
+        self.reached: dict[Node, list[Node]] = {binding: [] for binding in variable.bindings}
+        """Without the uses that see all."""
+        self.seeing_all: list[Node] = []
+        for use in variable.uses:
+            deadline.check()
+            self.reaching[use] = seen = self.seen_from(use)
+            if seen is variable.bindings:
+                self.seeing_all.append(use)
+            else:
+                for binding in seen:
+                    self.reached[binding].append(use)
+
+    def bound_between(self, start: int, end: int) -> range:
+        """The positions of the bindings whose statements begin in a span."""
+        return range(*(bisect.bisect_left(self._bindings, offset, key=_statement_start) for offset in (start, end)))
+
+    def seen_from(self, use: Node) -> list[Node]:
+        variable, bindings = self._variable, self._bindings
+        if len(bindings) == 1 or not self._is_local or use.scope.frame is not variable.scope:
+            return variable.bindings
+        path = [use, *use.ancestors()]
+        blocks = {node.parent for node in path if node.role == "body"}
+        loops = [node.parent for node in path if node.parent.kind in LOOPS and node.role != "iter"]
+        # A lambda's parameter is in the same statement as its uses.
+        earlier = self.bound_between(0, use.statement.start) or range(variable.is_parameter)
+        found = []
+        for position in earlier[::-1][: MOST_REACHING + 1]:
+            found.append(binding := bindings[position])
+            if _is_sure_to_bind(binding, blocks):
+                loops = [loop for loop in loops if not loop.contains(binding)]
+                break
+        # In a loop, a later binding is seen in the next round. The outermost loop holds the others.
+        in_loop = self.bound_between(loops[-1].start, loops[-1].end) if loops else range(0)
+        found += [bindings[position] for position in in_loop[: MOST_REACHING + 1] if bindings[position] not in found]
+        return found if len(found) <= MOST_REACHING else variable.bindings
+
+
+def _statement_start(node: Node) -> int:
+    return node.statement.start
+
+
+def _is_sure_to_bind(binding: Node, blocks: set[Node]) -> bool:
+    """Before a later use, which is in the bodies of these."""
+    statement = binding.statement
+    in_header = statement.kind in ("For", "With", "FunctionDef") and statement in blocks
+    return in_header or binding.parent.kind == "Param" or statement.kind in ALWAYS_BINDS and statement.parent in blocks
 
 
 @dataclass(eq=False)
@@ -90,6 +156,8 @@ def resolve(module: Node) -> list[Node]:
 
     def visit(node: Node, scope: Scope, binds: bool) -> None:
         node.scope, node.binds = scope, binds
+        if node.statement is node:
+            deadline.check()
         if node.kind == "Name":
             if binds:
                 bindings.append((node, node.value))
@@ -134,36 +202,21 @@ def resolve(module: Node) -> list[Node]:
 
 def reaching(use: Node) -> list[Node]:
     """The bindings whose value a use may see."""
-    variable = use.variable
-    if variable is None:
+    if use.variable is None:
         return []
-    bindings = variable.bindings
-    if len(bindings) == 1 or variable.imported or any(n.scope.frame is not variable.scope for n in (use, *bindings)):
-        return bindings
-    path = [use, *use.ancestors()]
-    blocks = {id(node.parent) for node in path if node.role == "body"}
-    loops = [node.parent for node in path if node.parent.kind in LOOPS and node.role != "iter"]
-    found = []
-    for binding in reversed(bindings):
-        statement = binding.statement
-        if statement.start >= use.statement.start and binding.parent.kind != "Param":
-            continue
-        found.append(binding)
-        in_header = statement.kind in ("For", "With", "FunctionDef") and id(statement) in blocks
-        if (
-            in_header
-            or binding.parent.kind == "Param"
-            or statement.kind in ALWAYS_BINDS
-            and id(statement.parent) in blocks
-        ):
-            loops = [loop for loop in loops if not loop.contains(binding)]
-            break
-    return found + [b for b in bindings if b not in found and any(loop.contains(b) for loop in loops)]
+    flow = use.variable.flow
+    return flow.reaching[use] if use in flow.reaching else flow.seen_from(use)
 
 
 def reached(binding: Node) -> list[Node]:
     """The uses that may see a binding's value."""
-    return [use for use in binding.variable.uses if binding in reaching(use)] if binding.variable else []
+    if binding.variable is None:
+        return []
+    flow = binding.variable.flow
+    own = flow.reached.get(binding)
+    if own is None:
+        return []
+    return flow.seeing_all + own if own else flow.seeing_all
 
 
 def fresh_name(stem: str, *taken: Container[str]) -> str:

@@ -4,22 +4,29 @@ Lines keep their numbers. What is left is a candidate like any other.
 """
 
 import ast
+import bisect
 import contextlib
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
+from reducer import deadline
 from reducer.program.bundle import Project
 
 # libcst takes some seconds for so many lines, or a table of so many items.
 LARGE = 2000
+CHARACTERS_PER_LINE = 80
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 NAME = re.compile(r"[^\W\d]\w*")
 
 
 def is_large(project: Project) -> bool:
-    return sum(text.count("\n") + text.count(",") // 10 for text in project.texts.values()) > LARGE
+    return sum(map(_as_many_lines, project.texts.values())) > LARGE
+
+
+def _as_many_lines(text: str) -> int:
+    return max(text.count("\n") + text.count(",") // 10, len(text) // CHARACTERS_PER_LINE)
 
 
 def skimmed(project: Project, called: Mapping[str, Collection[tuple[int, str | None]]], boldly: bool) -> Project:
@@ -52,6 +59,7 @@ def _without_idle_bodies(text: str, called: Mapping[int, str | None], boldly: bo
 def _idle(tree: ast.Module, called: Mapping[int, str | None], boldly: bool) -> Iterator[tuple[ast.stmt, ast.stmt, str]]:
     pending: list = [tree]
     while pending:
+        deadline.check()
         node = pending.pop()
         if isinstance(node, FUNCTIONS) and first_line(node) not in called:
             is_generator = any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in ast.walk(node))
@@ -79,22 +87,27 @@ def _without_unread(text: str, read_elsewhere: set[str]) -> str:
 
 
 def _needed(body: list[ast.stmt], names: list[str], read_elsewhere: set[str]) -> set[int]:
-    """From the end back, a name is wanted until a statement sets it. A function wants its names for ever after."""
-    wanted_after, needed = dict.fromkeys(read_elsewhere, -1), set[int]()
-    while True:
-        wanted, before = set[str](), len(needed)
-        for index, name in reversed(list(enumerate(names))):
-            if not name or name in wanted or wanted_after.get(name, index) < index:
-                needed.add(index)
-                nodes = list(ast.walk(body[index]))
-                reads = {node.id for node in nodes if isinstance(node, ast.Name) and not _is_target(node, body[index])}
-                reads |= {node.value for node in nodes if isinstance(node, ast.Constant) and type(node.value) is str}
-                wanted.discard(name)
-                wanted |= reads
-                if any(isinstance(node, (*FUNCTIONS, ast.Lambda)) for node in nodes):
-                    wanted_after |= {read: min(index, wanted_after.get(read, index)) for read in reads}
-        if len(needed) == before:
-            return needed
+    """A statement needs the last before it that set each name that it reads. A function needs the later ones too."""
+    setters: dict[str, list[int]] = defaultdict(list)
+    for index, name in enumerate(names):
+        setters[name].append(index)
+    not_yet_wanted = {name: list(indices) for name, indices in setters.items()}
+    wanted, needed = [index for index, name in enumerate(names) if not name or name in read_elsewhere], set[int]()
+    while wanted:
+        deadline.check()
+        if (index := wanted.pop()) in needed:
+            continue
+        needed.add(index)
+        nodes = list(ast.walk(body[index]))
+        reads = {node.id for node in nodes if isinstance(node, ast.Name) and not _is_target(node, body[index])}
+        reads |= {node.value for node in nodes if isinstance(node, ast.Constant) and type(node.value) is str}
+        has_function = any(isinstance(node, (*FUNCTIONS, ast.Lambda)) for node in nodes)
+        for name in filter(setters.__contains__, reads - {""}):
+            if earlier := bisect.bisect_left(setters[name], index):
+                wanted.append(setters[name][earlier - 1])
+            while has_function and not_yet_wanted[name] and not_yet_wanted[name][-1] > index:
+                wanted.append(not_yet_wanted[name].pop())
+    return needed
 
 
 def _is_target(name: ast.Name, statement: ast.stmt) -> bool:

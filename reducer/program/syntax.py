@@ -9,11 +9,13 @@ import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
 from libcst.metadata import MetadataWrapper, PositionProvider
+
+from reducer import deadline
 
 if TYPE_CHECKING:
     from reducer.program.scopes import Scope, Variable
@@ -34,6 +36,8 @@ LOOPS = ("For", "While")
 COMPREHENSIONS = ("ListComp", "SetComp", "DictComp", "GeneratorExp")
 LINE = re.compile(r"^( *)(\S.*)", re.MULTILINE)
 LATER_CLAUSE = re.compile(r"else:|except\b|finally:")
+# About what libcst takes to parse a text and find its positions, which nothing can interrupt.
+PARSING_SECONDS_PER_CHARACTER = 2e-5
 
 
 class Line(NamedTuple):
@@ -58,7 +62,7 @@ class Node:
 
     __slots__ = (
         *("source", "kind", "role", "start", "end", "parens", "value", "category"),
-        *("parent", "children", "statement", "scope", "variable", "binds"),
+        *("parent", "children", "statement", "scope", "variable", "binds", "_by_role"),
     )
     scope: "Scope"
 
@@ -70,22 +74,39 @@ class Node:
         self.statement: Node = self if self.category == "statement" or parent is None else parent.statement
         self.variable: Variable | None = None
         self.binds = False
+        self._by_role: dict[str, list[Node]] | None = None
         self.children = [Node(source, child, offset, self) for child in children]
 
     def __repr__(self) -> str:
         return f"{self.kind}({self.text!r})"
 
     def __getitem__(self, role: str) -> "Node":
-        return self.all(role)[0]
+        return self._in_role(role)[0]
 
     def get(self, role: str) -> "Node | None":
-        return next((child for child in self.children if child.role == role), None)
+        children = self._in_role(role)
+        return children[0] if children else None
 
     def all(self, role: str) -> list["Node"]:
-        return [child for child in self.children if child.role == role]
+        return list(self._in_role(role))
+
+    def _in_role(self, role: str) -> Sequence["Node"]:
+        if self._by_role is None:
+            by_role: dict[str, list[Node]] = {}
+            for child in self.children:
+                by_role.setdefault(child.role, []).append(child)
+            self._by_role = by_role
+        return self._by_role.get(role, ())
+
+    def sibling(self, offset: int) -> "Node | None":
+        """The next in the same role for 1, and the one before for -1."""
+        siblings = self.parent._in_role(self.role)
+        position = bisect.bisect_left(siblings, self.start, key=start_of) + offset
+        return siblings[position] if 0 <= position < len(siblings) else None
 
     def walk(self) -> Iterator["Node"]:
         """Itself and its descendants, in the order of the text."""
+        deadline.check()
         stack = [self]
         while stack:
             node = stack.pop()
@@ -171,6 +192,15 @@ class Node:
         return self["func"].qualified if self.kind == "Call" else ""
 
 
+def start_of(node: Node) -> int:
+    return node.start
+
+
+def starting_in(nodes: Sequence[Node], start: int, end: int) -> Sequence[Node]:
+    """Of nodes in the order of the text, those that begin in a span."""
+    return nodes[bisect.bisect_left(nodes, start, key=start_of) : bisect.bisect_left(nodes, end, key=start_of)]
+
+
 def parse(source: str) -> Node:
     """Raises SyntaxError."""
     module = Node(source, Outline("Module", "", 0, len(source), 0, "", "", ()), 0, None)
@@ -193,6 +223,7 @@ def _block(lines: list[Line], parent: Node) -> list[Node]:
 
 def _statement(lines: list[Line], parent: Node) -> list[Node]:
     """A compound one is parsed with `pass` for each of its blocks, which are then put in."""
+    deadline.check()
     first = lines[0]
     if len(lines) == 1:
         return [Node(parent.source, outline, first.start, parent) for outline in _outline(first.text + "\n")]
@@ -220,8 +251,10 @@ def _statement(lines: list[Line], parent: Node) -> list[Node]:
     return [placed for outline in _outline(text) for placed in put_in_place(Node(parent.source, outline, 0, parent))]
 
 
-@functools.lru_cache(maxsize=1 << 14)
+# Room for all the lines of the longest program: with any fewer, each would be gone just before it is needed again.
+@functools.lru_cache(maxsize=1 << 16)
 def _outline(text: str) -> tuple[Outline, ...]:
+    deadline.check(len(text) * PARSING_SECONDS_PER_CHARACTER)
     try:
         module = cst.parse_module(text)
     except (cst.ParserSyntaxError, cst.CSTValidationError) as error:

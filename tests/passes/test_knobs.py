@@ -2,7 +2,7 @@ import pytest
 from helpers import program_of, write
 
 from reducer.editing.knobs import guesses
-from reducer.editing.offers import cuts, edits_of, failures, key_of
+from reducer.editing.offers import cuts, edits_of, failures, keys_of
 from reducer.passes import blocks, statements, synthetic
 from reducer.program.apply import apply
 from reducer.program.derived import NotDerivable, TwoSizes
@@ -67,7 +67,7 @@ def test_cutting_the_tail_leaves_a_generator_a_generator(evidence_of):
 
 def test_two_identical_statements_are_two_edits():
     program = program_of("f(1)\nf(1)")
-    assert len({key_of(edit, program) for edit in statements.drop_statements(program, Evidence(program))}) == 2
+    assert len(set(keys_of(statements.drop_statements(program, Evidence(program)), program).values())) == 2
 
 
 def test_a_pass_that_raises_is_skipped_and_counted():
