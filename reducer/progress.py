@@ -12,7 +12,7 @@ class Progress:
         """The search begins, and will be over when `time.monotonic` gets to `end`, at the latest."""
 
     def improved(self, source: str, figure: str) -> None:
-        """A candidate was accepted."""
+        """This is now the best candidate: a new one, or an earlier one that the search went back to."""
 
     def trial(self) -> None:
         """A trial has ended. Called from any thread."""

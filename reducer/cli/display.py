@@ -24,6 +24,7 @@ class Display(Progress):
         self._console, self._started = console, time.monotonic()
         self._stage, self._size, self._trials, self._last_line = "starting", "", 0, 0.0
         self._cause, self._end, self._candidate = "", 0.0, Text()
+        self._printed_size = ""
         self._spinner = Spinner("dots")
 
     def stage(self, name: str) -> None:
@@ -52,6 +53,11 @@ class Display(Progress):
     def trial(self) -> None:
         self._trials += 1
 
+    def finish(self) -> None:
+        """Plain lines are sparse, and the last must tell of the candidate that was saved."""
+        if self._size != self._printed_size:
+            self._plain_line()
+
     def _status(self) -> str:
         now = time.monotonic()
         times = _clock(now - self._started) + f", at most {_clock(self._end - now)} left" * (self._end > now)
@@ -60,7 +66,7 @@ class Display(Progress):
 
     def _plain_line(self) -> None:
         if not self._console.is_terminal:
-            self._last_line = time.monotonic()
+            self._last_line, self._printed_size = time.monotonic(), self._size
             self.note(self._status())
 
     def __rich__(self) -> Group:
@@ -87,4 +93,7 @@ def showing_progress(live: bool = True) -> Iterator[Display]:
         if console.is_terminal
         else contextlib.nullcontext()
     ):
-        yield display
+        try:
+            yield display
+        finally:
+            display.finish()

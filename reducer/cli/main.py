@@ -212,6 +212,9 @@ def bisect(
     oracle: OracleText = "",
     python: Python = "",
     module: Module = False,
+    budget: Annotated[
+        str, Option(metavar="TIME", show_default=False, help="For all installs and runs. Default: no limit.")
+    ] = "",
     as_json: AsJson = False,
     allow_write: AllowWrite = None,
     allow_network: AllowNetwork = False,
@@ -223,6 +226,7 @@ def bisect(
         context.obj,
         python=python,
         is_module=module,
+        budget=budget,
         allow_write=as_tuple(allow_write),
         allow_network=allow_network,
     )

@@ -4,6 +4,11 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator
 
+from reducer import deadline
+
+# The seconds that an analysis may run over. A quick one is never cut off, and loses no trial that was paid for.
+OVERTIME = 1.0
+
 
 class Budget:
     def __init__(self, now: Callable[[], float], end: float = math.inf) -> None:
@@ -14,7 +19,10 @@ class Budget:
 
     @property
     def left(self) -> float:
-        return self.end - self.now() - (0.0 if self._closing else self.reserve)
+        return self._left_until(self.end)
+
+    def _left_until(self, end: float) -> float:
+        return end - self.now() - (0.0 if self._closing else self.reserve)
 
     @property
     def spent(self) -> bool:
@@ -33,6 +41,13 @@ class Budget:
             yield
         finally:
             self.end = end
+
+    @contextlib.contextmanager
+    def bounding_analysis(self) -> Iterator[None]:
+        """The block is left where it stands if its analysis outlasts the budget. A share in it bounds only trials."""
+        end = self.end
+        with contextlib.suppress(deadline.OutOfTime), deadline.within(lambda: self._left_until(end) + OVERTIME):
+            yield
 
     @contextlib.contextmanager
     def closing(self) -> Iterator[None]:

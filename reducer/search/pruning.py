@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
 
+from reducer import deadline
 from reducer.graph import cuts
 from reducer.graph.model import Graph
 from reducer.graph.remove import without
@@ -30,6 +31,7 @@ class Graphs:
         self._origins: dict[str, dict[str, tuple[str, int]]] = {}
 
     def program(self, graph: Graph) -> Program:
+        deadline.check()
         program, origins = written(graph)
         self._graphs[_unturned(program)], self._origins[_unturned(program)] = graph, origins
         return program
@@ -133,6 +135,7 @@ class Pruner:
         return max(gains, key=gains.__getitem__, default=None)
 
     def _work_out(self, graph: Graph, keys: frozenset[int]) -> _Cut:
+        deadline.check()
         if (graph, keys) not in self._worked_out:
             left = without(graph, keys)
             dying = frozenset(op.key for op in graph.ops) - {op.key for op in left.ops}

@@ -17,10 +17,10 @@ from reducer.program.program import Program
 from reducer.program.size import TINY
 from reducer.search.bar import Bar
 from reducer.search.calibration import with_room_to_grow
-from reducer.search.closing import Choices, Closer, Repro
+from reducer.search.closing import FRESH_RUNS, USUAL_RUNS, Choices, Closer, Repro
 from reducer.search.confirm import Refusal
 from reducer.search.delta import DeltaDebugger, cut, take_most
-from reducer.search.door import HARMLESS, ONE_RUN, Outcome, log_outcome
+from reducer.search.door import CONFIRMATION, HARMLESS, ONE_RUN, Outcome, log_outcome
 from reducer.search.lifting import Lifter
 from reducer.search.reshaping import Joiner, hoist
 from reducer.search.scaling import MAX_TURNS, Scaler
@@ -28,6 +28,9 @@ from reducer.search.trail import EXTRA_SECONDS, SPARE, Step, Trail, last_holding
 from reducer.trials.trial import Job
 
 ON_THE_GRAPH = "reducing the graph"
+TOO_LATE = Refusal("the budget ended")
+# What polishing, renaming and laying out take, apart from their trials.
+CLOSING_SECONDS_PER_TOKEN = 2.5e-4
 
 
 class Given(NamedTuple):
@@ -45,6 +48,10 @@ class Given(NamedTuple):
 
 class NotReproduced(Exception):
     """The program, written as one file, is not slow as the original was."""
+
+
+class NotInTime(NotReproduced):
+    """The budget ended before that was known."""
 
 
 class Reduction:
@@ -106,12 +113,15 @@ class Reduction:
         for name, stage in self._stages().items():
             if name not in trail.state.finished_stages and self._has_time():
                 trail.progress.stage(name)
-                stage()
-                if not trail.state.steps:
-                    return
-                if not self.budget.spent:
-                    trail.state.finished_stages.append(name)
-                    trail.on_change(trail)
+                with self.budget.bounding_analysis():
+                    stage()
+                    if not trail.state.steps:
+                        return
+                    if not self.budget.spent:
+                        trail.state.finished_stages.append(name)
+                        trail.on_change(trail)
+                if name not in trail.state.finished_stages and not self.budget.spent:
+                    return  # its analysis did not fit in what is left
 
     def finish(self) -> Repro | None:
         """Makes a repro of the last step. If that fails, goes back to one that holds, and on from there."""
@@ -124,7 +134,7 @@ class Reduction:
             if not self.budget.spent:
                 trail.progress.stage("reducing")
                 # Half, so that there is time to go back once more.
-                with self.budget.share(MOST):
+                with self.budget.share(MOST), self.budget.bounding_analysis():
                     self._reduce()
         return self.repro
 
@@ -139,17 +149,23 @@ class Reduction:
 
     def _lift(self, given: Given) -> None:
         """The trace route's first step."""
-        trail, gauge, problem = self.trail, self.trail.door.gauge, "its trace could not be written out"
+        trail, gauge, problem = self.trail, self.trail.door.gauge, TOO_LATE.reason
         if given.original is None:
             return
         trail.progress.stage("lifting")
         can_grow = gauge.absolute and self.choices.may_grow
         scale = with_room_to_grow(gauge, bool(gauge.cause.work), gauge.calls_per_trace) if can_grow else None
-        with self.budget.share(MOST), surviving("lifting"):
-            problem = self.lifter.lift(given.original, replace(self._first_bar(), scale=scale))
+        with self.budget.share(MOST), self.budget.bounding_analysis():
+            problem = self._write_out(given.original, replace(self._first_bar(), scale=scale))
             if not problem:
-                self.lifter.scaler.find_knob()
+                with surviving("lifting"):
+                    self.lifter.scaler.find_knob()
         trail.state.notes |= {"kept_library": problem} if problem else {}
+
+    def _write_out(self, original: Job, bar: Bar) -> str:
+        with surviving("lifting"):
+            return self.lifter.lift(original, bar)
+        return "its trace could not be written out"
 
     def _reduce_graph(self) -> None:
         with surviving("graph"):
@@ -160,8 +176,16 @@ class Reduction:
 
     def _observe(self, given: Given) -> None:
         """The source route's first step."""
-        door = self.trail.door
         self.trail.progress.stage("observing")
+        with self.budget.bounding_analysis():
+            outcome = self._offer_as_one_file(given)
+            if not (self.trail.state.steps or self.budget.spent):
+                raise NotReproduced(outcome.reason)
+        if not self.trail.state.steps:
+            raise NotInTime
+
+    def _offer_as_one_file(self, given: Given) -> Outcome:
+        door = self.trail.door
         cause = door.gauge.cause
         place = Place.of(cause.culprit, cause.rivals_among(door.gauge.original.b.computations))
         bar = replace(self._first_bar(), place=place, source=given.as_written)
@@ -173,8 +197,7 @@ class Reduction:
                 outcome = self.trail.offer("as one file, with room to grow", program, growing, HARMLESS)
             if self.trail.state.steps or self.budget.spent:
                 break
-        if not self.trail.state.steps:
-            raise NotReproduced(outcome.reason)
+        return outcome
 
     @property
     def _can_grow(self) -> bool:
@@ -187,8 +210,14 @@ class Reduction:
 
     def _keep_reserve(self) -> None:
         """Polishing is dear only while trials are, and then the time is better spent on making them cheap."""
-        needed = self.closer.seconds_needed(self.trail.outcome(), bool(self.trail.program.knob))
-        self.budget.reserve = max(needed.confirming, min(needed.in_all, self._time / GROWTH))
+        program = self.trail.program
+        needed = self.closer.seconds_needed(self.trail.outcome(), bool(program.knob))
+        analysing = CLOSING_SECONDS_PER_TOKEN * program.size.tokens
+        reserve = max(needed.confirming, min(needed.in_all + analysing, self._time / GROWTH))
+        # Where not even the fewest runs fit, the time goes to the search, which may make them shorter.
+        fewest = needed.confirming * CONFIRMATION.least_runs / (FRESH_RUNS if program.knob else USUAL_RUNS)
+        is_in_vain = self.repro is None and fewest > self._started + self._time - self.budget.now()
+        self.budget.reserve = 0.0 if is_in_vain else reserve
 
     def _trim(self) -> None:
         trail, gauge = self.trail, self.trail.door.gauge
@@ -275,7 +304,8 @@ class Reduction:
 
     def _close(self) -> bool:
         length, self._weight_when_closed = len(self.trail.state.steps), self.trail.program.size.weight
-        with self.budget.closing():
+        found: Repro | Refusal = TOO_LATE
+        with self.budget.closing(), self.budget.bounding_analysis():
             found = self.closer.close(length)
         if isinstance(found, Refusal):
             self.refusal = found
@@ -289,7 +319,7 @@ class Reduction:
     def _search_back(self) -> bool:
         """Whether it found an earlier step to go on from. No step does without what the last one still reads."""
         trail, steps = self.trail, self.trail.state.steps
-        with self.budget.closing():
+        with self.budget.closing(), self.budget.bounding_analysis():
             if len(steps) == 1 or self.budget.spent or self._reads_outside():
                 return False
             trail.progress.stage("searching back")
@@ -298,10 +328,10 @@ class Reduction:
                 return True
             first = next((index for index, step in enumerate(steps[:-1]) if step.program == self._confirmed), 0)
             good = last_holding(len(steps) - 2, lambda index: self.closer.survives_scaling_up(index + 1), first)
-            if self.budget.spent:
-                return False
-        trail.rewind(good + 1)
-        return True
+            if not self.budget.spent:
+                trail.rewind(good + 1)
+                return True
+        return False
 
     def _shrink_sizes(self) -> None:
         """Only sizes that do not matter: the cost must stay."""

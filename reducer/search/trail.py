@@ -141,7 +141,6 @@ class Trail:
         self.state.steps.append(Step(run.program, bar, edits, self.step.lifted_from if self.state.steps else ""))
         self._moved(outcome)
         size, figure = run.program.size, gauge.describe(run.sides, outcome.cost)
-        self.progress.improved(run.program.source, figure)
         shown = run.program.source if size.tokens < LOGGED_TOKENS else size
         log.debug("step %d: %s, %s\n%s", len(self.state.steps), figure, bar.scale, shown)
 
@@ -204,6 +203,9 @@ class Trail:
         self._outcome, self._evidence = outcome, None
         self.state.revision += 1
         self.on_change(self)
+        # Also after going back, so that the candidate that is shown is always the one that is saved.
+        figure = self.door.gauge.describe(outcome.run.sides, outcome.cost) if outcome else ""
+        self.progress.improved(self.program.source, figure)
 
     def undo_luck(self) -> bool:
         """Measures the current step afresh. If it was accepted by luck, goes back to the last one that was not."""

@@ -3,18 +3,22 @@
 import fcntl
 import hashlib
 import itertools
+import math
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import IO, Any
 
 import uv
 from packaging.version import Version
 
+from reducer import deadline
 from reducer.errors import ReduceError
 from reducer.progress import Progress
 from reducer.trials import requirements
@@ -22,6 +26,7 @@ from reducer.trials.environment import Interpreter, default_python, inspect
 from reducer.trials.requirements import ACCELERATOR_PACKAGES, Plan
 
 PYTHONS = ("3.13", "3.12", "3.11", "3.10", "3.14")
+LOCK_POLL_SECONDS = 0.2
 
 
 class CannotInstall(ReduceError):
@@ -38,7 +43,7 @@ def build(base: Interpreter, pins: list[str], imported: Collection[str], progres
     home = cache_folder() / hashlib.sha256(repr((plan, preferred, base.python)).encode()).hexdigest()[:16]
     home.parent.mkdir(parents=True, exist_ok=True)
     with open(home.with_suffix(".lock"), "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        _wait_for(lock)
         if not (home / "ready").exists():
             progress.stage(f"installing {' '.join(pins)}")
             _install(home, plan, preferred, base)
@@ -49,6 +54,27 @@ def build(base: Interpreter, pins: list[str], imported: Collection[str], progres
     borrowed = f" Linked from your environment, unchanged: {', '.join(plan.borrowed)}." * bool(plan.borrowed)
     progress.note(f"With {' '.join(pins)}, these differ from yours: {', '.join(sorted(changes)) or 'none'}.{borrowed}")
     return built.path
+
+
+def _wait_for(lock: IO[str]) -> None:
+    """Another command may be building the same environment."""
+    while True:
+        try:
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            deadline.check()
+            time.sleep(LOCK_POLL_SECONDS)
+
+
+def _run(command: list[str], **options: Any) -> subprocess.CompletedProcess[str]:
+    """Until the deadline. An environment that is left half built is not marked ready, and is built again."""
+    left = deadline.seconds_left()
+    try:
+        return subprocess.run(
+            command, capture_output=True, text=True, timeout=left if left < math.inf else None, **options
+        )
+    except subprocess.TimeoutExpired:
+        raise deadline.OutOfTime from None
 
 
 def _install(home: Path, plan: Plan, preferred: str, base: Interpreter) -> None:
@@ -71,7 +97,7 @@ def _install(home: Path, plan: Plan, preferred: str, base: Interpreter) -> None:
         for path in (path for paths in plan.borrowed.values() for path in paths):
             _link(path, site)
         # Trials may not write bytecode, and without it each would compile all of jax again.
-        subprocess.run([python, "-c", "import jax.numpy, numpy.random"], capture_output=True, env=_writing_bytecode())
+        _run([python, "-c", "import jax.numpy, numpy.random"], env=_writing_bytecode())
         return
     shutil.rmtree(home, ignore_errors=True)
     raise CannotInstall(
@@ -114,9 +140,7 @@ def _locate(version: str) -> str:
 def _uv(base: str, *words: str, stdin: str = "") -> None:
     """With the package index of the interpreter `base`."""
     command, variables = [uv.find_uv_bin(), "--quiet", *words], os.environ | requirements.index_variables(base)
-    done = subprocess.run(
-        command, input=stdin, capture_output=True, text=True, cwd=tempfile.gettempdir(), env=variables
-    )
+    done = _run(command, input=stdin, cwd=tempfile.gettempdir(), env=variables)
     if done.returncode:
         raise CannotInstall(done.stderr.strip())
 

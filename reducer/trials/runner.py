@@ -6,10 +6,12 @@ import logging
 import sqlite3
 import threading
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from oracles.api import OracleError
+from reducer import deadline
 from reducer.progress import Progress
 from reducer.trials.trial import Executor, Job, Stopped, Trial
 
@@ -31,6 +33,7 @@ class Runner:
             return self._database.execute("SELECT count(*) FROM trials").fetchone()[0]
 
     def run(self, job: Job, executor: Executor | None = None) -> Trial:
+        """Raises `OutOfTime` if the deadline, and not the job's own limit, ends the trial."""
         key = hashlib.sha256(repr(job).encode()).hexdigest()
         with self._lock:
             row = self._database.execute("SELECT result FROM trials WHERE job = ?", (key,)).fetchone()
@@ -38,7 +41,11 @@ class Runner:
         # That a trial ran out of time says nothing of one that is given longer.
         if known and (known.get("stopped") != Stopped.TIME or known.get("time_limit", 0) >= job.time_limit):
             return Trial.from_json(known)
-        raw: dict[str, Any] = (executor or self.executor).run(job) | {"time_limit": job.time_limit}
+        deadline.check()
+        limit = min(job.time_limit, deadline.seconds_left())
+        raw: dict[str, Any] = (executor or self.executor).run(replace(job, time_limit=limit)) | {"time_limit": limit}
+        if raw.get("stopped") == Stopped.TIME and limit < job.time_limit:
+            raise deadline.OutOfTime
         if "metric_error" in raw:
             raise OracleError(f"A plugin failed: {raw['metric_error'].rstrip()}")
         with self._lock:

@@ -2,8 +2,10 @@
 
 import contextlib
 import errno
+import math
 import sqlite3
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from oracles.api import OracleError
@@ -39,6 +41,11 @@ class Options:
     @property
     def budget_seconds(self) -> float | None:
         return parse_quantity(self.budget, "--budget") if self.budget else None
+
+    def countdown(self) -> Callable[[], float]:
+        """Gives the seconds that are left of `--budget`, counted from now. Without one, there is no end."""
+        end = time.monotonic() + (self.budget_seconds or math.inf)
+        return lambda: end - time.monotonic()
 
 
 def as_tuple(words: str | Sequence[str] | None) -> tuple[str, ...]:

@@ -4,10 +4,12 @@ import re
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from oracles.faults import Mismatch
 from oracles.gauges import Gauge, gauge_for
 from oracles.gauges.base import ROOM
+from reducer import deadline
 from reducer.editing import offers
 from reducer.errors import ReduceError
 from reducer.explain.explanation import Explanation, explain
@@ -15,10 +17,10 @@ from reducer.progress import Progress
 from reducer.report import causes, folder, result
 from reducer.search.bar import Bar
 from reducer.search.budget import Budget
-from reducer.search.closing import FRESH_RUNS, Choices
+from reducer.search.closing import FRESH_RUNS, Choices, Repro
 from reducer.search.door import Door
 from reducer.search.pool import Threads
-from reducer.search.reduction import NotReproduced, Reduction
+from reducer.search.reduction import TOO_LATE, NotInTime, NotReproduced, Reduction
 from reducer.search.routes import search
 from reducer.search.runs import Bench
 from reducer.search.trail import Trail
@@ -40,6 +42,10 @@ PATIENCE_RUNS, SHORTEST_RUN = 10, 10.0
 # Explaining may take this share of the time spent before it, and half of that share of the budget is kept for it.
 EXPLAINING_SHARE = 0.2
 WRITING_SECONDS = 3.0
+# Of a given budget. A first run that took it all would leave nothing to reduce with.
+FIRST_RUN_SHARE = 0.5
+VERSIONS_SHARE = 0.25
+GO_ON = "The same command with a larger --budget goes on from here."
 # What reductions of the corpus take, in runs of the program.
 USUAL_RUNS = (5, 20)
 
@@ -48,14 +54,35 @@ class Interrupted(KeyboardInterrupt):
     """Its message says where the best so far is."""
 
 
+class _Ends(NamedTuple):
+    """When each part of the work must be over, by `time.monotonic`."""
+
+    searching: float
+    explaining: float
+    versions: float
+
+
 def reduce_program(options: Options, progress: Progress) -> Reduced:
-    started, _ = time.monotonic(), options.budget_seconds
+    started = time.monotonic()
+    try:
+        with deadline.within(options.countdown()):
+            return _reduce(options, progress, started)
+    except deadline.OutOfTime:
+        seconds = round(time.monotonic() - started, 1)
+        summary = {"format": result.FORMAT, "status": "unconfirmed", "oracle": options.oracle, "seconds": seconds}
+        ended = f"The budget of {_duration(options.budget_seconds or seconds)} ended before the search could begin."
+        return Reduced(summary | {"trials": 0, "timed_out": True}, f"{ended} Give a larger --budget.", unfinished=True)
+
+
+def _reduce(options: Options, progress: Progress, started: float) -> Reduced:
     with with_side_b_checked_out(prepare(options, progress)) as subject:
         out = Path(options.out or f"{subject.entry.stem}-repro")
         folder.check_replaceable(out)
         with Workspace.open(subject.entry.stem, subject.entry.name, str(out)) as workspace:
             if message := workspace.resume(subject.identity, subject.entry.written_in):
                 progress.note(message)
+            if workspace.state.steps:
+                progress.improved(workspace.state.steps[-1].program.source, "")
             try:
                 with local_runner(subject, progress, workspace.database, workspace.compiles) as runner:
                     reduced = _Run(subject, workspace, runner, progress, started).to(out)
@@ -88,8 +115,10 @@ class _Run:
 
     def to(self, out: Path) -> Reduced:
         subject = self.subject
-        baseline = measured(subject, self.runner, self.progress)
+        baseline = self._measured()
         if not baseline.verdict.holds:
+            if baseline.timed_out and self.options.budget:
+                return self._stopped_too_soon(baseline)
             checked = as_checked(subject, baseline, self.runner.trials)
             return Reduced(checked.result, checked.message)
         if "a" in subject.sides and any(side.has_own_program for side in subject.sides.values()):
@@ -103,38 +132,72 @@ class _Run:
         self._depend_on_files(baseline)
         source, endless = Sources(subject, baseline, self.runner), bool(baseline.trials[0].stopped)
         gauge = gauge_for(baseline.oracle, baseline.sides, endless and not baseline.oracle.needs.calls)
-        end = self._plan(baseline, gauge)
-        self.progress.following(causes.in_short(gauge, subject.entry), end)
-        kept_back = WRITING_SECONDS + self.options.explain * EXPLAINING_SHARE / 2 * (end - self.started)
-        reduction = self._reduction(baseline, source, gauge, Budget(time.monotonic, end - kept_back))
+        seconds = self._plan(baseline, gauge)
+        self.progress.following(causes.in_short(gauge, subject.entry), self.started + seconds)
+        budget = Budget(time.monotonic, self._ends(seconds).searching)
+        reduction = self._reduction(baseline, source, gauge, budget)
+        # From here on each stage has its own deadline, so that running out of time never loses what was found.
+        with deadline.lifted():
+            return self._search_and_publish(reduction, baseline, source, out, seconds)
+
+    def _search_and_publish(
+        self, reduction: Reduction, baseline: Baseline, source: Sources, out: Path, seconds: float
+    ) -> Reduced:
+        door, budget, ended = reduction.trail.door, reduction.budget, f"The budget of {_duration(seconds)} ended"
         try:
-            cut_short = not search(reduction, source.given)
+            is_done = search(reduction, source.given)
+        except NotInTime:
+            return self._too_late(baseline, source, f"{ended} before the program had run as one file.")
         except NotReproduced as problem:
             return self._unconfirmed(baseline, source, f"Written as one file and run again, {problem}")
-        if cut_short:
-            self.progress.note("The budget ended the search. The same command with a larger one goes on from here.")
-        repro, door = reduction.finish(), reduction.trail.door
-        unfinished = cut_short or door.budget.end < time.monotonic()
+        budget.end = self._ends(seconds).explaining  # a repro matters more than its explanation
+        repro, budget.reserve = reduction.finish(), 0.0
+        timed_out = not is_done or budget.spent
+        if repro is None and (budget.spent or reduction.refusal is TOO_LATE):
+            return self._too_late(baseline, source, f"{ended} before a repro was confirmed.")
+        if timed_out:
+            self.progress.note(f"{ended} the search. {GO_ON}")
         if repro is None:
-            return replace(self._unconfirmed(baseline, source, reduction.refusal.reason), unfinished=unfinished)
-        explanation, door.budget.reserve = Explanation(), 0.0
-        door.budget.end = min(
-            end - WRITING_SECONDS, time.monotonic() + max(EXPLAINING_SHARE * self.seconds, SHORTEST_RUN)
-        )
-        if self.options.explain:
-            self.progress.stage("explaining")
-            explanation = explain(door, repro)
+            return self._unconfirmed(baseline, source, reduction.refusal.reason, timed_out)
+        explanation = self._explained(door, repro)
         if self.options.versions:
-            setup = baseline.for_candidates(subject.setup(baseline.oracle))
-            explanation = replace(explanation, versions=versions.try_others(setup, door.bench, repro, self.progress))
+            budget.end = self._ends(seconds).versions
+            explanation = replace(explanation, versions=self._versions(baseline, door, repro))
         self.progress.stage("checking for leaks")
         failed = dict(offers.failures - self._failures_before)
         effort = {"seconds": round(self.seconds, 1), "trials": self.runner.trials, "failed_passes": failed}
-        published = Publisher(subject, source, self.workspace, gauge).publish(out, repro, explanation, effort)
-        return replace(published, unfinished=unfinished)
+        publisher = Publisher(self.subject, source, self.workspace, door.gauge)
+        published = publisher.publish(out, repro, explanation, effort | {"timed_out": timed_out})
+        return replace(published, unfinished=timed_out)
+
+    def _ends(self, budget: float) -> _Ends:
+        versions = self.started + budget - WRITING_SECONDS
+        explaining = versions - VERSIONS_SHARE * budget if self.options.versions else versions
+        searching = explaining - EXPLAINING_SHARE / 2 * budget if self.options.explain else explaining
+        return _Ends(searching, explaining, versions)
+
+    def _measured(self) -> Baseline:
+        subject, budget = self.subject, self.options.budget_seconds
+        if budget:
+            subject = replace(subject, options=replace(self.options, budget=f"{FIRST_RUN_SHARE * budget:f}"))
+        return measured(subject, self.runner, self.progress)
+
+    def _explained(self, door: Door, repro: Repro) -> Explanation:
+        if self.options.explain:
+            self.progress.stage("explaining")
+            with door.budget.limit(max(EXPLAINING_SHARE * self.seconds, SHORTEST_RUN)), door.budget.bounding_analysis():
+                return explain(door, repro)
+        return Explanation()
+
+    def _versions(self, baseline: Baseline, door: Door, repro: Repro) -> list[dict[str, Any]]:
+        setup = baseline.for_candidates(self.subject.setup(baseline.oracle))
+        with door.budget.bounding_analysis():
+            return versions.try_others(setup, door.bench, repro, self.progress)
+        self.progress.note("The budget ended before the other versions were tried. Give a larger --budget.")
+        return []
 
     def _plan(self, baseline: Baseline, gauge: Gauge) -> float:
-        """Says what to expect, and returns the time at which all must be done."""
+        """Says what to expect, and returns the budget in seconds."""
         one_run = sum(trial.seconds for trial in baseline.trials)
         budget = self.options.budget_seconds or max(DEFAULT_BUDGET, DEFAULT_BUDGET_RUNS * one_run)
         low, high = (min(budget, runs * max(one_run, SHORTEST_RUN)) for runs in USUAL_RUNS)
@@ -148,10 +211,10 @@ class _Run:
         least = time.monotonic() - self.started + 2 * one_run + FRESH_RUNS * final_run + WRITING_SECONDS
         if least > budget:
             self.progress.note(
-                f"Confirming a repro alone does not fit in that budget, so this will take about {_duration(least)} "
-                "and reduce little. Give a larger --budget."
+                f"Confirming a repro may alone take about {_duration(least)}, which does not fit in that budget. "
+                "The run will end on time all the same, perhaps without one."
             )
-        return self.started + (least * (1 + EXPLAINING_SHARE) if least > budget else budget)
+        return budget
 
     def _depend_on_files(self, baseline: Baseline) -> None:
         details = baseline.trials[0].details
@@ -194,10 +257,17 @@ class _Run:
         reduction.on_repro = lambda repro: write_atomically(self.workspace.confirmed, repro.confirmed.text)
         return reduction
 
-    def _unconfirmed(self, baseline: Baseline, source: Sources, problem: str) -> Reduced:
-        summary = result.of_failure(
-            "unconfirmed", baseline.oracle, baseline.sides, source.whole, self.seconds, self.runner.trials
+    def _stopped_too_soon(self, baseline: Baseline) -> Reduced:
+        message = (
+            f"The first run had not met '{baseline.oracle}' when it was stopped after {_duration(baseline.seconds)}. "
+            "It may take half of the budget, so give a larger --budget."
         )
+        return self._without_repro(baseline, Sources(self.subject, baseline, self.runner), message, timed_out=True)
+
+    def _too_late(self, baseline: Baseline, source: Sources, message: str) -> Reduced:
+        return self._without_repro(baseline, source, f"{message}\n{GO_ON}", timed_out=True)
+
+    def _unconfirmed(self, baseline: Baseline, source: Sources, problem: str, timed_out: bool = False) -> Reduced:
         needs_data = baseline.trials[0].details.get("reads") and (
             "FileNotFound" in problem or problem.startswith("it reads")
         )
@@ -206,11 +276,18 @@ class _Run:
             advice = f"If its value may be shared, give it as --b {variable[1]}=VALUE, and the report will too."
         elif needs_data and not self.options.keep_data:
             advice = "Only the real data will do. Give --keep-data to ship it with the repro."
-        best = f"\nThe best candidate, not confirmed, is in {self.workspace.best}." * bool(self.workspace.state.steps)
-        if self.workspace.confirmed.exists():
-            best += f"\nAn earlier run confirmed a larger one, in {self.workspace.confirmed}."
         last_line = problem.strip().rpartition("\n")[2] or "no edit kept the slowdown"
-        return Reduced(summary, f"No repro could be confirmed: {last_line}.\n{advice}{best}")
+        return self._without_repro(baseline, source, f"No repro could be confirmed: {last_line}.\n{advice}", timed_out)
+
+    def _without_repro(self, baseline: Baseline, source: Sources, message: str, timed_out: bool) -> Reduced:
+        summary = result.of_failure(
+            "unconfirmed", baseline.oracle, baseline.sides, source.whole, self.seconds, self.runner.trials
+        )
+        if self.workspace.state.steps:
+            message += f"\nThe best candidate, not confirmed, is in {self.workspace.best}."
+        if self.workspace.confirmed.exists():
+            message += f"\nAn earlier run confirmed a larger one, in {self.workspace.confirmed}."
+        return Reduced(summary | {"timed_out": timed_out}, message, unfinished=timed_out)
 
 
 def _start_up(baseline: Baseline) -> float:

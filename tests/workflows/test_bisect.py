@@ -1,10 +1,12 @@
 import sys
 
 import pytest
-from helpers import RECOMPILING, write
+from helpers import RECOMPILING, measurement, write
 
+from reducer import deadline
 from reducer.progress import Progress
 from reducer.trials import releases
+from reducer.workflows import bisecting
 from reducer.workflows.bisecting import bisect, narrow
 from reducer.workflows.options import Options
 
@@ -45,3 +47,23 @@ def test_releases_that_cannot_be_installed_or_run_are_skipped_and_named(project,
         "the program fails on it",
         8,
     ]
+
+
+def test_when_the_budget_ends_it_says_so_and_how_to_go_on(monkeypatch):
+    def on(self, version, repeat):
+        if version not in ("0.4.1", "0.4.9", "0.4.5"):
+            raise deadline.OutOfTime
+        assert deadline.seconds_left() <= 600
+        return measurement(compiles=9 if version == "0.4.9" else 1)
+
+    monkeypatch.setattr(bisecting._Releases, "on", on)
+    monkeypatch.setattr(releases, "releases", lambda newest, package: (f"0.4.{n}" for n in range(9, -1, -1)))
+    found = bisect(Options("m.py", "compiles>4", budget="10m"), "0.4.1", "0.4.9", Progress())
+    assert (found["status"], found["timed_out"], found["first_bad"]) == ("unconfirmed", True, None)
+    assert "budget of 10m" in found["message"] and len(found["tried"]) == 3
+    assert found["message"].endswith("--good jax==0.4.5 --bad jax==0.4.9 --oracle 'compiles>4'")
+
+
+def test_an_install_ends_at_the_deadline():
+    with deadline.within(lambda: 0.0), pytest.raises(deadline.OutOfTime):
+        releases._run([sys.executable, "-c", "import time; time.sleep(600)"])

@@ -13,6 +13,7 @@ import pytest
 from helpers import COMMAND, RECOMPILING, write
 
 from corpus.simulation import THRESHOLD, Simulation, World
+from reducer import deadline
 from reducer.errors import ReduceError
 from reducer.program import knob
 from reducer.program.program import Program
@@ -23,6 +24,8 @@ from reducer.search.routes import search
 from reducer.trials.runner import Runner
 from reducer.trials.trial import Job
 from reducer.workflows.checkpoint import state_from
+from reducer.workflows.options import Options
+from reducer.workflows.reducing import reduce_program
 from reducer.workflows.workspace import Workspace
 
 STAGES = (
@@ -189,3 +192,36 @@ def test_an_output_folder_is_replaced_only_while_it_is_as_the_tool_left_it(proje
     (project / "out" / "repro.py").write_text("my edit")
     with pytest.raises(ReduceError, match="holds repro.py"):
         folder.write(project / "out", {"repro.py": b"third"}, {})
+
+
+def test_the_deadline_shortens_a_trial_and_what_it_cut_off_is_no_result():
+    class Sleeper:
+        def run(self, job):
+            return {"seconds": min(job.time_limit, 5), "stopped": "time" if job.time_limit < 5 else None}
+
+    runner = Runner(Sleeper(), None, Progress())
+    with deadline.within(lambda: 3.0):
+        assert runner.run(Job("", time_limit=2)).stopped == "time"
+        with pytest.raises(deadline.OutOfTime):
+            runner.run(Job(""))
+    assert runner.run(Job("")).stopped is None
+
+
+def test_a_budget_that_is_too_small_is_not_stretched_and_is_named(project):
+    write(project, {"model.py": RECOMPILING})
+    reduced = reduce_program(Options("model.py", "compiles>5", budget="0.001"), Progress())
+    assert (reduced.result["status"], reduced.result["timed_out"]) == ("unconfirmed", True)
+    assert "The budget of" in reduced.message and not (project / "model-repro").exists()
+
+
+@pytest.mark.parametrize("is_of_an_older_release", [True, False])
+def test_a_test_that_is_now_another_script_resumes_only_if_the_tool_made_the_change(project, is_of_an_older_release):
+    write(project, {"test_it.py": ""})
+    os.utime("test_it.py", (0, 0))
+    with Workspace.open("m") as workspace:
+        workspace.resume({"program": "before"})
+        if is_of_an_older_release:
+            stored = json.loads((checkpoint := workspace.folder / "checkpoint.json").read_text())
+            checkpoint.write_text(json.dumps({key: value for key, value in stored.items() if key != "translation"}))
+        message = workspace.resume({"program": "after"}, project / "test_it.py")
+    assert message.startswith("Resuming") == is_of_an_older_release
