@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from oracles.api import Needs, Oracle, Verdict
+from oracles.coverage import has_the_same_inputs, paired, why_not_comparable
 from oracles.gaps import Gap, widest
 from oracles.measurement import Fault, Measurement, Result, Sides
 
@@ -44,6 +45,8 @@ class Fails(Wrong):
         was, now = original.b.fault, candidate.b.fault
         if not (was and now):
             return None
+        if now.is_a_check:
+            return "it raises the error itself"
         is_same = (was.what, was.where) == (now.what, now.where) and _has_the_same_words(was, now)
         return None if is_same else f"it fails otherwise: {now.what}: {_gist(now)}"
 
@@ -55,9 +58,9 @@ class Fails(Wrong):
         )
 
     def unfit(self, sides: Sides) -> str:
-        fault = sides.b.fault
-        if fault and fault.what == "AssertionError" and (not fault.where or re.search("test|assert", fault.where)):
-            return f"fails an assertion, which any wrong value would keep failing. {FOR_ASSERTIONS}"
+        if (fault := sides.b.fault) and fault.is_a_check:
+            check = f"a check of its own ({fault.what}: {_gist(fault)})"
+            return f"fails {check}, which any wrong value would keep failing. {FOR_ASSERTIONS}"
         return ""
 
     def headline(self, sides: Sides) -> str:
@@ -108,9 +111,19 @@ class MakesNan(Wrong):
 
     def headline(self, sides: Sides) -> str:
         if not (fault := sides.b.fault):
-            return "no NaN or infinity that a primitive made"
-        given = "a given infinity" if fault.from_infinity else "finite inputs"
-        return f"{fault.becomes} that began in `{fault.what}`, from {given}" + ", in a derivative" * fault.in_derivative
+            return "no NaN or infinity that reaches anything"
+        given = "a given NaN" if fault.from_nan else "a given infinity" if fault.from_infinity else "finite inputs"
+        masked = "`where` masks in the value but not in the gradient"
+        if fault.masked_in_value and (fault.from_nan or fault.from_infinity):
+            return f"NaN from {given} that {masked}"
+        parts = [f"{fault.becomes} that began in `{fault.what}`", f"from {given}"]
+        if fault.masked_in_value:
+            parts.append(f"which {masked}")
+        elif fault.in_derivative:
+            parts.append("in a derivative")
+        if fault.is_hidden:
+            parts.append("hidden in a finite result")
+        return ", ".join(parts)
 
     def __str__(self) -> str:
         return "nan"
@@ -138,9 +151,7 @@ class Mismatch(Wrong):
         if self.calls:
             pairs = [sides.b.results] if sides.b.results else []
         else:
-            others = {_key(result): result for result in (sides.a.results if sides.a else ())}
-            pairs = [(ours, others[_key(ours)]) for ours in sides.b.results if _key(ours) in others]
-            pairs = [(ours, theirs) for ours, theirs in pairs if not widest(ours.inputs, theirs.inputs).is_mismatch]
+            pairs = [pair for pair in paired(sides) if has_the_same_inputs(*pair)]
         found = [Difference(widest(b.outputs, a.outputs, self.tolerance), b, a) for b, a in pairs]
         first = next((difference for difference in found if difference.gap.is_mismatch), None)
         return first or max(found, key=lambda difference: difference.gap.size, default=None)
@@ -152,11 +163,7 @@ class Mismatch(Wrong):
                 if sides.b.results
                 else "never gives {} and {} the same arrays. Call both with them.".format(*self.calls)
             )
-        ours, theirs = sides.b.results, {_key(result) for result in (sides.a.results if sides.a else ())}
-        own = [result for result in ours if not result.culprit.eager] or ours
-        if any(_key(result) in theirs for result in own):
-            return ""
-        return "runs no computation on both sides, so they cannot be compared. Compare two callables: 'mismatch(f, g)'."
+        return "" if self.judge(sides).holds else why_not_comparable(sides, self.tolerance)
 
     def judge(self, sides: Sides) -> Verdict:
         gap = found.gap if (found := self.difference(sides)) else Gap()
@@ -168,7 +175,7 @@ class Mismatch(Wrong):
         gap = found.gap
         if math.isinf(gap.size):
             return f"results that differ {gap.kind}"
-        return f"results that differ by {gap.size:.2g} of the largest element, where {gap.tolerance:.1g} is allowed"
+        return f"results that differ by {gap.size:.2g} of an element's size, where {gap.tolerance:.1g} is allowed"
 
     def detail(self, sides: Sides) -> str:
         gap = found.gap if (found := self.difference(sides)) else Gap()
@@ -178,8 +185,3 @@ class Mismatch(Wrong):
     def __str__(self) -> str:
         calls = f"({', '.join(self.calls)})" * bool(self.calls)
         return f"mismatch{calls}" + ("" if self.tolerance is None else f">{self.tolerance:g}")
-
-
-def _key(result: Result) -> tuple[object, ...]:
-    """By the text of its line, which on a commit's side may have moved."""
-    return result.culprit.name, result.culprit.distinction, result.turn

@@ -1,8 +1,12 @@
-"""How far apart two results are."""
+"""How far apart two results are, element by element."""
 
+import base64
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
 
 from oracles.measurement import Sample
 
@@ -10,7 +14,7 @@ from oracles.measurement import Sample
 @dataclass(frozen=True)
 class Gap:
     size: float = 0.0
-    """The largest difference, as a share of the largest element."""
+    """The largest difference between two elements, as a share of their size, or of an ordinary element's."""
     tolerance: float = 0.0
     kind: str = "in floats"
     left: float = 0.0
@@ -34,15 +38,38 @@ def widest(left: Sequence[Sample], right: Sequence[Sample], tolerance: float | N
     return max(gaps, key=lambda gap: gap.rank, default=Gap())
 
 
+def are_compared_in_full(left: Sequence[Sample], right: Sequence[Sample]) -> bool:
+    """Of arrays of the same shapes. One whose sample has all of it has no checksum."""
+    pairs = zip(left, right, strict=True)
+    return all(ours.checksum == theirs.checksum or ours.whole and theirs.whole for ours, theirs in pairs)
+
+
 def _between(ours: Sample, theirs: Sample, tolerance: float | None) -> Gap:
     epsilon = max(ours.epsilon, theirs.epsilon)
     tolerance = math.sqrt(epsilon) if tolerance is None else tolerance
-    pairs = [(x, y) for x, y in zip(ours.values, theirs.values, strict=False) if x != y and repr(x) != repr(y)]
-    if odd := [pair for pair in pairs if not all(map(math.isfinite, pair))]:
-        return Gap(math.inf, tolerance, "in where they are finite", *odd[0])
-    x, y = max(pairs, key=lambda pair: abs(pair[0] - pair[1]), default=(0.0, 0.0))
-    size = abs(x - y) / largest([ours, theirs]) if pairs else 0.0
-    return Gap(size, tolerance, "in floats" if epsilon else "in whole numbers", x, y)
+    kind = "in floats" if epsilon else "in whole numbers"
+    x, y = _differing_elements(ours, theirs)
+    if not x.size:
+        return Gap(0.0, tolerance, kind)
+    if (odd := np.flatnonzero(~(np.isfinite(x) & np.isfinite(y)))).size:
+        return Gap(math.inf, tolerance, "in where they are finite", float(x[odd[0]]), float(y[odd[0]]))
+    sizes = np.maximum(np.maximum(np.abs(x), np.abs(y)), max(ours.scale, theirs.scale))
+    gaps = np.abs(x - y) / sizes
+    worst = gaps.argmax()
+    return Gap(float(gaps[worst]), tolerance, kind, float(x[worst]), float(y[worst]))
+
+
+def _differing_elements(ours: Sample, theirs: Sample) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    in_full = ours.whole and theirs.whole and ours.checksum != theirs.checksum
+    x, y = (_decoded(sample.whole) if in_full else np.array(sample.values) for sample in (ours, theirs))
+    x, y = x[: y.size], y[: x.size]  # one may be complex
+    differ = (x != y) & ~(np.isnan(x) & np.isnan(y))
+    return x[differ].astype(float), y[differ].astype(float)
+
+
+def _decoded(whole: str) -> NDArray[np.float64]:
+    dtype, _, text = whole.partition(":")
+    return np.frombuffer(base64.b64decode(text), dtype)
 
 
 def largest(samples: Sequence[Sample]) -> float:

@@ -141,6 +141,14 @@ class Fault:
     """It was made from an infinity that the program gave on purpose, as for a mask."""
     rivals: Sequence[Computation] = ()
     """Other lines with the same primitive."""
+    from_nan: bool = False
+    """It was computed from a NaN in the program's data."""
+    masked_in_value: bool = False
+    """A `where` keeps it out of a function's value, but not out of the gradient."""
+    is_hidden: bool = False
+    """Only finite values that come from it reach the program, such as an `argmax`."""
+    is_a_check: bool = False
+    """Of an exception: the program raised it on purpose, by `assert`, `raise`, `sys.exit` or a testing library."""
 
 
 @dataclass(frozen=True)
@@ -151,6 +159,12 @@ class Sample:
     epsilon: float
     """Of its type; 0 for whole numbers."""
     values: Sequence[float]
+    scale: float = 0.0
+    """The size of an ordinary element. One that is smaller may be rounded by as much."""
+    checksum: str = ""
+    """Of all its elements, if `values` has only some."""
+    whole: str = ""
+    """Those elements, if there was room: the name of a dtype, a colon, and base64."""
 
 
 @dataclass(frozen=True)
@@ -183,7 +197,7 @@ class Measurement:
     """Under a wall time oracle: the program's lines that took `python_time`, each named after the function of jax or
     a library that it was spent in. The name is empty for the program's own code."""
     fault: Fault | None = None
-    """Under `error` and `nan`."""
+    """Under `error` and `nan`. Under `mismatch` of the sides, a check of the program's that failed."""
     results: Sequence[Result] = ()
     """Under `mismatch`."""
 

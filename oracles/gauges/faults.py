@@ -44,12 +44,18 @@ class NotFinite(Exact):
             return Reading()
         stated = {
             "made in a derivative": fault.in_derivative,
-            "made from finite inputs": not fault.from_infinity,
+            "made from finite inputs": not (fault.from_infinity or fault.from_nan),
+            "made from a given NaN": fault.from_nan,
+            "made from a given infinity": fault.from_infinity,
+            "masked in the value": fault.masked_in_value,
             "made on the same line": at_place(fault.culprit),
         }
-        return Reading(0.0, fault.culprit, breakdowns=facts(stated), marks={"end": fault.becomes}, rivals=fault.rivals)
+        marks = {"end": fault.becomes, "shows": not fault.is_hidden}
+        return Reading(0.0, fault.culprit, breakdowns=facts(stated), marks=marks, rivals=fault.rivals)
 
     def drift(self, before: Mapping[str, Any], now: Mapping[str, Any], by_one_edit: bool) -> str:
+        if before.get("shows") and not now.get("shows", True):
+            return "it no longer shows in a result"
         return "its NaN is now an infinity" if (before.get("end"), now.get("end")) == ("NaN", "infinity") else ""
 
     def stop_to_lift(self) -> Stop:

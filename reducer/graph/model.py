@@ -62,7 +62,7 @@ class Input:
     constant: bool = False
     """It is closed over, where others are arguments."""
     data: Mapping[str, Any] = field(default_factory=dict)
-    """The range and structure that a synthetic array should have."""
+    """The range and structure that a synthetic array should have, or the NaN or infinity that it `holds`."""
     donated: bool = False
     sharding: str = ""
 

@@ -115,6 +115,9 @@ class _Writer:
         is_drawn = is_drawn or self.graph.suspect is not None
         fill = self.graph.fill or ("random" if is_drawn else "ones")
         text = array.spelled(self.graph.x64, fill) or f"jnp.ones({shape}, jnp.{dtype})"
+        if odd := about.data.get("holds"):
+            typed = "" if dtype == ("float64" if self.graph.x64 else "float32") else f", jnp.{dtype}"
+            text = f"jnp.full({array.shape_source}, {odd}{typed})"
         text = self._sized(f"jax.device_put({text}, {about.sharding})" if about.sharding else text, 1)
         if ROUND in shape:
             # Each new shape would cost jax a compile of its own.

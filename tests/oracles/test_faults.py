@@ -109,17 +109,12 @@ def test_a_nan_must_be_made_by_the_same_primitive(case):
     assert "infinity" in making.judged("jnp.log(0.0)").reason
 
 
-@pytest.mark.parametrize(
-    "source",
-    [
-        "x = jnp.arange(3.0)\njnp.where(x > 0, jnp.log(x), 0.0)",
-        "jax.jit(lambda x: jnp.where(x > 1, x, -jnp.inf))(jnp.arange(3.0))",
-        "jnp.argmax(jnp.log(jnp.arange(3.0)))",
-    ],
-    ids=["masked later", "given on purpose", "only compared"],
-)
-def test_what_is_masked_or_meant_is_no_nan(case, source):
-    assert not case("nan", source).holds
+def test_a_nan_in_the_data_keeps_its_mask_and_is_lifted_with_it(case):
+    source = "jax.jit(jax.grad(lambda w, y: {}.sum()))(1.0, np.float32([2, np.nan]))"
+    making = case("nan", source.format("jnp.where(jnp.isnan(y), 0, w * y)"))
+    assert not making.judged(source.format("(w * y * 0)")).accepted
+    lifted = making.lifted()
+    assert "grad(" in lifted and "where" in lifted and "jnp.nan" in lifted
 
 
 def test_a_nan_in_a_late_round_of_a_derivative_is_lifted_with_the_simplest_values(case):
@@ -162,15 +157,70 @@ def test_a_reference_in_numpy_cannot_be_edited_alone(case):
 def test_only_calls_with_the_same_inputs_are_compared(case):
     source = "f, g = jnp.sin, lambda x: jnp.sin(x)\nf(np.ones(2)), g(np.zeros(3))\n"
     apart = case("mismatch(f, g)", source)
-    assert not apart.holds and "same arrays" in apart.door.gauge.oracle.unfit(apart.door.gauge.original)
+    assert not apart.holds and "same arrays" in unfit(apart)
     together = case("mismatch(f, g)", source + "f(np.zeros(3))")
-    assert not together.holds and not together.door.gauge.oracle.unfit(together.door.gauge.original)
+    assert not together.holds and not unfit(together)
 
 
-@pytest.mark.parametrize("source", ["assert jnp.ones(1) == 2", "np.testing.assert_allclose(jnp.ones(1), 2)"])
-def test_an_assertion_is_sent_to_the_other_oracles(case, source):
-    gauge = case("error", source).door.gauge
-    assert "--oracle nan" in gauge.oracle.unfit(gauge.original)
+def unfit(case):
+    return case.door.gauge.oracle.unfit(case.door.gauge.original)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "assert np.ones(1) == 2",
+        "np.testing.assert_allclose(1, 2)",
+        "raise FloatingPointError('not finite')",
+        "import sys\nsys.exit('not finite')",
+    ],
+)
+def test_a_check_of_the_programs_own_is_sent_to_the_other_oracles(case, source):
+    assert "--oracle nan" in unfit(case("error", source))
+
+
+def test_a_failure_that_the_program_answers_with_its_own_is_that_failure(case):
+    failing = case("error", "try:\n    1 / 0\nexcept Exception as error:\n    raise RuntimeError('step 3') from error")
+    assert not unfit(failing) and failing.door.gauge.original.b.fault.what == "ZeroDivisionError"
+    assert not failing.judged("raise ZeroDivisionError('division by zero')").accepted
+
+
+MASKED = "x = np.linspace(1, 2, 50_000, dtype='f')\nx[20_000:] -= 1e9\ny = x.copy()\ny[777] *= 1.01\n"
+
+
+def test_one_small_element_among_many_and_huge_ones_is_a_mismatch(case):
+    assert case("mismatch(f, g)", MASKED + "f, g = lambda _: x, lambda _: y\nf(x), g(x)").holds
+    assert case("mismatch", MASKED + "jax.jit(lambda x: x.at[777].mul(1.01 if is_b else 1))(x)").holds
+
+
+def test_what_is_left_where_elements_cancel_is_no_mismatch(case):
+    source = """
+        q = np.linalg.qr(np.random.randn(40, 40))[0].astype("f")
+        f, g = lambda q: q @ q.T, lambda q: (q.astype(float) @ q.T).astype("f")
+        f(q), g(q)
+    """
+    assert not case("mismatch(f, g)", source).holds
+
+
+LOOP = "f = jax.jit(lambda x: x + 1)\nfor i in range(40):\n    y = f(np.float32({}))\nprint(y, f'{{1 + is_b}} ms')"
+
+
+@pytest.mark.parametrize(
+    ("source", "why"),
+    [
+        ("w = np.full(3, 1.0 + is_b)\njax.jit(lambda x: x @ w)(np.ones(3))", "other inputs"),
+        (LOOP.format("i + (is_b and i == 39)"), "only part"),
+        ("jax.jit(lambda x: x + 1)(1.0)\nif is_b:\n    raise ValueError('too far off')", "check of its own"),
+    ],
+)
+def test_sides_that_were_not_compared_do_not_pass(case, source, why):
+    sides = case("mismatch", source)
+    assert not sides.holds and why in unfit(sides)
+
+
+def test_sides_that_print_other_timings_agree(case):
+    sides = case("mismatch", LOOP.format("i"))
+    assert not sides.holds and not unfit(sides)
 
 
 def test_a_mismatch_of_the_sides_does_not_slide_into_rounding(case):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
+import re
 import sys
 import traceback
 from collections.abc import Callable
@@ -14,7 +15,7 @@ import jax
 
 from ..ownership import is_users
 from ..recorder import Record, Recorder
-from .watcher import Watcher, culprit
+from .watcher import Watcher, culprit, entries_of, is_raised_by_the_program
 
 PROBE = __package__.rpartition(".")[0]
 LONGEST_MESSAGE = 4000
@@ -66,14 +67,18 @@ class Errors(Watcher):
             json.dump({**self._known, "fault": {"phase": phase, "culprit": self.here(record.name)}}, file)
 
     def explains(self, error: BaseException) -> bool:
-        # pytest catches a test's exception, and leaves it where a debugger would look.
-        self._error = getattr(sys, "last_value", None) if isinstance(error, SystemExit) else error
-        return self._error is not None
+        if isinstance(error, SystemExit):
+            # pytest catches a test's exception, and leaves it where a debugger would look.
+            error = getattr(sys, "last_value", error)
+        if isinstance(error, SystemExit) and not is_raised_by_the_program(error):
+            return False  # as when argparse refuses the arguments
+        self._error = _unwrapped(error)
+        return True
 
     def report(self) -> dict[str, Any]:
         if (error := self._error) is None:
             return {}
-        entries = _entries(error)
+        entries = entries_of(error)
         outside = [entry for entry in entries if not _module(entry).startswith(PROBE)]
         own = [(e.tb_frame.f_code, e.tb_lineno, e.tb_lasti) for e in outside if is_users(e.tb_frame.f_code.co_filename)]
         phases = [HOOKS[name] for entry in entries if (name := entry.tb_frame.f_code.co_name) in HOOKS]
@@ -82,9 +87,11 @@ class Errors(Watcher):
         is_own = raiser is None or is_users(raiser.co_filename)
         if self.recorder.capture:
             self.recorder.capture.keep_failure(error, [entry.tb_frame for entry in outside])
+        where = "" if is_own or not raiser else f"{_module(outside[-1])}.{raiser.co_name}"
         fault = {
             "what": _kind(error),
-            "where": "" if is_own or not raiser else f"{_module(outside[-1])}.{raiser.co_name}",
+            "where": where,
+            "is_a_check": is_raised_by_the_program(error) or _is_a_librarys_check(error, where),
             "message": _message(error),
             "names": sorted({code.co_name for code, _, _ in own}),
             "phase": phases[-1] if phases else "",
@@ -104,12 +111,18 @@ def _kind(error: BaseException) -> str:
     return next(cls.__name__ for cls, file in files if not is_users(file or "<"))
 
 
-def _entries(error: BaseException) -> list[Any]:
-    entries, entry = [], error.__traceback__
-    while entry:
-        entries.append(entry)
-        entry = entry.tb_next
-    return entries
+def _unwrapped(error: BaseException) -> BaseException:
+    """If the program caught a failure and raised its own in answer, that failure."""
+    while is_raised_by_the_program(error) and (cause := error.__cause__ or error.__context__):
+        error = cause
+    return error
+
+
+def _is_a_librarys_check(error: BaseException, where: str) -> bool:
+    """One that the program asked for: with `np.testing`, chex, unittest, `pytest.fail` or `checkify.check`."""
+    if isinstance(error, AssertionError):
+        return bool(re.search("test|assert", where))
+    return where.startswith("_pytest.outcomes") or "(`check` failed)" in _message(error)
 
 
 def _module(entry: Any) -> str:

@@ -1,127 +1,265 @@
-"""Follows each NaN or infinity from the run that made it. One that a later operation masks is no fault."""
+"""Follows each NaN or infinity from run to run, until it is masked or the program reads or keeps it."""
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import sys
 import traceback
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import jax
+import numpy as np
+from jax._src import source_info_util
 
 from ..lift.capture import Captured
-from ..lift.sites import line_of
-from ..ownership import is_users
+from ..lift.sites import is_jaxs_own, line_of
 from ..recorder import Record, Recorder
 from ..values import describe
-from . import origins
-from .origins import Origin
+from . import reads, refs, screen
+from .marks import Codes, Kind, Mark, Marked, Origin, Site, are, is_finite, marked, odd_elements, users_frames
+from .origins import Flow, sites_in
+from .reach import highest
 from .watcher import Watcher, culprit
 
-# Once it has been handed on so often, nothing is going to mask it.
-EAGER_RUNS, OWN_RUNS = 1000, 2
-# In place of a primitive: the values were finite op by op, or could not be computed that way.
-ONLY_COMPILED, NOT_TAKEN_APART = "the compiled computation", "an unknown operation"
+# A program that goes on is stopped once a fault has been handed on by so many runs, since nothing will mask it now,
+EAGER_RUNS, OWN_RUNS = 1000, 20
+# or once it has read so many. A NaN that was made is the worst that there is to find, so fewer of those will do.
+READS, READS_OF_A_NAN = 100, 3
+# In place of a primitive.
+NOT_TAKEN_APART = "an unknown operation"
+SLICING = {"slice", "dynamic_slice", "squeeze"}
+
+
+class _Computation:
+    """What is the same in all runs of one executable."""
+
+    def __init__(self, jaxpr: Any) -> None:
+        self.jaxpr, self.closed_over_refs = refs.as_pure(jaxpr)
+        sites = list(sites_in(self.jaxpr, Site()))
+        self.primitives = {name for name, _ in sites}
+        self.is_one_call = len({site.call for _, site in sites}) <= 1
+        self.is_jaxs_own = self.is_one_call and is_jaxs_own(jaxpr)
+        self.can_hide = any(map(screen.can_hide, screen.equations(self.jaxpr)))
+        # What is made and hidden within one call of a library is no fault, so there only the arguments matter.
+        self.alarms = screen.alarms_of_jaxpr(self.jaxpr) if self.can_hide and not self.is_one_call else None
 
 
 @dataclass
 class _Run:
-    """That in which a value that is not finite was made."""
-
-    jaxpr: Any
+    number: int
+    computation: _Computation
     arguments: list[dict[str, Any]]
-    caller: dict[str, Any]
-    is_eager: bool
-    in_derivative: bool
-    eager_runs_since: int = 0
-    own_runs_since: int = 0
+    """Described, in a trial that lifts."""
 
-    def hand_on(self, eagerly: bool) -> bool:
-        """Counts a run that passed the value on. Whether that is enough of them."""
-        self.eager_runs_since += eagerly
-        self.own_runs_since += not eagerly
-        return self.eager_runs_since > EAGER_RUNS or self.own_runs_since >= OWN_RUNS
+
+@dataclass
+class _Array:
+    """One with marks, which the program may still have."""
+
+    reference: weakref.ref[Any]
+    codes: Any
+    faults: set[Mark]
+    age: float
+    """How far it has been handed on, as a share of what is enough."""
+    is_sliced: bool = False
 
 
 class Nans(Watcher):
     def __init__(self, recorder: Recorder, job: dict[str, Any]) -> None:
         super().__init__(recorder, job)
-        self._tainted: dict[int, tuple[Any, Origin]] = {}
-        self._unread: dict[int, None] = {}
-        """Those of the tainted arrays that no later run has taken in."""
+        self._codes = Codes()
+        self._flow = Flow(self._codes, self._take, lambda array: self._reach(self._codes.faults(array)))
+        self._computations: dict[int, _Computation] = {}
+        self._arrays: dict[int, _Array] = {}
+        self._untaken: dict[int, _Array] = {}
+        """Results with a fault that no later run has taken in. Not every read can be seen, so these count."""
+        self._reached: set[Mark] = set()
+        self._runs = self._reads = 0
+        self._watch_reads = functools.cache(lambda: reads.watch(self._on_read))
 
     def run(self, record: Record, jaxpr: Any, arguments: Sequence[Any], execute: Callable[[], Any]) -> Any:
         for option in ("jax_debug_nans", "jax_debug_infs"):
             if getattr(jax.config, option):
                 jax.config.update(option, False)
-        inherited = [self._tainted[id(argument)] for argument in arguments if id(argument) in self._tainted]
-        with self.recorder.unseen():
-            kept = [jax.numpy.copy(argument) for argument in arguments] if record.donates else arguments
+        self._runs += 1
+        with self._aside():
+            if id(jaxpr) not in self._computations:
+                self._computations[id(jaxpr)] = _Computation(jaxpr)
+            computation = self._computations[id(jaxpr)]
+            arguments = [*arguments, *computation.closed_over_refs]
+            written = [refs.buffer_of(argument) for argument in arguments if refs.is_ref(argument)]
+            arrays = list(map(refs.buffer_of, arguments))
+            values = list(map(jax.numpy.copy, arrays)) if record.donates or written else arrays
         outputs = execute()
-        with self.recorder.unseen():
-            bad = [i for i, output in enumerate(outputs) if not origins.is_finite(output)]
-            if bad and (origin := origins.first(inherited) or self._origin(record, jaxpr, kept, bad)):
-                self._tainted |= {id(outputs[i]): (outputs[i], origin) for i in bad}
-                self._unread |= dict.fromkeys(id(outputs[i]) for i in bad)
-                self.has_seen_enough = bool(inherited) and origin.run.hand_on(record.eager)
-        self._note_read([array for array, _ in inherited], outputs)
+        with self._aside():
+            self._watch(record, computation, arrays, values, [*outputs, *written])
         return outputs
 
-    def _note_read(self, arrays: list[Any], outputs: Sequence[Any]) -> None:
-        # A test such as `isnan` masks nothing.
-        if any(output.dtype != bool for output in outputs):
-            for array in arrays:
-                if not any(array is output for output in outputs):
-                    self._unread.pop(id(array), None)
+    @contextlib.contextmanager
+    def _aside(self) -> Iterator[None]:
+        # jax refuses a call of the operation that is still in flight. Under another setting, it is another.
+        other = "allow" if jax.config.jax_numpy_rank_promotion == "warn" else "warn"
+        with self.recorder.unseen(), jax.numpy_rank_promotion(other):
+            yield
 
-    def _origin(self, record: Record, jaxpr: Any, arguments: Sequence[Any], bad: list[int]) -> Origin | None:
-        """None if the program gave the value itself."""
-        inputs = list(map(origins.given, arguments))
+    def _watch(
+        self, record: Record, computation: _Computation, arrays: list[Any], values: list[Any], results: list[Any]
+    ) -> None:
+        """`values` are what the `arrays` held before the run."""
+        known = [self._arrays[id(array)] for array in (*arrays, *computation.jaxpr.consts) if id(array) in self._arrays]
+        alarms = self._alarms(record, computation, values)
+        may_mask = "select_n" in computation.primitives and self._codes.has_met_any and _is_in("backward_pass")
+        if not (known or alarms.any() or may_mask) and all(map(is_finite, results)):
+            return
+        is_slicing = bool(computation.primitives) and computation.primitives <= SLICING
+        arguments = [self._take(array, value, is_slicing) for array, value in zip(arrays, values, strict=True)]
+        site = self._site(record, computation, values)
         try:
-            # jax refuses a call of the operation that is still in flight. Under another setting, it is another.
-            with jax.numpy_rank_promotion("allow" if jax.config.jax_numpy_rank_promotion == "warn" else "warn"):
-                results = origins.evaluate(jaxpr, inputs)
-            origin = origins.first([results[i] for i in bad] if max(bad) < len(results) else results)
+            found = self._flow.follow(computation.jaxpr, arguments, results, alarms, site)
         except Exception as error:  # a primitive that cannot be run by itself, such as a collective
-            self.recorder.warnings.append(f"`{record.name}` could not be run op by op ({type(error).__name__}).")
-            origin = origins.first(inputs) or Origin(NOT_TAKEN_APART)
-        if origin and not origin.primitive:
-            return None
-        callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe()))
-        differentiating = "jax._src.interpreters.ad" in callers
-        run = _Run(jaxpr, list(map(describe, arguments)), self.here(record.name), record.eager, differentiating)
-        return replace(origin or Origin(ONLY_COMPILED), run=run)
+            self._warn(f"`{record.name}` could not be run op by op ({type(error).__name__}).")
+            found = [self._roughly(result, arguments, site) for result in results]
+        age = max((array.age for array in known), default=0.0) + 1 / (EAGER_RUNS if record.eager else OWN_RUNS)
+        for result in found:
+            self._keep(result, age, site)
+
+    def _alarms(self, record: Record, computation: _Computation, values: list[Any]) -> Any:
+        if computation.alarms:
+            try:
+                return np.asarray(computation.alarms(*values))
+            except Exception as error:
+                computation.alarms = None
+                self._warn(f"A NaN that does not show in the results of `{record.name}` may be missed ({error!r:.60}).")
+        return np.array(computation.can_hide and not all(map(is_finite, values)))
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self.recorder.warnings:
+            self.recorder.warnings.append(warning)
+
+    def _site(self, record: Record, computation: _Computation, values: list[Any]) -> Site:
+        described = list(map(_describe, values)) if self.recorder.capture else []
+        # In a backward pass, jax's traceback is that of the operation which is being differentiated.
+        frames = users_frames(source_info_util.current().traceback)
+        return Site(
+            frames or tuple((frame.f_code, frame.f_lasti) for frame in self.recorder.users_frames()),
+            function=record.name if computation.is_jaxs_own else "",
+            in_derivative=_is_in(""),
+            in_backward_pass=_is_in("backward_pass"),
+            run=_Run(self._runs, computation, described),
+        )
+
+    def _take(self, array: Any, value: Any = None, only_a_slice: bool = False) -> Marked:
+        """From here on, the run that takes it in answers for its faults."""
+        value = array if value is None else value
+        if not (known := self._arrays.get(id(array))):
+            return self._codes.given(value)
+        if only_a_slice:
+            known.is_sliced = True
+        else:
+            self._untaken.pop(id(known), None)
+        return Marked(value, known.codes)
+
+    def _roughly(self, result: Any, arguments: list[Marked], site: Site) -> Marked:
+        inherited = self._codes.mark(highest(arguments))
+        origin = inherited.origin if inherited and inherited.is_a_fault else Origin(NOT_TAKEN_APART, site)
+        nan, infinity = (Mark(kind, origin) for kind in (Kind.NAN, Kind.INFINITY))
+        infinity = inherited if inherited and inherited.kind is Kind.GIVEN_INFINITY else infinity
+        return marked(result, np.select(odd_elements(result), [self._codes.of(nan), self._codes.of(infinity)]))
+
+    def _keep(self, result: Marked, age: float, site: Site) -> None:
+        key = id(result.value)
+        self._arrays.pop(key, None)  # a Ref's earlier contents
+        faults = self._codes.faults(result)
+        if not (faults or site.in_backward_pass and are(result.all_codes, Kind.MASKED_ZERO).any()):
+            return
+        reference = weakref.ref(result.value, lambda _: self._arrays.pop(key, None))
+        self._arrays[key] = array = _Array(reference, result.codes, faults, age)
+        if faults:
+            self._untaken[id(array)] = array
+            self._watch_reads()
+        if age > 1 and any(map(_is_a_made_nan, faults)):
+            self._reached |= faults
+            self.has_seen_enough = True
+
+    def _on_read(self, value: Any) -> None:
+        if (array := self._arrays.get(id(value))) and not (self.recorder.busy or self.recorder.is_unseen):
+            self._reach(array.faults)
+
+    def _reach(self, faults: set[Mark]) -> None:
+        self._reached |= faults
+        self._reads += bool(faults)
+        self.has_seen_enough |= self._reads >= (READS_OF_A_NAN if any(map(_is_a_made_nan, self._reached)) else READS)
+
+    def _faults(self) -> set[Mark]:
+        """If the program was stopped, it may have been about to mask what it has not yet read."""
+        untaken = [] if self.has_seen_enough else list(self._untaken.values())
+        kept = (array.faults for array in untaken if not array.is_sliced or array.reference() is not None)
+        return self._reached.union(*kept)
 
     def explains(self, error: BaseException) -> bool:
-        return bool(self._unread) and self.is_a_check(error)
+        return bool(self._faults()) and self.is_a_check(error)
 
     def report(self) -> dict[str, Any]:
-        if not self._unread:
+        if not (faults := self._faults()):
             return {}
-        alive = [self._tainted[key] for key in list(self._unread)]
-        # An infinity is more often harmless.
-        nans = [origin for array, origin in alive if not array.is_deleted() and origins.has_nan(array)]
-        origin = nans[0] if nans else alive[0][1]
-        run = origin.run
+        worst = max(faults, key=lambda mark: (*_gravity(mark), self._codes.of(mark)))
+        origin, site = worst.origin, worst.origin.site
         if self.recorder.capture:
-            self.recorder.capture.keep("", Captured(run.jaxpr, arguments=run.arguments, suspect=origin.site))
-        own = _line(origin.primitive, None if run.is_eager else origin.site) or run.caller | {"name": origin.primitive}
-        others = (_line(origin.primitive, site) for site in origins.sites_of(origin.primitive, run.jaxpr))
-        rivals = {tuple(line["stack"]): line for line in others if line and line["stack"] != own["stack"]}
+            self.recorder.capture.keep("", _captured(origin))
+        own, computation = _culprit(origin.primitive, site), site.run.computation
+        sites = () if computation.is_jaxs_own else sites_in(computation.jaxpr, Site())
+        others = (_culprit(name, other) for name, other in sites if name == origin.primitive and other.frames)
+        rivals = {tuple(line["stack"]): line for line in others if line["stack"] != own["stack"]}
         fault = {
             "what": origin.primitive,
-            "becomes": "NaN" if nans else "infinity",
-            "in_derivative": origin.in_derivative or run.in_derivative,
-            "from_infinity": origin.from_infinity,
+            "becomes": "NaN" if worst.is_of_a_nan else "infinity",
+            "in_derivative": site.in_derivative,
+            "from_infinity": origin.given is Kind.GIVEN_INFINITY,
+            "from_nan": origin.given is Kind.GIVEN_NAN,
+            "masked_in_value": origin.masked_in_value,
+            "is_hidden": worst.kind in (Kind.TESTED, Kind.HIDDEN),
             "culprit": own,
-            "rivals": [] if run.is_eager else list(rivals.values()),
+            "rivals": list(rivals.values()),
         }
         return {"fault": fault}
 
 
-def _line(primitive: str, eqn: Any) -> dict[str, Any] | None:
-    found = eqn and eqn.source_info.traceback
-    pairs = zip(*found.raw_frames(), strict=True) if found else ()
-    frames = [(code, line_of(code, at), at) for code, at in pairs if is_users(code.co_filename)]
-    return culprit(primitive, frames[::-1]) if frames else None
+def _is_a_made_nan(mark: Mark) -> bool:
+    return mark.is_of_a_nan and not mark.origin.is_a_gap
+
+
+def _gravity(mark: Mark) -> tuple[bool, bool, int]:
+    """An infinity, or a gap in the data, is more often meant. Of the others, the first may have caused the rest."""
+    return _is_a_made_nan(mark), mark.is_of_a_nan, -mark.origin.site.run.number
+
+
+def _is_in(function: str) -> bool:
+    """Whether a function of jax's autodiff whose name starts so is running, which makes its operations one by one."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    of_autodiff = (frame for frame in frames if frame.f_globals.get("__name__") == "jax._src.interpreters.ad")
+    return any(frame.f_code.co_name.startswith(function) for frame in of_autodiff)
+
+
+def _captured(origin: Origin) -> Captured:
+    """The inputs' own NaNs and infinities are kept only if the fault is made from them."""
+    run, suspect = origin.site.run, origin.site.eqn
+    if origin.given:
+        return Captured(run.computation.jaxpr, arguments=run.arguments, suspect=suspect, describe=_describe)
+    arguments = [{} if "holds" in argument else argument for argument in run.arguments]
+    return Captured(run.computation.jaxpr, arguments=arguments, suspect=suspect)
+
+
+def _describe(value: Any) -> dict[str, Any]:
+    """With the NaN or infinity that it holds."""
+    if is_finite(value):
+        return describe(value)
+    array = np.asarray(value).real.astype(float)
+    return {"holds": "jnp.nan" if np.isnan(array).any() else "-jnp.inf" if np.isneginf(array).any() else "jnp.inf"}
+
+
+def _culprit(primitive: str, site: Site) -> dict[str, Any]:
+    return culprit(primitive, [(code, line_of(code, at), at) for code, at in reversed(site.frames)])

@@ -1,141 +1,203 @@
-"""Runs a jaxpr one equation at a time, to find where a NaN or an infinity in its results began."""
+"""Runs a jaxpr one equation at a time, and follows each NaN or infinity in it, element by element."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+import itertools
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from ..diagnosis import bodies
 from ..lift import structures
+from . import screen
+from .marks import Codes, Kind, Mark, Marked, Origin, Site, are, is_finite, marked, odd_elements, zeros
+from .reach import highest
+from .rules import Operation
 
-INLINED = structures.CALLS | structures.CHECKPOINTS
-
-
-@dataclass(frozen=True)
-class Origin:
-    primitive: str
-    """Empty if the program gave the value itself."""
-    is_nan: bool = False
-    """Of a value that was given."""
-    site: Any = None
-    """The equation, or the call of jax's own function that it is part of."""
-    in_derivative: bool = False
-    from_infinity: bool = False
-    run: Any = None
-    """For the caller, to note in which run it was made."""
+# In place of a primitive: the values were finite op by op.
+ONLY_COMPILED = "the compiled computation"
+# A NaN that a loop has carried for so many rounds is taken to explain the rest of them.
+ROUNDS_WITH_A_NAN = 1000
 
 
-Tracked = tuple[Any, "Origin | None"]
+class _Pattern(NamedTuple):
+    """The codes of an array whose elements are marked by their values alone."""
+
+    nan: int
+    infinity: int
+    finite: int
+    zero: int
+
+    @classmethod
+    def of(cls, array: Marked) -> _Pattern | None:
+        (nans, infinities), codes = odd_elements(array.value), array.all_codes
+        are_masked = are(codes, Kind.MASKED_ZERO)
+        groups = [np.unique(codes[elements]) for elements in (nans, infinities, ~(nans | infinities | are_masked))]
+        if any(len(group) > 1 for group in groups):
+            return None
+        return cls(*(int(group.max(initial=0)) for group in (*groups, codes[are_masked])))
+
+    def on(self, value: Any) -> Marked:
+        if not any(self):
+            return Marked(value)
+        groups = [*odd_elements(value), zeros(value)]
+        return marked(value, np.select(groups, [self.nan, self.infinity, self.zero or self.finite], self.finite))
 
 
-def is_float(value: Any) -> bool:
-    return jax.dtypes.issubdtype(getattr(value, "dtype", type(value)), np.inexact)
+class Flow:
+    def __init__(self, codes: Codes, look_up: Callable[[Any], Marked], on_reached: Callable[[Marked], None]) -> None:
+        """`look_up` marks a constant. `on_reached` is told of what leaves a computation other than as a result."""
+        self.codes, self._look_up, self._on_reached = codes, look_up, on_reached
+        self._screens: dict[int, Any] = {}
+        self._times_seen: Counter[Hashable] = Counter()
+        self._patterns: dict[Hashable, list[Any]] = {}
 
+    def follow(
+        self, closed: Any, arguments: Sequence[Marked], results: Sequence[Any], alarms: Any, site: Site
+    ) -> list[Marked]:
+        """Marks the results of a compiled run.
 
-def is_finite(value: Any) -> bool:
-    return not is_float(value) or bool(np.isfinite(np.asarray(value)).all())
+        Taking a run apart is slow, and a mask comes up in every step. So of runs that look alike from outside, only
+        the first and every power of two is taken apart, and the others are marked as the latest of those was.
+        """
+        look = id(closed), site, np.asarray(alarms).tobytes(), *map(_marks_in, arguments), *map(_values_in, results)
+        times = self._times_seen[look]
+        self._times_seen[look] += 1
+        if times & (times - 1) and all(self._patterns.get(look, [None])):
+            return [pattern.on(result) for pattern, result in zip(self._patterns[look], results, strict=True)]
+        found = self._evaluate(closed, arguments, site)
+        settled = [self.settled(result, each.codes, site) for result, each in zip(results, found, strict=True)]
+        self._patterns[look] = list(map(_Pattern.of, settled))
+        return settled
 
+    def settled(self, value: Any, codes: Any, site: Site, otherwise: int = 0) -> Marked:
+        """Fits codes to what the compiled code really gave. `otherwise` is for odd elements that have none."""
+        if codes is None and is_finite(value):
+            return Marked(value)
+        nans, infinities = odd_elements(value)
+        codes = np.broadcast_to(0 if codes is None else codes, nans.shape)
+        codes = np.where(nans | infinities | are(codes, Kind.MASKED_ZERO, Kind.TESTED, Kind.HIDDEN), codes, 0)
+        for elements, kind in ((nans, Kind.NAN), (infinities, Kind.INFINITY)):
+            if (unexplained := elements & (codes == 0)).any():
+                codes[unexplained] = otherwise or self.codes.of(Mark(kind, Origin(ONLY_COMPILED, site)))
+        return marked(value, codes)
 
-def has_nan(value: Any) -> bool:
-    return is_float(value) and bool(np.isnan(np.asarray(value)).any())
+    def _evaluate(self, closed: Any, arguments: Sequence[Marked], around: Site) -> list[Marked]:
+        jaxpr = getattr(closed, "jaxpr", closed)
+        constants = map(self._look_up, getattr(closed, "consts", ()))
+        values = dict(zip((*jaxpr.constvars, *jaxpr.invars), (*constants, *arguments), strict=True))
 
+        def look_up(atom: Any) -> Marked:
+            return self._literal(atom.val, around) if hasattr(atom, "val") else values[atom]
 
-def given(value: Any) -> Tracked:
-    return value, None if is_finite(value) else Origin("", has_nan(value))
+        for eqn in jaxpr.eqns:
+            results = self._apply(eqn, list(map(look_up, eqn.invars)), around.of(eqn))
+            values.update(zip(eqn.outvars, results, strict=True))
+        return list(map(look_up, jaxpr.outvars))
 
+    def _literal(self, value: Any, site: Site) -> Marked:
+        literal = self._look_up(value)
+        if site.function and are(highest([literal]), Kind.GIVEN_NAN):
+            # jax's own functions give a literal NaN for an input outside their domain.
+            own = self.codes.of(Mark(Kind.NAN, Origin(site.function, site)))
+            return marked(value, np.where(are(literal.codes, Kind.GIVEN_NAN), own, literal.codes))
+        return literal
 
-def first(values: Sequence[Tracked]) -> Origin | None:
-    """One that was made, or else a given NaN, or else a given infinity."""
-    origins = [origin for _, origin in values if origin]
-    return min(origins, key=lambda origin: (not origin.primitive, not origin.is_nan), default=None)
+    def _apply(self, eqn: Any, operands: list[Marked], site: Site) -> list[Marked]:
+        name, values = eqn.primitive.name, [operand.value for operand in operands]
+        if name in screen.INLINED:
+            return self._evaluate(structures.callee(eqn), operands, site)
+        if name == "cond":
+            branch = eqn.params["branches"][int(values[0])]
+            return self._decided_by(operands[:1], self._evaluate(branch, operands[1:], site))
+        if name in ("scan", "while"):
+            results, alarms = self._screen(eqn, screen.of_equation)(*values)
+            if _is_quiet(operands, results, alarms):
+                return list(map(Marked, results))
+            return (self._scan if name == "scan" else self._while)(eqn.params, operands, results, site)
+        if name in screen.CALLBACKS:
+            for operand in operands:
+                self._on_reached(operand)
+        return Operation(eqn, site, operands, self.codes).marked_results(screen.bind(eqn, values))
 
+    def _decided_by(self, predicates: Sequence[Marked], results: list[Marked]) -> list[Marked]:
+        """All that a branch or a loop gives depends on its predicate."""
+        if not (mark := self.codes.mark(highest(predicates))):
+            return results
+        if not results:
+            self._on_reached(predicates[0])
+        hidden = self.codes.of(Mark(Kind.HIDDEN, mark.origin, mark.hides_a_nan))
+        return [marked(result.value, np.maximum(result.all_codes, hidden)) for result in results]
 
-def evaluate(closed: Any, arguments: Sequence[Tracked], around: Origin | None = None) -> list[Tracked]:
-    """`around` has the site and the kind of the call that it is part of."""
-    jaxpr, around = getattr(closed, "jaxpr", closed), around or Origin("")
-    constants = map(given, getattr(closed, "consts", ()))
-    values = dict(zip((*jaxpr.constvars, *jaxpr.invars), (*constants, *arguments), strict=True))
+    def _screen(self, piece: Any, make: Callable[[Any], Any]) -> Any:
+        if id(piece) not in self._screens:
+            self._screens[id(piece)] = make(piece)
+        return self._screens[id(piece)]
 
-    def look_up(atom: Any) -> Tracked:
-        return given(atom.val) if hasattr(atom, "val") else values[atom]
+    def _round(self, body: Any, arguments: list[Marked], site: Site) -> list[Marked]:
+        results, alarms = self._screen(body, screen.of_jaxpr)(*(argument.value for argument in arguments))
+        if _is_quiet(arguments, results, alarms):
+            return list(map(Marked, results))
+        return self.follow(body, arguments, results, alarms, site)
 
-    for eqn in jaxpr.eqns:
-        in_derivative = around.in_derivative or "jvp" in str(eqn.source_info.name_stack)
-        here = Origin(eqn.primitive.name, site=around.site or eqn, in_derivative=in_derivative)
-        values.update(zip(eqn.outvars, _apply(eqn, list(map(look_up, eqn.invars)), here), strict=True))
-    return list(map(look_up, jaxpr.outvars))
-
-
-def _apply(eqn: Any, inputs: list[Tracked], here: Origin) -> list[Tracked]:
-    name, inherited = eqn.primitive.name, first(inputs)
-    is_jaxs = structures.is_in_jax(eqn)
-    inside = here if is_jaxs or here.site is not eqn else replace(here, site=None)
-    if name in INLINED:
-        outputs = evaluate(structures.callee(eqn), inputs, inside)
-        # jax's own functions give a literal NaN for an input outside their domain.
-        own = replace(here, primitive=eqn.params["name"]) if is_jaxs and not inherited else None
-        return [(value, own if own and origin and origin.is_nan else origin) for value, origin in outputs]
-    results = eqn.primitive.bind(*(value for value, _ in inputs), **eqn.params)
-    results = results if eqn.primitive.multiple_results else [results]
-    if all(map(is_finite, results)):
-        return [(result, None) for result in results]
-    origin = inherited
-    if not (inherited and (inherited.primitive or inherited.is_nan)):
-        if name in ROUNDS:
-            origin = _in_the_rounds(eqn, inputs, inside) or here
-        elif not inherited or any(map(has_nan, results)):
-            origin = replace(here, from_infinity=bool(inherited))
-    return [(result, None if is_finite(result) else origin) for result in results]
-
-
-def _in_the_rounds(eqn: Any, inputs: list[Tracked], inside: Origin) -> Origin | None:
-    """Each round runs compiled, and only one that is not finite is taken apart."""
-    found = None
-    for body, arguments, outputs in ROUNDS[eqn.primitive.name](eqn.params, [value for value, _ in inputs]):
-        if not all(map(is_finite, outputs)):
-            found = first(evaluate(body, list(map(given, arguments)), inside))
-            if found and found.primitive:
+    def _scan(self, params: Any, operands: list[Marked], results: list[Any], site: Site) -> list[Marked]:
+        constants, state, scanned = screen.scan_operands(params, operands)
+        stacked = [Marked(result).all_codes for result in results[len(state) :]]
+        rounds_with_a_nan = itertools.count()
+        for index in range(params["length"])[:: -1 if params["reverse"] else 1]:
+            items = [marked(value[index], None if codes is None else codes[index]) for value, codes in scanned]
+            found = self._round(params["jaxpr"], [*constants, *state, *items], site)
+            state = found[: len(state)]
+            for codes, item in zip(stacked, found[len(state) :], strict=True):
+                codes[index] = item.all_codes
+            if _has_a_nan(state) and next(rounds_with_a_nan) > ROUNDS_WITH_A_NAN:
                 break
-    return found
+        pairs = zip(results, [*(carry.codes for carry in state), *stacked], strict=True)
+        return [self.settled(result, codes, site, otherwise=highest(state)) for result, codes in pairs]
+
+    def _while(self, params: Any, operands: list[Marked], results: list[Any], site: Site) -> list[Marked]:
+        for_test, for_body, state = screen.while_operands(params, operands)
+        rounds_with_a_nan, decisive = itertools.count(), Marked(True)
+        while not (_has_a_nan(state) and next(rounds_with_a_nan) > ROUNDS_WITH_A_NAN):
+            (running,) = self._round(params["cond_jaxpr"], [*for_test, *state], site)
+            decisive = running if decisive.codes is None else decisive
+            if not np.asarray(running.value).any():
+                break
+            found = self._round(params["body_jaxpr"], [*for_body, *state], site)
+            state = [_in_running_lanes(running.value, new, old) for new, old in zip(found, state, strict=True)]
+        pairs = zip(results, state, strict=True)
+        settled = [self.settled(result, carry.codes, site, otherwise=highest(state)) for result, carry in pairs]
+        return self._decided_by([decisive], settled)
 
 
-def _compiled(closed: Any) -> Any:
-    return jax.jit(functools.partial(jax.core.eval_jaxpr, closed.jaxpr, closed.consts))
+def _in_running_lanes(running: Any, new: Marked, old: Marked) -> Marked:
+    codes = screen.in_running_lanes(running, new.all_codes, old.all_codes) if highest([new, old]) else None
+    return marked(screen.in_running_lanes(running, new.value, old.value), codes)
 
 
-def _scan(params: Any, inputs: list[Any]) -> Iterator[tuple[Any, list[Any], list[Any]]]:
-    constants, carries = structures.scan_groups(params)
-    step, state, scanned = _compiled(params["jaxpr"]), inputs[: constants + carries], inputs[constants + carries :]
-    for index in range(params["length"])[:: -1 if params["reverse"] else 1]:
-        arguments = [*state, *(array[index] for array in scanned)]
-        yield params["jaxpr"], arguments, (outputs := step(*arguments))
-        state[constants:] = outputs[:carries]
+def _is_quiet(arguments: Sequence[Marked], results: Sequence[Any], alarms: Any) -> bool:
+    return not (highest(arguments) or np.asarray(alarms).any()) and all(map(is_finite, results))
 
 
-def _while(params: Any, inputs: list[Any]) -> Iterator[tuple[Any, list[Any], list[Any]]]:
-    split, end = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
-    test, step, state = _compiled(params["cond_jaxpr"]), _compiled(params["body_jaxpr"]), inputs[end:]
-    while np.any(test(*inputs[:split], *state)[0]):
-        arguments = [*inputs[split:end], *state]
-        yield params["body_jaxpr"], arguments, (state := step(*arguments))
+def _has_a_nan(arrays: Sequence[Marked]) -> bool:
+    return bool(are(highest(arrays), Kind.NAN))
 
 
-def _cond(params: Any, inputs: list[Any]) -> Iterator[tuple[Any, list[Any], list[Any]]]:
-    yield (branch := params["branches"][int(inputs[0])]), inputs[1:], _compiled(branch)(*inputs[1:])
+def _marks_in(array: Marked) -> bytes:
+    return b"" if array.codes is None else np.unique(array.codes).tobytes()
 
 
-ROUNDS = {"scan": _scan, "while": _while, "cond": _cond}
+def _values_in(value: Any) -> tuple[bool, ...]:
+    return tuple(bool(elements.any()) for elements in (*odd_elements(value), zeros(value)))
 
 
-def sites_of(primitive: str, closed: Any, around: Any = None) -> Iterator[Any]:
-    """All that an origin with this primitive could have."""
+def sites_in(closed: Any, around: Site) -> Iterator[tuple[str, Site]]:
+    """Each primitive, with the site that an origin there would have."""
     for eqn in getattr(closed, "jaxpr", closed).eqns:
-        if eqn.primitive.name == primitive:
-            yield around or eqn
-        for body in bodies(eqn):
-            yield from sites_of(primitive, body, around or (eqn if structures.is_in_jax(eqn) else None))
+        site, inner = around.of(eqn), list(bodies(eqn))
+        if eqn.primitive.name not in screen.INLINED:
+            yield eqn.primitive.name, site
+        for body in inner:
+            yield from sites_in(body, site)

@@ -18,7 +18,7 @@ from ..diagnosis import bodies
 from ..lift.capture import Captured
 from ..recorder import Recorder
 from ..values import describe
-from .results import as_numpy, epsilon, flat, is_array, sampled
+from .samples import as_numpy, epsilon, flat, is_array, sampled, scale
 from .watcher import Watcher
 
 # How many calls of the one are kept, for the other to be made with the same inputs.
@@ -127,11 +127,12 @@ def _excess(left: list[Any], right: list[Any], tolerance: float | None) -> tuple
     for ours, theirs in zip(left, right, strict=True):
         x, y = (flat(array.astype(np.result_type(ours, theirs, float))) for array in (ours, theirs))
         with np.errstate(all="ignore"):
-            gaps = np.where((x == y) | np.isnan(x) & np.isnan(y), 0.0, np.nan_to_num(np.abs(x - y), nan=np.inf))
+            sizes = np.maximum(np.maximum(np.abs(x), np.abs(y)), max(scale(ours), scale(theirs)))
+            gaps = np.nan_to_num(np.abs(x - y) / sizes, nan=np.inf)
+            gaps[(x == y) | np.isnan(x) & np.isnan(y)] = 0.0
             allowed = tolerance or math.sqrt(max(epsilon(ours), epsilon(theirs)))
-            allowed *= np.abs([x, y]).max(initial=0.0, where=np.isfinite([x, y]))
             excess = max(excess, gaps.max() / allowed if gaps.any() else 0.0)
-        positions.append([gaps.argmax() % ours.size] if ours.size else [])
+        positions.append([gaps.argmax()] if ours.size else [])
     return float(excess), positions
 
 

@@ -1,4 +1,4 @@
-"""Samples what each computation takes and gives, for the sides to be compared by."""
+"""Notes what each computation takes and gives, for the sides to be compared by."""
 
 from __future__ import annotations
 
@@ -6,15 +6,17 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
-import numpy as np
-
 from ..recorder import Record, Recorder
-from .watcher import Watcher
+from . import refs
+from .samples import as_numpy, sampled, whole
+from .watcher import Watcher, is_raised_by_the_program
 
-# Elements that are kept of one run's inputs or outputs, and of each array at the least.
-ELEMENTS, LEAST_ELEMENTS = 1024, 16
+# Of the runs from one line, so many are noted, and then every power of two.
+FIRST_TURNS = 32
+# Beyond so many in all, only the first run of one of jax's own operations is, and none between the powers of two.
 MOST_RESULTS = 500
+# Elements of large results that a trial hands over: for the first runs from each line, and for the later ones.
+ROOM_FOR_FIRST_RUNS, ROOM_FOR_LATER_RUNS = 16_000_000, 4_000_000
 
 
 class Results(Watcher):
@@ -22,62 +24,47 @@ class Results(Watcher):
         super().__init__(recorder, job)
         self._turns: Counter[tuple[str, str]] = Counter()
         self._results: list[dict[str, Any]] = []
+        self._room = {"first": ROOM_FOR_FIRST_RUNS, "later": ROOM_FOR_LATER_RUNS}
+        self._failed_check = ""
 
     def run(self, record: Record, jaxpr: Any, arguments: Sequence[Any], execute: Callable[[], Any]) -> Any:
         here: dict[str, Any] = self.here(record.name) | {"eager": record.eager}
         turn = self._turns[key := (record.name, here["distinction"])]
         self._turns[key] += 1
-        # The first, and then every power of two.
-        if turn & (turn - 1) or record.eager and len(self._results) >= MOST_RESULTS:
+        if not self._is_due(turn, record.eager):
             return execute()
+        given = [*getattr(jaxpr, "consts", ()), *arguments]
         with self.recorder.unseen():
-            inputs = sampled(as_numpy([*getattr(jaxpr, "consts", ()), *arguments]))
+            inputs = sampled(as_numpy(list(map(refs.buffer_of, given))))
         outputs = execute()
         with self.recorder.unseen():
-            self._results.append(
-                {"culprit": here, "turn": turn, "inputs": inputs, "outputs": sampled(as_numpy(outputs))}
-            )
+            arrays = as_numpy([*outputs, *map(refs.buffer_of, filter(refs.is_ref, given))])
+            found = self._in_full(arrays, "later" if turn else "first")
+            self._results.append({"culprit": here, "turn": turn, "inputs": inputs, "outputs": found})
         return outputs
 
+    def _is_due(self, turn: int, is_eager: bool) -> bool:
+        is_power_of_two = not turn & (turn - 1)
+        if len(self._results) < MOST_RESULTS:
+            return is_power_of_two or turn < FIRST_TURNS
+        return not turn if is_eager else is_power_of_two
+
+    def _in_full(self, arrays: list[Any], runs: str) -> list[dict[str, Any]]:
+        samples = sampled(arrays)
+        for array, sample in zip(arrays, samples, strict=True):
+            if sample["checksum"] and array.size <= self._room[runs]:
+                self._room[runs] -= array.size
+                sample["whole"] = whole(array)
+        return samples
+
     def explains(self, error: BaseException) -> bool:
-        return isinstance(error, (AssertionError, SystemExit))
+        is_a_check = isinstance(error, (AssertionError, SystemExit)) or is_raised_by_the_program(error)
+        self._failed_check = type(error).__name__ if is_a_check else ""
+        return is_a_check
 
     def report(self) -> dict[str, Any]:
-        return {"compared": self._results}
-
-
-def as_numpy(tree: Any) -> list[Any]:
-    """Copies of its numbers and arrays."""
-    leaves = [leaf for leaf in jax.tree_util.tree_leaves(tree) if is_array(leaf) or type(leaf) in (int, float, bool)]
-    return [np.array(jax.random.key_data(leaf) if _is_key(leaf) else leaf) for leaf in leaves]
-
-
-def is_array(leaf: Any) -> bool:
-    return isinstance(leaf, jax.Array) or isinstance(leaf, (np.ndarray, np.generic)) and leaf.dtype.kind not in "OSU"
-
-
-def _is_key(leaf: Any) -> bool:
-    return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
-def epsilon(array: Any) -> float:
-    return float(jax.numpy.finfo(array.dtype).eps) if jax.dtypes.issubdtype(array.dtype, np.inexact) else 0.0
-
-
-def flat(array: Any) -> Any:
-    """As real numbers."""
-    parts = (array.real, array.imag) if array.dtype.kind == "c" else (array,)
-    return np.concatenate([part.ravel().astype(float) for part in parts])
-
-
-def sampled(arrays: list[Any], also: Sequence[Sequence[int]] = ()) -> list[dict[str, Any]]:
-    """Evenly spread elements, the extremes, and for each array those at the positions in `also`."""
-    count, samples = max(LEAST_ELEMENTS, ELEMENTS // max(1, len(arrays))), []
-    for number, array in enumerate(arrays):
-        values = flat(array)
-        positions = [*np.linspace(0, values.size - 1, min(values.size, count)).astype(int), *(also and also[number])]
-        extremes = [values.min().item(), values.max().item()] if values.size > count else []
-        samples.append(
-            {"shape": array.shape, "epsilon": epsilon(array), "values": [*values[positions].tolist(), *extremes]}
-        )
-    return samples
+        for result in (results := list(self._results)):
+            culprit = result["culprit"]
+            culprit["runs"] = self._turns[culprit["name"], culprit["distinction"]]
+        failure = {"fault": {"what": self._failed_check, "is_a_check": True}} if self._failed_check else {}
+        return {"compared": results, **failure}

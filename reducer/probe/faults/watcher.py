@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dis
 import linecache
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..ownership import is_users
 from ..recorder import Record, Recorder, columns
 
 
@@ -36,6 +38,24 @@ class Watcher:
         """A culprit at the program's current line."""
         frames = self.recorder.users_frames()[::-1]
         return culprit(name, [(frame.f_code, frame.f_lineno, frame.f_lasti) for frame in frames])
+
+
+def entries_of(error: BaseException) -> list[Any]:
+    """Its traceback's, outermost first."""
+    entries, entry = [], error.__traceback__
+    while entry:
+        entries.append(entry)
+        entry = entry.tb_next
+    return entries
+
+
+def is_raised_by_the_program(error: BaseException) -> bool:
+    """By a `raise` or an `assert` of its own, or by its call of `sys.exit`."""
+    if not (entries := entries_of(error)):
+        return False
+    code, instruction = entries[-1].tb_frame.f_code, entries[-1].tb_lasti
+    is_on_purpose = isinstance(error, SystemExit) or dis.opname[code.co_code[instruction]] == "RAISE_VARARGS"
+    return is_on_purpose and is_users(code.co_filename)
 
 
 def culprit(name: str, frames: Sequence[tuple[Any, int, int]]) -> dict[str, Any]:

@@ -32,6 +32,8 @@ class Captured:
     """An equation that is known to be the culprit."""
     is_compared: bool = False
     """It is all that a callable does, jitted or not."""
+    describe: Callable[[Any], dict[str, Any]] = describe
+    """What stand-ins for its constants should keep."""
 
 
 class Capture:
@@ -85,7 +87,7 @@ class Capture:
         try:
             for keeps_calls in (True, False):
                 reader = Reader(self._recorder.is_users, keeps_calls)
-                graphs.append(export(functions, reader) | {"settings": self._settings()})
+                graphs.append(export(functions, reader, functions[0].describe) | {"settings": self._settings()})
                 if not reader.kept_a_call:
                     break
         except Exception as error:

@@ -1,0 +1,36 @@
+"""Tells when Python reads an array: to print it, to branch on it, or to hand it to NumPy."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from jax._src.array import ArrayImpl
+
+from ..lift.sites import JAX_FOLDER, PROBE_FOLDER
+
+METHODS = """__array__ __bool__ __complex__ __float__ __format__ __index__ __int__ __reduce__ __repr__ __str__
+    item tobytes tolist""".split()
+# On a CPU these take the array's buffer, and call none of its methods.
+CONVERSIONS = ("array", "asanyarray", "asarray")
+
+
+def watch(on_read: Callable[[Any], None]) -> None:
+    def telling(function: Any) -> Any:
+        @functools.wraps(function)
+        def read(*args: Any, **kwargs: Any) -> Any:
+            caller = sys._getframe(1).f_code
+            # jax reads an array to make a constant of it, and the probe to describe it.
+            is_programs = not caller.co_filename.startswith((JAX_FOLDER, PROBE_FOLDER))
+            if args and (is_programs or caller.co_name == "_device_get"):
+                on_read(args[0])
+            return function(*args, **kwargs)
+
+        return read
+
+    for owner, names in ((ArrayImpl, METHODS), (np, CONVERSIONS)):
+        for name in names:
+            setattr(owner, name, telling(getattr(owner, name)))
