@@ -25,7 +25,7 @@ def line_of(fault):
 
 
 HARMLESS = """
-for f in [
+masked = [
     lambda x, data: jnp.where(x > 0, jnp.log(x), 0.0),
     lambda x, data: (x > 0) & (jnp.log(x) > 0),
     lambda x, data: jnp.where(x > 0, jnp.sqrt(x).astype(int), 0),
@@ -36,11 +36,12 @@ for f in [
     lambda x, data: jnp.log(x)[2:],
     lambda x, data: jnp.nan_to_num(jnp.multiply(data, 2)),
     lambda x, data: grad(lambda w: jnp.where(jnp.isnan(data), 0, w * jnp.nan_to_num(data)).sum())(1.0),
-]:
-    print(f(x, data), jit(f)(x, data))
+]
+print(jit(lambda *arrays: [f(*arrays) for f in masked])(x, data), masked[0](x, data))
 mask = jnp.log(jnp.abs(x))
 step = jit(lambda x: jax.nn.softmax(x + mask))
 print([step(x) for _ in range(5)])
+print(jnp.where(x > 0, jax.device_put(jnp.log(x), jax.devices()[0]), 0.0))
 """
 
 
@@ -75,6 +76,10 @@ SEEN = {
 @pytest.mark.parametrize("source", SEEN.values(), ids=SEEN)
 def test_a_nan_that_was_read_or_kept_is_a_fault_whatever_follows(fault_of, source):
     assert fault_of(source).what == "sqrt"
+
+
+def test_a_program_that_would_go_on_for_ever_with_an_infinity_is_stopped(fault_of):
+    assert fault_of("step = jit(lambda x: x * 1e9)\nwhile True:\n    x = step(x)").becomes == "infinity"
 
 
 def test_the_origin_is_found_past_masks_and_through_loops_and_branches(fault_of):

@@ -31,14 +31,14 @@ class Site:
 
     def of(self, eqn: Any) -> Site:
         """That of an equation inside this one."""
-        names = str(eqn.source_info.name_stack)
+        transforms = {part.name for part in eqn.source_info.name_stack.stack if type(part).__name__ == "Transform"}
         inner = replace(
             self,
-            in_derivative=self.in_derivative or "jvp(" in names,
-            in_backward_pass=self.in_backward_pass or "transpose(" in names,
+            in_derivative=self.in_derivative or "jvp" in transforms,
+            in_backward_pass=self.in_backward_pass or "transpose" in transforms,
         )
         if self.function:
-            return inner
+            return replace(inner, eqn=self.eqn or eqn)
         function = eqn.params["name"] if structures.is_in_jax(eqn) else ""
         return replace(inner, frames=users_frames(eqn.source_info.traceback) or self.frames, function=function, eqn=eqn)
 
@@ -94,6 +94,13 @@ class Mark:
     def is_a_fault(self) -> bool:
         """If it reaches something."""
         return self.kind in (Kind.TESTED, Kind.HIDDEN, Kind.INFINITY, Kind.NAN)
+
+    @property
+    def may_be_meant(self) -> bool:
+        """A gap in the data, or the logarithm of a probability of 0, or a sum of masks."""
+        if self.is_of_a_nan:
+            return self.origin.is_a_gap
+        return self.origin.primitive == "log" or self.origin.given is not None
 
     @property
     def is_of_a_nan(self) -> bool:

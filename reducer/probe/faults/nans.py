@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import sys
 import traceback
 import weakref
@@ -19,7 +18,7 @@ from ..lift.capture import Captured
 from ..lift.sites import is_jaxs_own, line_of
 from ..recorder import Record, Recorder
 from ..values import describe
-from . import reads, refs, screen
+from . import host, refs, screen
 from .marks import Codes, Kind, Mark, Marked, Origin, Site, are, is_finite, marked, odd_elements, users_frames
 from .origins import Flow, sites_in
 from .reach import highest
@@ -61,11 +60,15 @@ class _Array:
     """One with marks, which the program may still have."""
 
     reference: weakref.ref[Any]
+    """Tells when it is gone."""
     codes: Any
     faults: set[Mark]
     age: float
     """How far it has been handed on, as a share of what is enough."""
-    is_sliced: bool = False
+    is_taken: bool = False
+    """A later run has taken it in. If none does, it counts, since not every read can be seen."""
+    counts_only_if_kept: bool = False
+    """A slice of it was taken, or it is what a Ref held before it was written to."""
 
 
 class Nans(Watcher):
@@ -75,11 +78,11 @@ class Nans(Watcher):
         self._flow = Flow(self._codes, self._take, lambda array: self._reach(self._codes.faults(array)))
         self._computations: dict[int, _Computation] = {}
         self._arrays: dict[int, _Array] = {}
-        self._untaken: dict[int, _Array] = {}
-        """Results with a fault that no later run has taken in. Not every read can be seen, so these count."""
+        self._left: set[Mark] = set()
+        """The faults of arrays that are gone, and that no run took in."""
         self._reached: set[Mark] = set()
         self._runs = self._reads = 0
-        self._watch_reads = functools.cache(lambda: reads.watch(self._on_read))
+        self._watches_the_host = False
 
     def run(self, record: Record, jaxpr: Any, arguments: Sequence[Any], execute: Callable[[], Any]) -> Any:
         for option in ("jax_debug_nans", "jax_debug_infs"):
@@ -97,6 +100,9 @@ class Nans(Watcher):
         outputs = execute()
         with self._aside():
             self._watch(record, computation, arrays, values, [*outputs, *written])
+        for output in outputs if written and computation.is_jaxs_own else ():
+            if old_contents := self._arrays.get(id(output)):
+                old_contents.counts_only_if_kept = True
         return outputs
 
     @contextlib.contextmanager
@@ -125,7 +131,7 @@ class Nans(Watcher):
             found = [self._roughly(result, arguments, site) for result in results]
         age = max((array.age for array in known), default=0.0) + 1 / (EAGER_RUNS if record.eager else OWN_RUNS)
         for result in found:
-            self._keep(result, age, site)
+            self._keep(result, age, site.in_backward_pass)
 
     def _alarms(self, record: Record, computation: _Computation, values: list[Any]) -> Any:
         if computation.alarms:
@@ -158,9 +164,9 @@ class Nans(Watcher):
         if not (known := self._arrays.get(id(array))):
             return self._codes.given(value)
         if only_a_slice:
-            known.is_sliced = True
+            known.counts_only_if_kept = True
         else:
-            self._untaken.pop(id(known), None)
+            known.is_taken = True
         return Marked(value, known.codes)
 
     def _roughly(self, result: Any, arguments: list[Marked], site: Site) -> Marked:
@@ -170,20 +176,29 @@ class Nans(Watcher):
         infinity = inherited if inherited and inherited.kind is Kind.GIVEN_INFINITY else infinity
         return marked(result, np.select(odd_elements(result), [self._codes.of(nan), self._codes.of(infinity)]))
 
-    def _keep(self, result: Marked, age: float, site: Site) -> None:
+    def _keep(self, result: Marked, age: float, keeps_zeros: bool = False) -> None:
         key = id(result.value)
         self._arrays.pop(key, None)  # a Ref's earlier contents
         faults = self._codes.faults(result)
-        if not (faults or site.in_backward_pass and are(result.all_codes, Kind.MASKED_ZERO).any()):
+        if not (faults or keeps_zeros and are(result.all_codes, Kind.MASKED_ZERO).any()):
             return
-        reference = weakref.ref(result.value, lambda _: self._arrays.pop(key, None))
-        self._arrays[key] = array = _Array(reference, result.codes, faults, age)
-        if faults:
-            self._untaken[id(array)] = array
-            self._watch_reads()
-        if age > 1 and any(map(_is_a_made_nan, faults)):
+        age = 0.0 if all(mark.may_be_meant for mark in faults) else age
+        self._arrays[key] = _Array(weakref.ref(result.value, lambda _: self._forget(key)), result.codes, faults, age)
+        if age > 1:
             self._reached |= faults
             self.has_seen_enough = True
+        if not self._watches_the_host:  # a healthy program is spared that
+            self._watches_the_host = True
+            host.watch_reads(self._on_read)
+            host.watch_moves(self._on_move)
+
+    def _forget(self, key: int) -> None:
+        if (array := self._arrays.pop(key, None)) and not (array.is_taken or array.counts_only_if_kept):
+            self._left |= array.faults
+
+    def _on_move(self, old: Any, new: Any) -> None:
+        if (array := self._arrays.get(id(old))) and new is not old and not self.recorder.is_unseen:
+            self._keep(Marked(new, self._take(old).codes), array.age)
 
     def _on_read(self, value: Any) -> None:
         if (array := self._arrays.get(id(value))) and not (self.recorder.busy or self.recorder.is_unseen):
@@ -196,9 +211,10 @@ class Nans(Watcher):
 
     def _faults(self) -> set[Mark]:
         """If the program was stopped, it may have been about to mask what it has not yet read."""
-        untaken = [] if self.has_seen_enough else list(self._untaken.values())
-        kept = (array.faults for array in untaken if not array.is_sliced or array.reference() is not None)
-        return self._reached.union(*kept)
+        if self.has_seen_enough:
+            return set(self._reached)
+        kept = (array.faults for array in list(self._arrays.values()) if not array.is_taken)
+        return self._reached.union(self._left, *kept)
 
     def explains(self, error: BaseException) -> bool:
         return bool(self._faults()) and self.is_a_check(error)
@@ -229,12 +245,12 @@ class Nans(Watcher):
 
 
 def _is_a_made_nan(mark: Mark) -> bool:
-    return mark.is_of_a_nan and not mark.origin.is_a_gap
+    return mark.is_of_a_nan and not mark.may_be_meant
 
 
 def _gravity(mark: Mark) -> tuple[bool, bool, int]:
-    """An infinity, or a gap in the data, is more often meant. Of the others, the first may have caused the rest."""
-    return _is_a_made_nan(mark), mark.is_of_a_nan, -mark.origin.site.run.number
+    """Of two that are alike, the earlier may have caused the later."""
+    return not mark.may_be_meant, mark.is_of_a_nan, -mark.origin.site.run.number
 
 
 def _is_in(function: str) -> bool:
@@ -249,7 +265,7 @@ def _captured(origin: Origin) -> Captured:
     run, suspect = origin.site.run, origin.site.eqn
     if origin.given:
         return Captured(run.computation.jaxpr, arguments=run.arguments, suspect=suspect, describe=_describe)
-    arguments = [{} if "holds" in argument else argument for argument in run.arguments]
+    arguments: list[dict[str, Any]] = [{} if "holds" in argument else argument for argument in run.arguments]
     return Captured(run.computation.jaxpr, arguments=arguments, suspect=suspect)
 
 

@@ -47,7 +47,8 @@ def _carried(eqn: Any, operands: Sequence[Marked], results: Sequence[Any]) -> li
     if name == "select_n":
         return [_selected(operands[0], operands[1:])]
     if name in DECISIVE:
-        return [np.maximum(_unless_decided(*operands, name), _unless_decided(*reversed(operands), name))]
+        left, right = operands
+        return [np.maximum(_unless_decided(left, right, name), _unless_decided(right, left, name))]
     if name in ELEMENTWISE or name == "bitcast_convert_type" and first.shape == np.shape(results[0]):
         return [functools.reduce(np.maximum, (operand.all_codes for operand in operands))]
     if name in REDUCTIONS:

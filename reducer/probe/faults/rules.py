@@ -14,7 +14,7 @@ from .marks import Codes, Kind, Mark, Marked, Origin, Site, are, is_finite, is_f
 PRODUCTS = {"mul", "div", "dot_general", "conv_general_dilated"}
 # A mask's infinities are added to and shifted. Once they are summed up, they have spoilt a result.
 SUMS = {"reduce_sum", "dot_general"}
-# No whole number stands for a NaN or an infinity, so what these give for one is arbitrary.
+# What these give for a NaN, or for a number that has overflowed, is arbitrary.
 TO_WHOLE_NUMBERS = {"argmax", "argmin", "convert_element_type"}
 
 
@@ -102,10 +102,11 @@ class Operation:
                 return None
             # It tests in order to put a number in the place of whatever went wrong.
             return Kind.HIDDEN if self.site.function == "nan_to_num" else Kind.TESTED
-        if mark.kind is Kind.NAN or self.name in TO_WHOLE_NUMBERS:
+        if mark.kind is Kind.NAN or self.name == "convert_element_type":
             return Kind.HIDDEN
-        # The logarithm of a probability of 0 is there to be compared.
-        return None if origin.primitive == "log" or origin.given else Kind.TESTED
+        if mark.may_be_meant:
+            return None  # such an infinity is there to be compared
+        return Kind.HIDDEN if self.name in TO_WHOLE_NUMBERS else Kind.TESTED
 
     @property
     def _only_moves(self) -> bool:

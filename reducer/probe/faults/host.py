@@ -1,4 +1,4 @@
-"""Tells when Python reads an array: to print it, to branch on it, or to hand it to NumPy."""
+"""What happens to an array outside any computation: Python prints it, branches on it, or moves it elsewhere."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from jax._src import dispatch
 from jax._src.array import ArrayImpl
 
 from ..lift.sites import JAX_FOLDER, PROBE_FOLDER
@@ -18,7 +19,7 @@ METHODS = """__array__ __bool__ __complex__ __float__ __format__ __index__ __int
 CONVERSIONS = ("array", "asanyarray", "asarray")
 
 
-def watch(on_read: Callable[[Any], None]) -> None:
+def watch_reads(on_read: Callable[[Any], None]) -> None:
     def telling(function: Any) -> Any:
         @functools.wraps(function)
         def read(*args: Any, **kwargs: Any) -> Any:
@@ -34,3 +35,18 @@ def watch(on_read: Callable[[Any], None]) -> None:
     for owner, names in ((ArrayImpl, METHODS), (np, CONVERSIONS)):
         for name in names:
             setattr(owner, name, telling(getattr(owner, name)))
+
+
+def watch_moves(on_move: Callable[[Any, Any], None]) -> None:
+    """`on_move` gets an array, and what `device_put` made of it."""
+    put = dispatch._batched_device_put_impl
+
+    def telling(*arrays: Any, **params: Any) -> Any:
+        moved = put(*arrays, **params)
+        for old, new in zip(arrays, moved, strict=True):
+            on_move(old, new)
+        return moved
+
+    dispatch._batched_device_put_impl = telling
+    if dispatch.device_put_p.impl is put:  # in older releases
+        dispatch.device_put_p.def_impl(telling)
