@@ -24,7 +24,8 @@ from reducer.program.flow import parameter_names
 from reducer.program.place import PROGRAM_FILE
 from reducer.program.program import Program
 from reducer.program.values import Value
-from reducer.remedies.case import Case, File
+from reducer.remedies.case import Case
+from reducer.remedies.file import File
 from reducer.search.runs import Run
 from reducer.trials.trial import Job
 

@@ -22,7 +22,7 @@ from typing import Any, NoReturn
 
 from . import processes, sandbox, trial
 
-FLOOD_BYTES = 256 << 20
+FLOOD_BYTES = 256 << 20  # trials/deaths.py names it
 WEIGH_EVERY = 0.1
 # A trial reports what it has when its time is up; this is for one that no longer can.
 KILL_AFTER = 3.0
@@ -113,7 +113,8 @@ def _wait(pid: int, job: dict[str, Any], tails: dict[int, bytes], seen: Counter[
         now = time.monotonic()
         if now > deadline:
             return None, "time"
-        if written > FLOOD_BYTES:
+        # An edit may make a loop endless. The user's own program may print all that it likes.
+        if written > FLOOD_BYTES and not job["original"]:
             return None, "output"
         if now > next_weighing:
             next_weighing = now + WEIGH_EVERY

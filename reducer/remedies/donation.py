@@ -4,6 +4,8 @@ import ast
 from collections.abc import Iterator
 
 from reducer.remedies.case import Case, Patch
+from reducer.remedies.soundness.code import Code
+from reducer.remedies.soundness.read_later import read_later
 
 
 def donate(case: Case) -> Iterator[Patch]:
@@ -17,7 +19,11 @@ def donate(case: Case) -> Iterator[Patch]:
     is_method = isinstance(call.func, ast.Attribute) and function in _methods(file.nodes)
     positions = [index for index, argument in enumerate(call.args) if ast.unparse(argument) in replaced]
     for jit in file.jits_of(function) if positions else ():
-        shift = is_method and jit in getattr(function, "decorator_list", ())
+        is_decorator = jit in getattr(function, "decorator_list", ())
+        uses = case.code.uses(function if is_decorator else jit)
+        shift = is_method and is_decorator
+        if call.func not in uses and len(file.jits_of(function)) > 1:
+            continue  # the measured call goes through another
         numbers = tuple(position + shift for position in positions)
         option = f"donate_argnums={numbers if len(numbers) > 1 else numbers[0]}"
         if isinstance(jit, ast.Call):
@@ -25,7 +31,20 @@ def donate(case: Case) -> Iterator[Patch]:
         else:
             partial, changes = file.name_for("functools.partial")
             changes += file.wrap(jit, f"{partial}(", f", {option})")
-        yield Patch("donate the argument that the result replaces", file, changes)
+        yield Patch(
+            "donate the argument that the result replaces", file, changes, _objection(case.code, uses, positions)
+        )
+
+
+def _objection(code: Code, uses: list[ast.expr], positions: list[int]) -> str:
+    """Every call of the jitted function will donate, not only the one that was measured."""
+    for use in uses:
+        call = code.call_of(use)
+        if not call or len(call.args) <= max(positions):
+            return f"{code.cite(use)} uses the function too, and may keep its argument"
+        if objection := next(filter(None, (read_later(code, call, call.args[index]) for index in positions)), ""):
+            return objection
+    return ""
 
 
 def _methods(nodes: list[ast.AST]) -> list[ast.stmt]:

@@ -5,7 +5,11 @@ from collections.abc import Iterator
 
 from reducer.program.edit import Change
 from reducer.program.scopes import fresh_name
-from reducer.remedies.case import Case, Patch, first_line
+from reducer.program.skim import first_line
+from reducer.remedies.case import Case, Patch
+from reducer.remedies.soundness.code import Code, Variable
+from reducer.remedies.soundness.effects import python_effect
+from reducer.remedies.soundness.same_trace import changing_input
 
 ADVICE = "call `jax.jit` once, outside the loop"
 
@@ -19,29 +23,24 @@ def jit_outside_the_loop(case: Case) -> Iterator[Patch]:
         for outer in file.ancestors(made):
             if not isinstance(outer, ast.For | ast.While | ast.FunctionDef):
                 continue
-            if _reads(function) & _sets(outer, but=function):
-                break  # compiled once, it would keep the first value
+            objection = _objection(case.code, made, outer)
             if isinstance(made, ast.FunctionDef):
                 start, end = file.offset(first_line(made)), file.after(made, "").start + 1
                 extra = len(file.indent(made)) - len(file.indent(outer))
                 moved = "".join(line[extra:] or "\n" for line in file.text[start:end].splitlines(keepends=True))
                 at = file.before(outer, "").start
-                yield Patch(ADVICE, file, [Change(at, at, moved + "\n"), Change(start, end, "")])
+                yield Patch(ADVICE, file, [Change(at, at, moved + "\n"), Change(start, end, "")], objection)
             else:
                 name = fresh_name("jitted", {node.id for node in file.nodes if isinstance(node, ast.Name)})
-                yield Patch(
-                    ADVICE, file, [file.before(outer, f"{name} = {file.text_of(made)}"), file.replace(made, name)]
-                )
+                changes = [file.before(outer, f"{name} = {file.text_of(made)}"), file.replace(made, name)]
+                yield Patch(ADVICE, file, changes, objection)
+            if objection:
+                break
 
 
-def _reads(function: ast.AST) -> set[str]:
-    return {node.id for node in ast.walk(function) if isinstance(node, ast.Name)} - _sets(function)
-
-
-def _sets(code: ast.AST, but: ast.AST | None = None) -> set[str]:
-    """Also the objects that it stores into."""
-    skipped = set(ast.walk(but)) if but else set()
-    nodes = [node for node in ast.walk(code) if node not in skipped]
-    targets = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store)]
-    names = {name.id for target in targets for name in ast.walk(target) if isinstance(name, ast.Name)}
-    return names | {node.arg for node in nodes if isinstance(node, ast.arg)}
+def _objection(code: Code, made: ast.AST, outer: ast.AST) -> str:
+    if isinstance(made, ast.FunctionDef):
+        namesakes = [*code.bindings[code.variable(made)], *code.bindings[Variable(code.scope_of(outer), made.name)]]
+        if other := next((each for each in namesakes if each is not made), None):
+            return f"{code.cite(other)} has the same name"
+    return python_effect(code, made) or changing_input(code, made, since=outer)

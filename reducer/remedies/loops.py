@@ -9,13 +9,13 @@ UNROLL = 16
 
 
 def unroll(case: Case) -> Iterator[Patch]:
-    for file in case.files.values() if "while" in case.culprit.inlined else ():
-        loops = file.calls("jax.lax.scan", "jax.lax.fori_loop")
-        loops = [call for call in loops if all(keyword.arg != "unroll" for keyword in call.keywords)]
-        # Many short loops cost XLA more than their rounds written out.
-        for amount in (UNROLL, True)[: 1 + (case.focus != "run_time")] if loops else ():
-            changes = [file.with_option(call, f"unroll={amount}") for call in loops]
-            yield Patch(f"give the loop `unroll={amount}`", file, changes)
+    if "while" not in case.culprit.inlined:
+        return
+    # Many short loops cost XLA more than their rounds written out.
+    amounts = (UNROLL,) if case.focus == "run_time" else (UNROLL, True)
+    for file, loop, shared in case.calls_inside("jax.lax.scan", "jax.lax.fori_loop"):
+        for amount in amounts if all(keyword.arg != "unroll" for keyword in loop.keywords) else ():
+            yield Patch(f"give the loop `unroll={amount}`", file, [file.with_option(loop, f"unroll={amount}")], shared)
 
 
 def loop_in_jax(case: Case) -> Iterator[Patch]:

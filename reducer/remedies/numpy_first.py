@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from reducer.remedies.case import Case, Patch
+from reducer.remedies.soundness.reach import may_be_traced
 
 
 def convert_with_numpy(case: Case) -> Iterator[Patch]:
@@ -11,4 +12,5 @@ def convert_with_numpy(case: Case) -> Iterator[Patch]:
     file, call = site
     if call.args and file.meaning(call.func) in ("jax.numpy.array", "jax.numpy.asarray"):
         asarray, changes = file.name_for("numpy.asarray")
-        yield Patch("make a NumPy array of the list first", file, changes + file.wrap(call.args[0], f"{asarray}(", ")"))
+        changes += file.wrap(call.args[0], f"{asarray}(", ")")
+        yield Patch("make a NumPy array of the list first", file, changes, may_be_traced(case.code, call))

@@ -3,18 +3,19 @@
 import ast
 from collections.abc import Iterator
 
-from reducer.remedies.case import Case, File, Patch
+from reducer.remedies.case import Case, Patch
+from reducer.remedies.file import File
+from reducer.remedies.soundness.both_branches import untaken_branch_matters
 
 
 def where_for_cond(case: Case) -> Iterator[Patch]:
-    for file in case.files.values() if "case" in case.culprit.inlined else ():
-        where, changes = file.name_for("jax.numpy.where")
-        calls = [call for call in file.calls("jax.lax.cond") if len(call.args) >= 3 and not call.keywords]
-        for call in calls:
+    for file, call, shared in case.calls_inside("jax.lax.cond") if "case" in case.culprit.inlined else ():
+        if len(call.args) >= 3 and not call.keywords:
+            where, changes = file.name_for("jax.numpy.where")
             sides = ", ".join(_result(file, branch, call.args[3:]) for branch in call.args[1:3])
             changes.append(file.replace(call, f"{where}({file.text_of(call.args[0])}, {sides})"))
-        if calls:
-            yield Patch("use `jnp.where` in place of `cond`", file, changes)
+            objection = shared or untaken_branch_matters(case.code, call, case.culprit.derivatives > 0)
+            yield Patch("use `jnp.where` in place of `cond`", file, changes, objection)
 
 
 def _result(file: File, branch: ast.expr, operands: list[ast.expr]) -> str:

@@ -8,9 +8,12 @@ from typing import Any
 from oracles.builtin import Script
 
 KILLED = {
-    "time": "it ran out of time",
-    "memory": "it used more memory than a trial may",
-    "output": "it flooded its output",
+    "time": "it ran out of time, in native code that could not be interrupted. A larger --budget gives it longer",
+    "memory": (
+        "it used more memory than a trial may, which is 90% of what this machine, or its container, had free. "
+        "Free some, or start from a smaller size"
+    ),
+    "output": "it flooded its output: an edited program may print 256 MiB. Have the program print less",
 }
 # The others come from outside, as when the system runs out of memory.
 FATAL = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV, signal.SIGTRAP)

@@ -3,10 +3,12 @@
 import contextlib
 import errno
 import json
+import math
 import os
 import re
 import shutil
 import threading
+import time
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,7 +36,7 @@ CHILDREN = (
 )
 FOR_THE_PROBE = (
     *("original", "fresh", "alone", "calls", "observe", "calls_seen", "diagnose", "results", "lift", "hlo", "outputs"),
-    *("time_limit", "output_limit", "reuse_compiles", "reuse_eager", "plain"),
+    *("output_limit", "reuse_compiles", "reuse_eager", "plain"),
 )
 
 
@@ -80,6 +82,8 @@ class LocalExecutor:
     def __init__(self, setup: Setup, width: int = 1) -> None:
         self.setup, self.width = setup, width
         self.memory_limit = 0.9 * psutil.virtual_memory().available
+        self.deadline = math.inf
+        """By `time.monotonic`. A trial that is still running then is stopped, whatever its own limit."""
         self._state = threading.Condition()
         self._running: set[int] = set()
         self._exclusive_waiting = 0
@@ -202,8 +206,11 @@ class LocalExecutor:
             "preloaded": [module.partition(".")[0] for module in worker.preload],
             "cache": cache and str(cache),
             "own_folders": [str(folder / "tmp"), *map(str, filter(None, [cache]))],
-            "writable": list(map(str, filter(None, [folder, cache, *setup.allow_write]))),
+            "writable": list(
+                map(str, filter(None, [folder, cache, job.results and job.results.folder, *setup.allow_write]))
+            ),
             "network": setup.allow_network,
+            "time_limit": min(job.time_limit, self.deadline - time.monotonic()),
             "memory_limit": self.memory_limit,
             "stop_file": str(worker.scratch / "stop"),
             "last_words_file": str(folder / "last-words.json"),

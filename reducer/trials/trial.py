@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from oracles import Call, Computation, Measurement
 from oracles.measurement import Fault, Result, Sample
@@ -16,6 +16,17 @@ class Stopped(StrEnum):
     ENOUGH = "enough"
     GRACE = "grace"
     TIME = "time"
+
+
+class Results(NamedTuple):
+    """Where a trial stores what its program gives out, and what makes two such trials alike."""
+
+    folder: str
+    seed: int
+    clock: float
+    """The time at which the program's clock starts."""
+    skewed: bool
+    """Its clock starts at another time, and goes at another pace."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +45,8 @@ class Job:
     calls_seen: bool = False
     """Note which of the user's functions are called."""
     diagnose: bool = False
-    results: bool = False
-    """Sample the values that the program ends with."""
+    results: Results | None = None
+    """Store all that the program gives out."""
     plain: bool = False
     """Watch nothing that would slow the program, so that its wall time is that of plain `python`."""
     files: tuple[tuple[str, str], ...] = ()

@@ -1,42 +1,45 @@
 """`reduce fix`: try the remedies on copies of the user's files, and offer only what was measured to work."""
 
 import contextlib
+import functools
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import cast
 
 from oracles import Sides
-from oracles.builtin import CallRatio, lead_of
+from oracles.builtin import lead_of
 from oracles.faults import Wrong
 from oracles.gauges import gauge_for
-from oracles.gauges.base import ROOM, TIMING_NOISE
-from oracles.reading import Stop
+from oracles.gauges.base import ROOM
 from oracles.units import show
 from reducer import remedies
+from reducer.acceptance.agreement import Agreement, why_unfinished
+from reducer.acceptance.closeness import TOLERANCE
+from reducer.acceptance.gain import no_gain
+from reducer.acceptance.harm import harm
 from reducer.errors import ReduceError
-from reducer.program.entry import read_source
 from reducer.program.place import PROGRAM_FILE
 from reducer.progress import Progress
 from reducer.remedies import flags
-from reducer.remedies.case import Case, File, Patch
+from reducer.remedies.case import Case, Patch
+from reducer.remedies.file import File
 from reducer.report import causes, diffs
-from reducer.search.runs import run_with_script
 from reducer.trials import environment
+from reducer.trials.local import LocalExecutor
 from reducer.trials.runner import Runner
-from reducer.trials.trial import Job, Trial
 from reducer.workflows import reducing
-from reducer.workflows.agreement import TOLERANCE, Agreement
 from reducer.workflows.baseline import Baseline
 from reducer.workflows.checking import FIRST_RUN, as_checked, changed_packages, local_runner, measured
 from reducer.workflows.options import Options
+from reducer.workflows.patch_runs import PatchRuns, Texts
 from reducer.workflows.subject import Subject, prepare
 
-# A change that gains less than this is taken for noise.
-LEAST_GAIN = 1 + 2 * TIMING_NOISE
 MAX_REMEDIES = 3
+OUT_OF_BUDGET = "The budget ran out before every remedy was tried and checked. Give a larger --budget."
 
 
 @dataclass(frozen=True)
@@ -48,34 +51,37 @@ class Fixed:
 
 
 def fix(options: Options, progress: Progress) -> Fixed:
-    subject, started = prepare(options, progress), time.monotonic()
+    end = time.monotonic() + (options.budget_seconds or reducing.DEFAULT_BUDGET)
+    subject = prepare(options, progress)
     if isinstance(subject.oracle, Wrong):
         raise ReduceError(
             f"`reduce fix` mends only slowdowns. For '{subject.oracle}', `reduce check` names the line, "
             "and `reduce` makes a repro."
         )
-    end = started + (options.budget_seconds or reducing.DEFAULT_BUDGET)
-    with local_runner(subject, progress) as runner:
-        baseline = measured(subject, runner, progress, replace(FIRST_RUN, diagnose=True, results=True))
-        checked = as_checked(subject, baseline, runner.trials)
+    with local_runner(subject, progress) as runner, TemporaryDirectory(prefix="reduce-") as folder:
+        cast(LocalExecutor, runner.executor).deadline = end
+        baseline = measured(subject, runner, progress, replace(FIRST_RUN, diagnose=True))
+        verdict, *diagnosis = _diagnosis(subject, baseline, runner)
         if not baseline.verdict.holds:
-            return Fixed("not_slow", [checked.message])
-        mender = _Mender(subject, baseline, runner, progress, end)
+            return Fixed("unfixed", [verdict, OUT_OF_BUDGET]) if baseline.timed_out else Fixed("not_slow", [verdict])
+        mender = _Mender(subject, baseline, runner, progress, Path(folder).resolve(), end)
         is_cured = mender.mend()
-    lines = [
-        checked.message,
-        *causes.sentences(checked.result["diagnosis"]),
-        *dict.fromkeys(mender.refused),
-        *_release(subject),
-    ]
+    lines = [verdict, *diagnosis, *dict.fromkeys(mender.refused), *_release(subject)]
     if is_cured:
-        where = [f"Its paths begin at {mender.root}: apply it there."] * (mender.root != subject.cwd)
+        where = [f"Its paths begin at {mender.root}: apply it there."] if mender.root != subject.cwd else []
         return Fixed("fixed", [*lines, mender.summary, *where], mender.diff)
     lines.append("No patch was found that makes it fast and keeps its results.")
     if not changed_packages(subject) and end - time.monotonic() > reducing.PATIENCE_RUNS * baseline.seconds:
         oracle = options.oracle if ".py:" in options.oracle or options.test else str(baseline.oracle)
-        lines += _on_a_repro(replace(options, oracle=oracle, budget=f"{end - time.monotonic():.0f}"), progress)
+        rest = replace(options, oracle=oracle, budget=f"{end - time.monotonic():.0f}")
+        lines += _on_a_repro(rest, progress, mender.unsafe)
     return Fixed("unfixed", lines)
+
+
+def _diagnosis(subject: Subject, baseline: Baseline, runner: Runner) -> list[str]:
+    """The verdict, and then why the program is slow."""
+    checked = as_checked(subject, baseline, runner.trials)
+    return [checked.message, *causes.sentences(checked.result["diagnosis"])]
 
 
 def _release(subject: Subject) -> list[str]:
@@ -87,13 +93,13 @@ def _release(subject: Subject) -> list[str]:
     ]
 
 
-def _on_a_repro(options: Options, progress: Progress) -> list[str]:
+def _on_a_repro(options: Options, progress: Progress, unsafe: Collection[str]) -> list[str]:
     """A rewrite that no rule can make safely in the user's code may still be shown, and measured, on a few lines."""
     with TemporaryDirectory(prefix="reduce-") as folder:
         reduced = reducing.reduce_program(replace(options, out=f"{folder}/repro", keep_names=True), progress)
     why = reduced.result.get("explanation", {})
-    if not why.get("rewrites"):
-        return ["Nor does a known rewrite help its repro."] if reduced.out else []
+    if not (rewrites := [item for item in why.get("rewrites", ()) if item["rewrite"] not in unsafe]):
+        return ["Nor does another known rewrite help its repro."] if reduced.out else []
     lines = [
         "",
         "Reduced, the program is:",
@@ -102,7 +108,7 @@ def _on_a_repro(options: Options, progress: Progress) -> list[str]:
         "Those lines stand for these of yours:",
         *reduced.origins,
     ]
-    for item in why["rewrites"]:
+    for item in rewrites:
         before, after = (show(figure, reduced.result["unit"]) for figure in (why["figure"], item["figure"]))
         lines += ["", f"At a small size, it goes from {before} to {after} if you {item['rewrite']}:", item["diff"]]
     return lines
@@ -111,110 +117,114 @@ def _on_a_repro(options: Options, progress: Progress) -> list[str]:
 class _Mender:
     """Remedies that each help are taken one after another, until the oracle no longer holds."""
 
-    def __init__(self, subject: Subject, baseline: Baseline, runner: Runner, progress: Progress, end: float) -> None:
-        self.subject, self.baseline, self.runner, self.progress, self.end = subject, baseline, runner, progress, end
-        entry, self.refused, self.taken = subject.entry, list[str](), list[str]()
-        paths = list(baseline.trials[0].details.get("modules", {}).values())
-        self.written = {path: read_source(Path(path)) for path in paths}
-        # A notebook's text, or a test's driver, is not that of any file.
-        if not entry.written_in and entry.source == read_source(entry.path):
-            self.written[str(entry.path)] = entry.source
-        self.texts, self.sides = dict(self.written), baseline.sides
+    def __init__(
+        self, subject: Subject, baseline: Baseline, runner: Runner, progress: Progress, folder: Path, end: float
+    ) -> None:
+        self.subject, self.oracle, self.progress, self.end = subject, baseline.oracle, progress, end
+        self.runs = PatchRuns(subject, baseline, runner, folder)
+        self.written = self.runs.written
+        self.agreement = Agreement(folder, functools.partial(self.runs.outcome, self.written))
+        self.texts: Texts = self.written
+        self.refused, self.taken = list[str](), list[str]()
+        self.unsafe = set[str]()
+        """The advice that might break this program, however well it does on a repro."""
 
     def mend(self) -> bool:
-        original = self._run(self.written) if self.baseline.trials[0].stopped else self.baseline.trials[0]
-        if original.stopped:
-            self.refused.append("The program did not end within the budget, so no patch's results could be compared.")
+        if self.runs.sides(self.written) is None:
+            self.refused.append(
+                "The program did not end within the budget, so no patch's results could be compared. "
+                "Give a larger --budget, or arguments for a shorter run."
+                if self.runs.original.stopped
+                else f"No patch's results could be compared: {why_unfinished(self.runs.original)}"
+            )
             return False
-        self.sides = replace(self.sides, b=original.measurement) if self.baseline.trials[0].stopped else self.sides
-        self.seconds, self.first = original.seconds, self.sides
-        self.agreement = Agreement(original, lambda: self._run(self.written, repeat=1))
         while len(self.taken) < MAX_REMEDIES and any(map(self._try, self._patches())):
-            if self._is_cured(self.texts, self.sides):
+            if self._is_cured():
                 return True
         if self.taken:
-            self.refused.append(f"It helps, but not enough, to {self._advice}{self._figure(self.sides, ' ({})')}.")
+            self.refused.append(
+                f"It helps, but not enough, to {self._advice}{self._figures(self.written, self.texts)}."
+            )
         return False
 
     @property
     def _advice(self) -> str:
         return ", and ".join(dict.fromkeys(self.taken))
 
+    def _sides(self, texts: Texts) -> Sides:
+        sides = self.runs.sides(texts)
+        assert sides, "only of texts that have run"
+        return sides
+
     def _patches(self) -> Iterator[Patch]:
-        files, main = {}, str(self.subject.entry.path)
+        files, main, sides = {}, str(self.subject.entry.path), self._sides(self.texts)
         for path, text in self.texts.items():
             with contextlib.suppress(SyntaxError):  # newer than this Python
                 files[PROGRAM_FILE if path == main else path] = File(path, text)
-        gauge = gauge_for(self.baseline.oracle, self.sides)
-        culprit = gauge.cause.culprit if gauge.cause.culprit.stack else self.sides.b.culprit("wall_time")
-        case = Case(files, self.sides.b, culprit, gauge.focus)
+        gauge = gauge_for(self.oracle, sides)
+        culprit = gauge.cause.culprit if gauge.cause.culprit.stack else sides.b.culprit("wall_time")
+        jaxlib = environment.inspect(self.subject.sides["b"].python).versions.get("jaxlib", "")
+        case = Case(files, sides.b, culprit, gauge.focus, jaxlib)
         for remedy in (*remedies.SAFE, flags.set_xla_flag):
-            yield from remedies.patches(remedy, case)
+            for patch in remedies.patches(remedy, case):
+                if time.monotonic() + self.runs.original.seconds > self.end and not patch.objection:
+                    self.refused.append(OUT_OF_BUDGET)
+                    return
+                yield patch
 
     def _try(self, patch: Patch) -> bool:
-        if time.monotonic() + self.seconds > self.end:
+        if patch.objection:
+            self.unsafe.add(patch.advice)
+            self.refused.append(f"It may not be safe to {patch.advice}: {patch.objection}.")
+            return False
+        if patch.xla_flag and flags.is_unheeded(patch.xla_flag, self.runs.stderr_with(patch.xla_flag)):
             return False
         self.progress.stage(f"trying to {patch.advice}")
-        texts, oracle = self.texts | {patch.file.path: patch.text}, self.baseline.oracle
-        trial = self._run(texts, 2 * self.seconds + 10)
-        sides = replace(self.sides, b=trial.measurement)
-        if trial.error or trial.stopped or len(sides.b.calls) < len(oracle.needs.calls):
-            problem = "the program fails with it" if trial.error else "it does not help"
-        elif not (before := self._clearly_beaten(texts, sides)):
-            figures = self._figure(self.sides, " ({} before, ") + self._figure(sides, "{} after)")
-            problem = f"it does not clearly help{figures if lead_of(oracle) is oracle else ''}"
-        elif isinstance(lead := lead_of(oracle), CallRatio) and (
-            lead.of(lead.slow, sides) * LEAST_GAIN > lead.of(lead.slow, before)
-        ):
-            problem = "it only makes the fast one slower"
-        else:
-            problem = self.agreement.difference(trial)
+        texts = {**self.texts, patch.file.path: patch.text}
+        problem = self._does_not_help(texts)
+        if not problem and (problem := self._does_damage(texts)):
+            self.unsafe.add(patch.advice)
         if problem:
-            self.refused.append(f"Tried to {patch.advice}: {problem}.")
+            self.refused.append(
+                OUT_OF_BUDGET if time.monotonic() > self.end else f"Tried to {patch.advice}: {problem}."
+            )
             return False
-        self.texts, self.sides = texts, sides
+        self.texts = texts
         self.taken.append(patch.advice)
         return True
 
-    def _clearly_beaten(self, texts: dict[str, str], sides: Sides) -> Sides | None:
-        """The last version; or the first, since a patch that completes the cure may itself add little."""
-        judge = self.baseline.oracle.judge
-        verdict = judge(sides)
-        if verdict.margin * LEAST_GAIN <= judge(self.sides).margin:
-            return self.sides
-        is_clear = not verdict.noisy or verdict.margin * LEAST_GAIN <= judge(self.first).margin
-        return self.first if is_clear and self._is_cured(texts, sides) else None
+    def _does_not_help(self, texts: Texts) -> str:
+        if (trial := self.runs.watched(texts)).error and not trial.stopped:
+            return "the program fails with it"
+        before, after = (functools.partial(self.runs.sides, each) for each in (self.texts, texts))
+        problem = no_gain(self.oracle, before, after)
+        return problem and problem + self._figures(self.texts, texts)
 
-    def _is_cured(self, texts: dict[str, str], sides: Sides) -> bool:
+    def _does_damage(self, texts: Texts) -> str:
+        """Against the user's own files, so that small changes cannot add up."""
+        before, after = (functools.partial(self.runs.timed, each) for each in (self.written, texts))
+        return self.agreement.difference(self.runs.outcome(texts)) or harm(before, after)
+
+    def _is_cured(self) -> bool:
         """A time that is near the threshold is measured once more."""
-        verdict = self.baseline.oracle.judge(sides)
+        verdict = self.oracle.judge(self._sides(self.texts))
         if verdict.holds or not verdict.noisy or verdict.margin < 1 / ROOM:
             return not verdict.holds
-        again = self._run(texts, repeat=1)
-        return not (again.error or self.baseline.oracle.judge(replace(sides, b=again.measurement)).holds)
+        again = self.runs.sides(self.texts, 1)
+        return again is not None and not self.oracle.judge(again).holds
 
-    def _run(self, texts: dict[str, str], seconds: float = float("inf"), repeat: int = 0) -> Trial:
-        main = str(self.subject.entry.path)
-        files = tuple((path, text) for path, text in texts.items() if path != main and text != self.written[path])
-        job: Job = replace(
-            self.baseline.job, source=texts.get(main, self.subject.entry.source), files=files, stop=Stop()
-        )
-        job = replace(
-            job, repeat=self.baseline.job.repeat + 10 * repeat, time_limit=min(seconds, self.end - time.monotonic())
-        )
-        return run_with_script(self.runner.run, job, self.baseline.oracle, judged_later=True)
-
-    def _figure(self, sides: Sides, template: str = "{}") -> str:
-        lead = lead_of(self.baseline.oracle)
-        return template.format(show(lead.figure(sides), lead.unit)) if lead else ""
+    def _figures(self, before: Texts, after: Texts, template: str = " ({} before, {} after)") -> str:
+        lead, old, new = lead_of(self.oracle), self.runs.sides(before), self.runs.sides(after)
+        if not (lead and old and new):
+            return ""
+        return template.format(show(lead.figure(old), lead.unit), show(lead.figure(new), lead.unit))
 
     @property
     def summary(self) -> str:
-        figures = self._figure(self.first, " It goes from {} ") + self._figure(self.sides, "to {}.")
         return (
-            f"The patch: {self._advice}.{figures} "
-            f"`{self.baseline.oracle}` no longer holds, and all results that were compared ({self.agreement.compared}) "
-            f"agree to within {TOLERANCE}."
+            f"The patch: {self._advice}.{self._figures(self.written, self.texts, ' It goes from {} to {}.')} "
+            f"`{self.oracle}` no longer holds, and nothing else is slower. All that the program prints, writes and "
+            f"ends with agrees, each number to within {TOLERANCE:.2%} or its own noise."
         )
 
     @property

@@ -1,12 +1,11 @@
 """`--versions`: is the newest release still slow, and does an XLA flag cure it?"""
 
-import re
 from dataclasses import replace
 from typing import Any
 
 from oracles import Sides
 from reducer.progress import Progress
-from reducer.remedies.flags import BY_PLATFORM, FOR_COMPILING
+from reducer.remedies.flags import BY_PLATFORM, FOR_COMPILING, is_unheeded
 from reducer.search.closing import Repro
 from reducer.search.runs import Bench
 from reducer.trials import environment, releases
@@ -21,7 +20,7 @@ def try_others(setup: Setup, bench: Bench, repro: Repro, progress: Progress) -> 
     """Runs the confirmed repro once with each change to side B."""
     first, side, lead = repro.confirmed.runs[0], setup.sides["b"], bench.gauge.lead
 
-    def measured(change: str, changed: Side) -> dict[str, Any]:
+    def measured(change: str, changed: Side, flag: str = "") -> dict[str, Any]:
         progress.stage(f"trying {change}")
         executor = LocalExecutor(replace(setup, sides={"b": changed}))
         job = Job(
@@ -36,8 +35,7 @@ def try_others(setup: Setup, bench: Bench, repro: Repro, progress: Progress) -> 
             trial = Trial.from_json(executor.run(replace(job, time_limit=3 * first.trial.seconds + 30)))
         finally:
             executor.close()
-        # XLA stops at a flag that it does not know, and warns of one that it no longer heeds.
-        if (flag := re.search(r"--(xla_\w+)", change)) and flag[1] in trial.details["stderr"] + (trial.error or ""):
+        if flag and is_unheeded(flag, trial.details["stderr"] + (trial.error or "")):
             return {"change": change, "problem": "this release of XLA does not have it, or ignores it"}
         if trial.error or lead is None:
             return {
@@ -60,7 +58,8 @@ def try_others(setup: Setup, bench: Bench, repro: Repro, progress: Progress) -> 
         if "XLA_FLAGS" in repro.confirmed.text:
             tried.append({"change": f"XLA_FLAGS={flag}", "problem": "the repro sets XLA_FLAGS itself"})
         else:
-            tried.append(measured(f"XLA_FLAGS={flag}", replace(side, variables={**side.variables, "XLA_FLAGS": flags})))
+            flagged = replace(side, variables={**side.variables, "XLA_FLAGS": flags})
+            tried.append(measured(f"XLA_FLAGS={flag}", flagged, flag))
     for row in tried:
         # The machine may be quieter now than it was, so falling under the threshold is not enough.
         if "figure" in row and "figure" in control:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 
 from helpers import cli, write
 
@@ -37,3 +38,13 @@ def test_a_repro_that_is_much_of_the_program_is_called_so_and_strict_withholds_i
     assert "does not fit in that budget" in done.stderr and "Not safe to share" in done.stdout
     assert "Not safe to share" in (project / "m-repro" / "report.md").read_text()
     assert json.loads((project / "m-repro" / "result.json").read_text())["much_of_the_program"]
+
+
+def test_the_users_own_program_may_print_more_than_an_edited_one(run_trial):
+    source = "for _ in range(270):\n    print('x' * 10**6)\nprint('done')"
+    assert run_trial(source, {"focus": "compiles"}, original=True).measurement.stdout.endswith("done\n")
+
+
+def test_no_trial_outlasts_the_deadline_of_its_executor(run_trial, warm_executor, monkeypatch):
+    monkeypatch.setattr(warm_executor, "deadline", time.monotonic())
+    assert run_trial("import time\ntime.sleep(300)", time_limit=600).stopped == "time"

@@ -8,9 +8,11 @@ from oracles import Sides
 from oracles.gauges import gauge_for
 from oracles.parse import parse
 from reducer import remedies
+from reducer.acceptance.agreement import Agreement
 from reducer.program.place import PROGRAM_FILE
-from reducer.remedies.case import Case, File
-from reducer.workflows.agreement import Agreement
+from reducer.remedies.case import Case
+from reducer.remedies.file import File
+from reducer.trials.trial import Results
 
 HEADER = "import jax  # why\nimport jax.numpy as jnp\n"
 
@@ -85,31 +87,13 @@ CASES = {
 }
 
 
-def test_a_function_that_reads_what_the_loop_sets_stays_in_the_loop(run_trial, project):
-    source = HEADER + "for i in range(5):\n    y = jax.jit(lambda x: x * i)(1.0)\n"
-    measured = run_trial(source, diagnose=True).measurement
-    case = Case({PROGRAM_FILE: File(str(project / "program.py"), source)}, measured, measured.culprit("compiles"), "")
-    assert case.recompiled_for == "a new function" and not any(remedies.patches(r, case) for r in remedies.SAFE)
-
-
-@pytest.mark.parametrize(
-    "template, difference",
-    [
-        ("print(f'loss {{{}:.2f}} ({{time.time() % 1:.3f}}s)')", "it changes line 1 of the output"),
-        ("y, losses = jnp.ones(2), [0.5] * 200 + [{}]", "it changes `losses`"),
-        ("n = 70\njax.jit(abs)({})", "keeps no array"),
-    ],
-)
-def test_results_that_differ_or_cannot_be_seen_do_not_agree(run_trial, template, difference):
-    sources = (f"{HEADER}import time\n{template.format(number)}" for number in (1.0, 2.0))
-    before, after = (run_trial(source, diagnose=True, results=True) for source in sources)
-    assert difference in Agreement(before, lambda: before).difference(after)
-
-
 @pytest.mark.parametrize("source, focus, written, is_cured", CASES.values(), ids=CASES)
 def test_a_remedy_removes_its_cause_and_keeps_the_results(run_trial, project, source, focus, written, is_cured):
+    (folder := project.parent / "results").mkdir()
+
     def run(text):
-        return run_trial(text, {"focus": focus, "await_every_run": focus == "run_time"}, diagnose=True, results=True)
+        setup = {"focus": focus, "await_every_run": focus == "run_time"}
+        return run_trial(text, setup, diagnose=True, results=Results(str(folder), 0, 1.7e9, skewed=False))
 
     before = run(source := HEADER + textwrap.dedent(source) + "\n")
     measured = before.measurement
@@ -122,5 +106,5 @@ def test_a_remedy_removes_its_cause_and_keeps_the_results(run_trial, project, so
     patch = next(patch for remedy in (*remedies.SAFE, *remedies.FOR_REPROS) for patch in remedy(case))
     after = run(patch.text)
     assert written in patch.text and "# why" in patch.text and not after.error, patch.text
-    assert Agreement(before, lambda: before).difference(after) == ""
+    assert Agreement(folder, lambda *_: before).difference(after) == "" and not patch.objection
     assert is_cured is None or is_cured(after.measurement), "only a clock could tell of the others"

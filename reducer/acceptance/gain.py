@@ -1,0 +1,42 @@
+"""Whether a patch helps by itself. Each part of a patch is asked this against the program with the earlier parts."""
+
+from collections.abc import Callable
+
+from oracles import Oracle, Sides
+from oracles.builtin import CallRatio, lead_of
+from oracles.gauges.base import TIMING_NOISE
+
+# A change that gains less than this is taken for noise.
+LEAST_GAIN = 1 + 2 * TIMING_NOISE
+# More than a busy machine makes of one run, so that a second is not needed.
+BEYOND_DOUBT = 3.0
+
+Runs = Callable[[int], Sides | None]
+"""Gives the run with that number; None if it did not end."""
+
+
+def no_gain(oracle: Oracle, before: Runs, after: Runs) -> str:
+    old, new = before(0), after(0)
+    if not (old and new):
+        return "it does not help"
+    verdict = oracle.judge(new)
+    if not verdict.noisy and not verdict.holds:
+        return ""  # an exact figure that completes the cure may add little
+    if _gain(oracle, old, new) < LEAST_GAIN:
+        is_evened_out = oracle.judge(old).margin >= LEAST_GAIN * verdict.margin
+        return "it only makes the fast one slower" if is_evened_out else "it does not clearly help"
+    if not verdict.noisy or _gain(oracle, old, new) >= BEYOND_DOUBT:
+        return ""
+    old_again, new_again = before(1), after(1)
+    if not (old_again and new_again):
+        return "no time was left to tell its gain from noise"
+    least = min(_gain(oracle, a, b) for a in (old, old_again) for b in (new, new_again))
+    return "" if least >= LEAST_GAIN else "its gain is within the noise"
+
+
+def _gain(oracle: Oracle, old: Sides, new: Sides) -> float:
+    """A ratio also falls when its fast side gets slower, so the slow side must gain as well."""
+    pairs = [(oracle.judge(old).margin, oracle.judge(new).margin)]
+    if isinstance(lead := lead_of(oracle), CallRatio):
+        pairs.append((lead.of(lead.slow, old), lead.of(lead.slow, new)))
+    return min(before / after if after > 0 else float("inf") for before, after in pairs)

@@ -1,0 +1,194 @@
+"""A donated array is deleted by the call. So the variable that the result replaces must be all that holds it."""
+
+import ast
+import re
+
+from reducer.remedies.soundness.code import COMPREHENSIONS, FUNCTIONS, AnyFunction, Code, Variable, position
+from reducer.remedies.soundness.effects import LOGGING
+from reducer.remedies.soundness.flow import OF_THE_TYPE
+from reducer.remedies.soundness.reach import definitions, is_class, returned
+
+# What these give holds no array of their arguments'.
+COMPUTES = re.compile(
+    r"(numpy|math|optax|jax\.(numpy|nn|random|scipy|lax))\.|(pickle|json)\.dump|copy\.deepcopy"
+    r"|builtins\.(print|float|int|bool|str|repr|len|format|isinstance|abs|round|range)$"
+)
+# Unless there is nothing to do, and they give the array itself.
+MAY_RETURN_IT = re.compile(
+    r".*\.(asarray|astype|convert_element_type|reshape|ravel|squeeze|transpose|broadcast_\w+|atleast_\w+|real|conj"
+    r"|moveaxis|swapaxes|stop_gradient|concatenate|with_sharding_constraint)$"
+)
+PASSES_ON = re.compile(r"jax\.|builtins\.")
+COMPUTING_METHODS = (
+    "at",
+    "sum",
+    "mean",
+    "max",
+    "min",
+    "std",
+    "var",
+    "any",
+    "all",
+    "argmax",
+    "argmin",
+    "item",
+    "tolist",
+)
+CONTAINERS = (ast.Tuple, ast.List, ast.Set, ast.Dict, *COMPREHENSIONS)
+
+
+def read_later(code: Code, call: ast.Call, argument: ast.expr) -> str:
+    """Objects if any path may read the argument's arrays after the call."""
+    if not _is_replaced(code, call, argument):
+        return f"{code.cite(call)} does not replace that argument with its result"
+    holder = _Holders(code).other_than(code.variable(argument), but=argument)
+    return f"{code.cite(holder)} may keep the array, and donation would delete it" if holder else ""
+
+
+def _is_replaced(code: Code, call: ast.AST | None, argument: ast.expr) -> bool:
+    statement = code.parent(call) if call else None
+    if not (isinstance(statement, ast.Assign) and isinstance(argument, ast.Name | ast.Attribute)):
+        return False
+    targets = (part for target in statement.targets for part in getattr(target, "elts", [target]))
+    return ast.unparse(argument) in map(ast.unparse, targets)
+
+
+class _Holders:
+    """Each method gives the code that may make another holder of an array, or None."""
+
+    def __init__(self, code: Code) -> None:
+        self._code, self._asked = code, set[tuple[str, object]]()
+
+    def other_than(self, variable: Variable, but: ast.expr) -> ast.AST | None:
+        """A holder that was there before the variable got its value, or that any read except `but` makes."""
+        if self._is_asked("variable", (variable, but)):
+            return None
+        earlier = map(self._shares_binding, self._code.bindings[variable])
+        later = (self._keeps(read, variable) for read in self._code.reads[variable] if read is not but)
+        return next(filter(None, earlier), None) or next(filter(None, later), None)
+
+    def _is_asked(self, question: str, about: object) -> bool:
+        """Recursion comes back to a question, and adds nothing to its answer."""
+        is_known = (question, about) in self._asked
+        self._asked.add((question, about))
+        return is_known
+
+    def _shares_binding(self, binding: ast.AST) -> ast.AST | None:
+        code = self._code
+        statement = next(outer for outer in code.ancestors(binding) if isinstance(outer, ast.stmt))
+        if isinstance(binding, ast.arg):
+            is_known = all(map(code.call_of, code.uses(code.scope_of(binding)))) and code.given_to(binding)
+        elif isinstance(statement, ast.Assign):
+            is_known = len(statement.targets) == 1
+        else:
+            is_known = isinstance(statement, ast.AugAssign | ast.AnnAssign)
+        return next(filter(None, map(self._shares, code.given_to(binding))), None) if is_known else binding
+
+    def _shares(self, value: ast.expr) -> ast.AST | None:
+        """Whether something else holds what the expression gives."""
+        code = self._code
+        if self._is_asked("value", value) or code.library(value):
+            return None
+        parts: list[ast.expr] = []
+        if isinstance(value, ast.Name):
+            if not self._is_last_read(value):
+                return value
+            return self.other_than(code.variable(value), but=value)
+        if isinstance(value, ast.Call):
+            name, own = code.library(value.func), definitions(code, value.func)
+            if self._is_jitted(value.func) or COMPUTES.match(name) and not MAY_RETURN_IT.match(name):
+                return None
+            if own and not is_class(code, value.func):
+                parts = [each for function in own for each in returned(code, function)]
+            elif isinstance(value.func, ast.Attribute) and not name and not is_class(code, value.func):
+                # A library's `init` makes new arrays. Any other method may give those of its object.
+                is_new = value.func.attr in ("init", "set", "add", *COMPUTING_METHODS)
+                parts = [] if is_new else [value.func.value, *value.args]
+            elif name or is_class(code, value.func):
+                given = [*value.args, *(keyword.value for keyword in value.keywords)]
+                parts = [each for each in given if not isinstance(each, FUNCTIONS) and not definitions(code, each)]
+            else:
+                return value
+        elif isinstance(value, ast.Attribute):
+            return None if value.attr in OF_THE_TYPE else value
+        elif isinstance(value, ast.Subscript | ast.Starred):
+            parts = [value.value]
+        elif isinstance(value, (*CONTAINERS, ast.IfExp, ast.BoolOp, ast.NamedExpr)):
+            parts = [child for child in ast.iter_child_nodes(value) if isinstance(child, ast.expr)]
+        return next(filter(None, map(self._shares, parts)), None)
+
+    def _is_last_read(self, read: ast.Name) -> bool:
+        """Of the value that the variable has there."""
+        code, variable = self._code, self._code.variable(read)
+        if code.scope_of(read) is not variable.scope:
+            return False
+        if isinstance(code.parent(read), ast.Return) or _is_replaced(code, code.parent(read), read):
+            return True
+        is_repeated = any(
+            not any(code.is_inside(binding, loop) for binding in code.bindings[variable])
+            for loop in code.loops_around(read)
+        )
+        return not is_repeated and all(position(other) <= position(read) for other in code.reads[variable])
+
+    def _keeps(self, read: ast.expr, variable: Variable, returning_keeps: bool = False) -> ast.AST | None:
+        """Follows the value outward from where it is read, until it is used up or stored."""
+        code = self._code
+        scope = code.scope_of(read)
+        while isinstance(scope, (ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp)):
+            scope = code.scope_of(scope)
+        is_local = variable.scope is scope or isinstance(variable.scope, COMPREHENSIONS)
+        if not is_local and variable.scope is not None:
+            return read  # a trace of that function would keep the array as a constant
+        value: ast.AST = read
+        is_in_container = False
+        for parent in code.ancestors(read):
+            match parent:
+                case ast.Attribute() if parent.attr in (*OF_THE_TYPE, *COMPUTING_METHODS):
+                    return None
+                case ast.BinOp() if not is_in_container:
+                    return None
+                case ast.Compare() | ast.UnaryOp() | ast.FormattedValue() | ast.Expr() | ast.If() | ast.While():
+                    return None
+                case ast.Assert():
+                    return None
+                case ast.Return():
+                    return parent if returning_keeps or not is_local else None
+                case ast.Assign():
+                    is_itself = [ast.unparse(target) for target in parent.targets] == [ast.unparse(read)]
+                    return None if is_itself and not is_in_container else parent
+                case ast.comprehension():
+                    items = [code.variable(each) for each in ast.walk(parent.target) if isinstance(each, ast.Name)]
+                    kept = (self._keeps(each, item, True) for item in items for each in code.reads[item])
+                    return next(filter(None, kept), None)
+                case ast.Call() if value is not parent.func:
+                    name, own = code.library(parent.func), definitions(code, parent.func)
+                    is_used_up = COMPUTES.match(name) and not MAY_RETURN_IT.match(name)
+                    if is_used_up or self._is_jitted(parent.func) or getattr(parent.func, "attr", "") in LOGGING:
+                        return None
+                    if own and not is_class(code, parent.func):
+                        given = value.value if isinstance(value, ast.keyword) else value
+                        is_itself = _is_replaced(code, parent, read)
+                        return next(filter(None, (self._is_kept_by(f, parent, given, is_itself) for f in own)), None)
+                    if not (PASSES_ON.match(name) or COMPUTES.match(name)) or name == "builtins.setattr":
+                        return parent
+                case ast.stmt() | ast.Lambda() | ast.NamedExpr() | ast.Yield() | ast.arguments():
+                    return read
+            is_in_container |= isinstance(parent, CONTAINERS)
+            value = parent
+        return None
+
+    def _is_kept_by(self, function: AnyFunction, call: ast.Call, given: ast.AST, may_return: bool) -> ast.AST | None:
+        code = self._code
+        parameters = [code.variable(to) for value, to in code.passed(call, function) if value is given]
+        fresh = [each for each in parameters if not self._is_asked("parameter", (each, may_return))]
+        kept = (self._keeps(read, each, not may_return) for each in fresh for read in code.reads[each])
+        return next(filter(None, kept), None)
+
+    def _is_jitted(self, called: ast.expr) -> bool:
+        """Then it keeps no argument, and its results have buffers of their own."""
+        code = self._code
+        if not isinstance(called, ast.Name | ast.Attribute):
+            return code.is_jit(called)
+        decorated = [any(map(code.is_jit, getattr(f, "decorator_list", ()))) for f in definitions(code, called)]
+        assigned = [code.is_jit(value) for value in code.sources(code.variable(called))]
+        return bool(decorated or assigned) and all(decorated + assigned)

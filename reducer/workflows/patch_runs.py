@@ -1,0 +1,82 @@
+"""The runs by which `fix` judges the user's files, as they are and as patched."""
+
+import secrets
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from oracles import Sides
+from oracles.reading import Stop
+from reducer.acceptance.harm import Run
+from reducer.program.entry import read_source
+from reducer.search.runs import run_with_script
+from reducer.trials.runner import Runner
+from reducer.trials.trial import Job, Results, Trial
+from reducer.workflows.baseline import Baseline
+from reducer.workflows.subject import Subject
+
+Texts = Mapping[str, str]
+"""The user's files, by their paths."""
+
+# A patched program that takes this many times the original's time, and the seconds more, is stopped.
+PATIENCE, SPARE_SECONDS = 3, 20
+COMPILES_ONCE = "import jax\njax.jit(lambda x: x + 1)(1.0)\n"
+
+
+class PatchRuns:
+    """The runner keeps every trial, so asking for one again costs nothing."""
+
+    def __init__(self, subject: Subject, baseline: Baseline, runner: Runner, folder: Path) -> None:
+        self._entry, self._baseline, self._runner = subject.entry, baseline, runner
+        self._results = Results(str(folder), secrets.randbits(64), float(int(time.time())), skewed=False)
+        paths = baseline.trials[0].details.get("modules", {}).values()
+        self.written = {path: read_source(Path(path)) for path in paths}
+        # A notebook's text, or a test's driver, is not that of any file.
+        if not self._entry.written_in and self._entry.source == read_source(self._entry.path):
+            self.written[str(self._entry.path)] = self._entry.source
+        self.original = baseline.trials[0]
+        if self.original.stopped:
+            self.original = self._watched(self._job(self.written, 0, float("inf")))
+
+    def watched(self, texts: Texts, number: int = 0) -> Trial:
+        """As the oracle measures it."""
+        return self.original if texts == self.written and not number else self._watched(self._job(texts, number))
+
+    def sides(self, texts: Texts, number: int = 0) -> Sides | None:
+        trial = self.watched(texts, number)
+        if trial.error or trial.stopped or len(trial.measurement.calls) < len(self._baseline.oracle.needs.calls):
+            return None
+        return replace(self._baseline.sides, b=trial.measurement)
+
+    def timed(self, texts: Texts, number: int) -> Run | None:
+        plain = self._runner.run(replace(self._unwatched(texts, number), plain=True))
+        watched = None if plain.error or plain.stopped else self.sides(texts, number)
+        return Run(plain.measurement, watched.b) if watched else None
+
+    def outcome(self, texts: Texts, number: int = 0, skewed: bool = False) -> Trial:
+        results = self._results._replace(skewed=skewed)
+        return self._runner.run(replace(self._unwatched(texts, number), results=results))
+
+    def stderr_with(self, xla_flag: str) -> str:
+        """Of a program that does next to nothing."""
+        trial = self._runner.run(Job(COMPILES_ONCE, fresh=True, variables=(("XLA_FLAGS", xla_flag),)))
+        return trial.details["stderr"] + (trial.error or "")
+
+    def _watched(self, job: Job) -> Trial:
+        return run_with_script(self._runner.run, job, self._baseline.oracle, judged_later=True)
+
+    def _unwatched(self, texts: Texts, number: int) -> Job:
+        """Timing a function calls it again and again, which the program itself does not."""
+        return replace(self._job(texts, number), calls=(), diagnose=False, hlo=False)
+
+    def _job(self, texts: Texts, number: int, seconds: float = 0.0) -> Job:
+        main, first = str(self._entry.path), self._baseline.job
+        return replace(
+            first,
+            source=texts.get(main, self._entry.source),
+            files=tuple((path, text) for path, text in texts.items() if path != main and text != self.written[path]),
+            stop=Stop(),
+            repeat=first.repeat + number,
+            time_limit=seconds or PATIENCE * self.original.seconds + SPARE_SECONDS,
+        )

@@ -1,0 +1,204 @@
+"""What each remedy objects to, from the source alone. The measured call is the last that is marked `# slow`."""
+
+import pytest
+
+from oracles import Computation, Measurement
+from reducer.program.place import PROGRAM_FILE
+from reducer.remedies import closed_over, donation, flags, jit_eager, jit_once, loops, numpy_first, select, traced
+from reducer.remedies.case import Case
+from reducer.remedies.file import File
+
+HEADER = (
+    "import logging, math, random, time\nfrom functools import partial\n"
+    "import jax, optax\nimport jax.numpy as jnp\nimport numpy as np\n"
+)
+
+
+def patches(remedy, source, focus="compiles", library="", **cause):
+    """The culprit is the function `f`, or else the first lambda."""
+    text = HEADER + source + "\n"
+    lines = text.split("\n")
+    slow = max(number for number, line in enumerate(lines, 1) if line.endswith("# slow"))
+    columns = (0, len(lines[slow - 1].removesuffix("  # slow")))
+    lambdas = [number for number, line in enumerate(lines, 1) if "lambda" in line]
+    definition = None if "def f(" in text or not lambdas else ("/p/main.py", lambdas[0])
+    culprit = Computation("f", [(PROGRAM_FILE, slow)], [columns], compiles=9, definition=definition, **cause)
+    files = {PROGRAM_FILE: File("/p/main.py", text), "/p/lib.py": File("/p/lib.py", library)}
+    return list(remedy(Case(files, Measurement(platform="gpu"), culprit, focus, jaxlib="0.10.2")))
+
+
+def assert_objects(found, sign):
+    """An empty sign is for a sound patch."""
+    assert found and (sign in found[0].objection if sign else found[0].objection == "")
+
+
+EFFECTS = [
+    ("", "print(x)", "print(x)"),
+    ("log = logging.getLogger()", "log.info('step')", "log.info"),
+    ("out = open('x', 'w')", "n = out.write('step')", "out.write"),
+    ("seen = []", "seen.append(1)", "seen.append"),
+    ("seen = {}", "seen.update(a=1)", "seen.update"),
+    ("seen = {}", "seen['calls'] = 1", "seen['calls']"),
+    ("calls = 0", "global calls; calls += 1", "calls += 1"),
+    ("", "x = x + np.random.rand()", "np.random"),
+    ("", "x = x + random.random()", "random.random"),
+    ("rng = np.random.default_rng(0)", "x = x + rng.gamma(1)", "rng.gamma"),
+    ("", "x = x + time.time()", "time.time"),
+    ("numbers = iter([1, 2])", "x = x + next(numbers)", "next("),
+    ("say = print", "y = say(x)", "say(x)"),
+    ("def inner():\n    print(1)\ndef outer():\n    inner()", "outer()", "print(1)"),
+    ("class C:\n    def __call__(self, x):\n        self.n = 1\nc = C()", "x = jax.vmap(c)(x)", "self.n"),
+    ("def make():\n    return lambda: print(1)\nhook = make()", "hook()", "print(1)"),
+    ("def told(g):\n    def w():\n        print(1)\n    return w\n@told\ndef g():\n    pass", "g()", "print(1)"),
+    ("import lib", "lib.note(x)", "SEEN.append"),
+    ("from lib import note as jot", "jot(x)", "SEEN.append"),
+    ("import vendor", "x = vendor.adjust(x)", "vendor.adjust"),
+    ("", "parts = []; parts.append(x); x = jnp.stack(parts)", ""),
+    ("", "jax.debug.print('{}', x); x = x.at[0].add(math.pi)", ""),
+    ("tx = optax.sgd(0.1)", "x, _ = tx.update(x, ())", ""),
+    ("class P:\n    def __init__(self, a):\n        self.a = a", "x = P(x).a", ""),
+    ("table = np.random.rand(3)", "x = x + table.sum()", ""),
+]
+
+
+@pytest.mark.parametrize("setup, line, sign", EFFECTS)
+def test_a_function_with_an_effect_in_python_is_not_traced_less_often(setup, line, sign):
+    library = "SEEN = []\ndef note(x):\n    SEEN.append(x)\n"
+    body = f"def f(x, k):\n    {line}\n    return x * k\n"
+    eager = f"{setup}\n{body}for i in range(9):\n    x = f(x, i)  # slow"
+    assert_objects(patches(jit_eager.jit_the_call, eager, "wall_time", library), sign)
+    static = eager.replace("def f(", "@partial(jax.jit, static_argnums=1)\ndef f(")
+    cause = {"recompiled_for": "new static values", "varying": ["i"], "library": library}
+    assert_objects(patches(traced.trace_static_argument, static, **cause), sign)
+
+
+SCHEDULE = "class S:\n    lr = 1.0\n    size = 2\n    def decay(self):\n        self.lr *= 0.5\ns = S()"
+
+
+@pytest.mark.parametrize(
+    "setup, read, later, sign",
+    [
+        ("", "i", "pass", "`i`"),
+        ("rate = 1", "rate", "if i > 99: rate = 2", "`rate`"),
+        (SCHEDULE, "s.lr", "s.decay()", "`lr`"),
+        (SCHEDULE + "\ndef get(o):\n    return o.lr", "get(s)", "s.decay()", "`lr`"),
+        (SCHEDULE, "s.size", "setattr(s, name, 3)", "`s`"),
+        ("hp = {'lr': 1}", "hp['lr']", "hp['lr'] = 2", "`hp`"),
+        ("hp = {'lr': 1}\ndef cut(d):\n    d.update(lr=0)", "hp['lr']", "cut(hp)", "d.update"),
+        ("hp = {'a': [1]}\nsame = hp['a']", "hp['a'][0]", "same.pop()", "same.pop"),
+        ("w = np.ones(2)", "w", "np.random.shuffle(w)", "shuffle"),
+        ("w = np.ones(2)\ndef halve(a):\n    a *= 0.5", "w", "halve(w)", "a *= 0.5"),
+        ("R = 1\ndef rate():\n    return R\ndef cut():\n    global R\n    R = 0", "rate()", "cut()", "`R`"),
+        ("import lib", "lib.RATE", "lib.RATE = 2", "`RATE`"),
+        (SCHEDULE, "s.size", "s.decay()", ""),
+        ("w = np.ones(2)\nw[0] = 3\nw = w / 2", "w", "print(w.sum())", ""),
+        ("import lib", "lib.RATE", "pass", ""),
+    ],
+)
+def test_a_function_that_reads_what_may_change_stays_in_the_loop(setup, read, later, sign):
+    source = f"{setup}\nfor i in range(9):\n    g = jax.jit(lambda x: x * {read})\n    x = g(x)  # slow\n    {later}"
+    assert_objects(
+        patches(jit_once.jit_outside_the_loop, source, library="RATE = 1", recompiled_for="a new function"), sign
+    )
+
+
+@pytest.mark.parametrize(
+    "line, sign",
+    [
+        ("if x.ndim > 1:\n        x = x if k > 3 else -x", "k > 3"),
+        ("if x.ndim > 1:\n        x = helper(k + 1)", "range(n)"),
+        ("if x.ndim > 1:\n        x = jnp.zeros(k)", "zeros(k)"),
+        ("if x.ndim > 1:\n        x = RATES[k]", "RATES[k]"),
+        ("x = 1 if isinstance(k, int) else 2", "isinstance"),
+        ("if x.ndim > 1 and k is not None:\n        x = jnp.where(k > 3, x, -x)", ""),
+    ],
+)
+def test_an_argument_that_python_needs_on_any_path_stays_static(line, sign):
+    source = (
+        "RATES = [1]\ndef helper(n):\n    return sum(range(n))\n@partial(jax.jit, static_argnames='k')\n"
+        f"def f(x, k):\n    {line}\n    return x\nfor i in range(9):\n    x = f(x, k=i)  # slow"
+    )
+    assert_objects(patches(traced.trace_static_argument, source, recompiled_for="new static values", varying="i"), sign)
+
+
+@pytest.mark.parametrize(
+    "start, line, sign",
+    [
+        ("x = jnp.zeros(9)", "previous = x", "previous = x"),
+        ("x = jnp.zeros(9)", "if i < 0: history.append(x)", "history.append"),
+        ("x = jnp.zeros(9)", "history += [x]", "history +="),
+        ("x = jnp.zeros(9)", "best = {'x': jnp.asarray(x)}", "best ="),
+        ("x = jnp.zeros(9)", "keep(x)", "KEPT.append"),
+        ("x = jnp.zeros(9)", "yield x", "yield x"),
+        ("x = jnp.zeros(9)", "if i < 0: trial = f(x, 0)", "trial ="),
+        ("x = first = jnp.zeros(9)", "pass", "first"),
+        ("x = START", "pass", "x = START"),
+        ("x = shared", "pass", "train(START"),
+        ("x = own", "print(float(x.sum()), f'{x[0]}', norm(x), x.shape)", ""),
+        ("x = {'a': jnp.zeros(9)}", "n = sum(p.size for p in jax.tree.leaves(x))", ""),
+    ],
+)
+def test_only_an_array_that_nothing_else_holds_is_donated(start, line, sign):
+    source = (
+        "START, KEPT = jnp.zeros(9), []\ndef keep(a):\n    KEPT.append(a)\ndef norm(a):\n    return (a * a).sum()\n"
+        "@jax.jit\ndef f(x, i):\n    return x.at[i].add(1)\n"
+        f"def train(shared, own):\n    {start}\n    for i in range(9):\n        {line}\n        x = f(x, i)  # slow\n"
+        "    return x\ntrain(START, jnp.ones(9))\nprint(START)"
+    )
+    assert_objects(patches(donation.donate, source, "run_time"), sign)
+
+
+@pytest.mark.parametrize(
+    "branch, rest, sign",
+    [
+        ("jnp.sqrt", "if False: jax.grad(f)(1.0)", "gradient"),
+        ("lambda x: 1 / x", "if False: jax.grad(f)(1.0)", "gradient"),
+        ("lambda x: jax.debug.print('rare') or x", "", "not taken"),
+        ("jnp.sin", "def other(x):\n    return pick(x)", "was not measured"),
+        ("lambda x: x * 2", "if False: jax.grad(f)(1.0)", ""),
+        ("jnp.sqrt", "def other(x):\n    return jax.lax.cond(x > 1, jnp.log, jnp.sin, x)", ""),
+    ],
+)
+def test_where_replaces_only_the_measured_cond_and_only_if_the_other_branch_cannot_show(branch, rest, sign):
+    source = (
+        f"def pick(x):\n    return jax.lax.cond(x > 0, {branch}, jnp.cos, x)\ndef f(x):\n    return pick(x)\n{rest}"
+    )
+    found = patches(select.where_for_cond, source + "\ny = f(1.0)  # slow", inlined={"case": 1})
+    assert_objects(found, sign)
+    assert len(found) == 1 and found[0].text.count("jnp.where") == 1
+
+
+def test_only_the_loop_of_the_measured_function_is_unrolled():
+    source = "def f(x):\n    return jax.lax.scan(g, x)\ndef fast(x):\n    return jax.lax.scan(h, x)\nf(1)  # slow"
+    (patch,) = patches(loops.unroll, source, "run_time", inlined={"while": 1})
+    assert "scan(g, x, unroll=16)" in patch.text and "scan(h, x)" in patch.text
+
+
+@pytest.mark.parametrize(
+    "inside, later, sign",
+    [
+        ("table.sum()", "table = table + 1", "`table`"),
+        ("table.sum()", "table[0] = 1", "`table`"),
+        ("table.sum()", "f.lower(1)", "f.lower"),
+        ("x if x.ndim else np.sort(table)", "", "np.sort"),
+        ("table.sum()", "", ""),
+    ],
+)
+def test_an_array_becomes_an_argument_only_if_it_stays_the_same(inside, later, sign):
+    source = f"table = np.ones(9)\n@jax.jit\ndef f(x):\n    return {inside}\n{later}\nf(1)  # slow"
+    assert_objects(patches(closed_over.pass_as_argument, source, closed_over=["table"], constant_bytes=9), sign)
+
+
+@pytest.mark.parametrize("rest, sign", [("if False: jax.grad(f)([1.0])", "tracers"), ("", "")])
+def test_a_list_that_may_hold_tracers_is_not_given_to_numpy(rest, sign):
+    source = f"def f(rows):\n    return jnp.array(rows)  # slow\n{rest}"
+    assert_objects(patches(numpy_first.convert_with_numpy, source, "wall_time"), sign)
+
+
+@pytest.mark.parametrize("jaxlib, is_set", [("0.10.2", True), ("0.11.1", False)])
+def test_a_flag_is_set_only_for_the_release_that_was_measured(monkeypatch, jaxlib, is_set):
+    (patch,) = patches(flags.set_xla_flag, "f(1)  # slow", "compile_time")
+    monkeypatch.setattr("importlib.metadata.version", lambda name: jaxlib)
+    monkeypatch.setattr("os.environ", variables := {})
+    exec(patch.text.partition(HEADER)[0])
+    assert ("XLA_FLAGS" in variables) == is_set and "autotune" not in patch.text
