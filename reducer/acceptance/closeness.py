@@ -80,11 +80,14 @@ def _lines_agree(old: Sequence[str], new: str) -> bool:
 
 def _numbers_agree(old: Sequence[re.Match[str]], new: re.Match[str]) -> bool:
     if all(number[2] is None and number[3] is None for number in (*old, new)):
-        low, high = min(whole := [_whole(number[0]) for number in old]), max(whole)
-        return low - NOISE_MARGIN * (high - low) <= _whole(new[0]) <= high + NOISE_MARGIN * (high - low)
-    low, high = min(values := [float(number[0]) for number in old]), max(values)
-    allowed = max(TOLERANCE * abs(low), min(map(_rounding, (old[0], new)))) + NOISE_MARGIN * (high - low)
-    return low - allowed <= float(new[0]) <= high + allowed
+        return _is_near([_whole(number[0]) for number in old], _whole(new[0]), 0)
+    values = [float(number[0]) for number in old]
+    return _is_near(values, float(new[0]), max(TOLERANCE * abs(values[0]), min(_rounding(old[0]), _rounding(new))))
+
+
+def _is_near(old: Sequence[float], new: float, rounding: float) -> bool:
+    allowed = rounding + NOISE_MARGIN * (max(old) - min(old))
+    return min(old) - allowed <= new <= max(old) + allowed
 
 
 def _whole(digits: str) -> int:

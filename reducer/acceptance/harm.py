@@ -12,10 +12,13 @@ NOISE = 1 + 2 * TIMING_NOISE
 # Noise only adds, so a cost that looks higher is measured up to this often, and its lowest figure counts.
 MOST_RUNS = 3
 # Differences below these are the machine's.
-SECONDS_OF_THE_WHOLE, SECONDS_OF_A_RUN, SECONDS_OF_A_WARM_CALL = 0.05, 0.005, 2e-5
+SECONDS_OF_THE_WHOLE, SECONDS_OF_A_WARM_CALL = 0.05, 2e-5
 # Or what `jit` takes to compile even a small function.
 SECONDS_OF_A_PHASE = 0.25
 BYTES = 100e6
+# A step that compiles faster may run slower, as when XLA no longer folds a constant. It must still be ahead in a run
+# with this many times the steps, since the measured run may be a short one.
+LONGER_RUN = 10
 
 
 class Run(NamedTuple):
@@ -57,11 +60,12 @@ def _costs(run: Run) -> Iterator[tuple[Cost, float]]:
     yield Cost("the time of compiling", "wall_time", SECONDS_OF_A_PHASE), compiling
     yield Cost("the time outside compiling", "wall_time", SECONDS_OF_A_PHASE), whole - compiling
     yield Cost("the peak of memory", "peak_memory", BYTES), run.plain["peak_memory"]
-    # A step that this run takes only a few times may be all that a longer run does.
-    seconds, runs = Counter[str](), Counter[str]()
+    longer = Counter[str]()
     for computation in run.watched.computations:
-        if computation.runs and not computation.eager:
-            seconds.update({computation.name: computation.run_time})
-            runs[computation.name] += computation.runs
-    for name in runs:
-        yield Cost(f"one run of `{name}`", "wall_time", SECONDS_OF_A_RUN), seconds[name] / runs[name]
+        if not computation.eager:
+            longer.update({computation.name: computation.compile_time + LONGER_RUN * computation.run_time})
+    for name, seconds in longer.items():
+        yield (
+            Cost(f"the time of `{name}`, in a run {LONGER_RUN} times as long,", "wall_time", SECONDS_OF_A_PHASE),
+            seconds,
+        )

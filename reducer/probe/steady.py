@@ -55,7 +55,7 @@ class SteadyClock:
             if _package_of(sys._getframe(1)) not in KEEP_REAL_TIME:
                 self._slept[threading.current_thread().name] += seconds  # type: ignore[assignment]
 
-        time.sleep = _Builtin(sleeping)  # type: ignore[assignment]
+        time.sleep = _Builtin(sleeping)
         # A subclass in its place would break `isinstance` and pickles, so the built-in type itself is changed.
         members = gc.get_referents(vars(datetime.datetime))[0]
         members["now"] = classmethod(lambda cls, tz=None: cls.fromtimestamp(time.time(), tz))
@@ -78,7 +78,7 @@ class SteadyClock:
         setattr(time, name, _Builtin(read))
 
 
-class _Builtin(staticmethod):  # type: ignore[type-arg]
+class _Builtin(staticmethod):
     """Like the function that it replaces, it takes no `self` when a class keeps it, as `logging.Formatter` does."""
 
 
@@ -98,7 +98,7 @@ def seed_chance(seed: int) -> None:
     def steady_seed(self: random.Random, a: Any = None, version: int = 2) -> None:
         seed_of(self, steady_bytes(16) if a is None else a, version)
 
-    os.urandom = random._urandom = steady_bytes  # type: ignore[assignment, attr-defined]
+    os.urandom = random._urandom = steady_bytes  # type: ignore[attr-defined]
     random.Random.seed = steady_seed  # type: ignore[method-assign]
-    random.seed = random._inst.seed  # type: ignore[attr-defined]
+    random.seed = random._inst.seed
     random.seed()

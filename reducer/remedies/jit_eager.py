@@ -8,7 +8,7 @@ from reducer.remedies.file import File
 from reducer.remedies.soundness.code import Code
 from reducer.remedies.soundness.concrete import needs_concrete_value, parameters_of
 from reducer.remedies.soundness.effects import effect_of_calling, python_effect
-from reducer.remedies.soundness.reach import callees
+from reducer.remedies.soundness.reach import callees, is_jitted
 from reducer.remedies.soundness.same_trace import changing_input
 
 FRAMES = 3
@@ -34,9 +34,11 @@ def _jitted(code: Code, file: File, call: ast.Call) -> Iterator[Patch]:
     ):
         changes = [*imports, file.before(outer, f"@{jit}")]
         yield Patch("`jit` the function that runs op by op", file, changes, _objection(code, outer))
-    if not file.meaning(call.func).startswith(("jax.numpy.array", "jax.numpy.asarray", "numpy.")):
+    only_converts = code.library(call.func).startswith(("jax.numpy.array", "jax.numpy.asarray", "numpy."))
+    if not only_converts and not is_jitted(code, call.func):
         objections = (_objection(code, function) for function in callees(code, call.func))
         objection = next(filter(None, objections), "") or effect_of_calling(code, call)
+        objection = objection or changing_input(code, call.func, since=call.func)
         changes = [*imports, *file.wrap(call.func, f"{jit}(", ")")]
         yield Patch("`jit` the call that runs op by op", file, changes, objection)
 

@@ -28,6 +28,8 @@ def trace_static_argument(case: Case) -> Iterator[Patch]:
         return  # without its source, nothing is known of what the function does with the argument
     home, function = defined
     parameters = [parameter.arg for parameter in (*function.args.posonlyargs, *function.args.args)]
+    if case.code.receiver(function) and not set(home.jits_of(function)) & set(getattr(function, "decorator_list", ())):
+        parameters = parameters[1:]  # `jit` was given a bound method
     passed = case.code.passed(call, function)
     freed = {parameter.arg for value, parameter in passed if value in changing}
     jits = [jit for jit in home.jits_of(function) if isinstance(jit, ast.Call)]

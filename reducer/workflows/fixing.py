@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import cast
 
 from oracles import Sides
-from oracles.builtin import lead_of
+from oracles.builtin import CallRatio, lead_of
 from oracles.faults import Wrong
 from oracles.gauges import gauge_for
 from oracles.gauges.base import ROOM
@@ -40,6 +40,10 @@ from reducer.workflows.subject import Subject, prepare
 
 MAX_REMEDIES = 3
 OUT_OF_BUDGET = "The budget ran out before every remedy was tried and checked. Give a larger --budget."
+TOO_LONG = (
+    "The program did not end within the budget, so no patch's results could be compared. "
+    "Give a larger --budget, or arguments for a shorter run."
+)
 
 
 @dataclass(frozen=True)
@@ -62,14 +66,16 @@ def fix(options: Options, progress: Progress) -> Fixed:
         cast(LocalExecutor, runner.executor).deadline = end
         baseline = measured(subject, runner, progress, replace(FIRST_RUN, diagnose=True))
         verdict, *diagnosis = _diagnosis(subject, baseline, runner)
+        if baseline.timed_out:
+            return Fixed("unfixed", [verdict, *diagnosis, TOO_LONG])
         if not baseline.verdict.holds:
-            return Fixed("unfixed", [verdict, OUT_OF_BUDGET]) if baseline.timed_out else Fixed("not_slow", [verdict])
+            return Fixed("not_slow", [verdict])
         mender = _Mender(subject, baseline, runner, progress, Path(folder).resolve(), end)
         is_cured = mender.mend()
-    lines = [verdict, *diagnosis, *dict.fromkeys(mender.refused), *_release(subject)]
-    if is_cured:
-        where = [f"Its paths begin at {mender.root}: apply it there."] if mender.root != subject.cwd else []
-        return Fixed("fixed", [*lines, mender.summary, *where], mender.diff)
+        lines = [verdict, *diagnosis, *dict.fromkeys(mender.refused), *_release(subject)]
+        if is_cured:
+            where = [f"Its paths begin at {mender.root}: apply it there."] if mender.root != subject.cwd else []
+            return Fixed("fixed", [*lines, mender.summary, *where], mender.diff)
     lines.append("No patch was found that makes it fast and keeps its results.")
     if not changed_packages(subject) and end - time.monotonic() > reducing.PATIENCE_RUNS * baseline.seconds:
         oracle = options.oracle if ".py:" in options.oracle or options.test else str(baseline.oracle)
@@ -131,12 +137,8 @@ class _Mender:
 
     def mend(self) -> bool:
         if self.runs.sides(self.written) is None:
-            self.refused.append(
-                "The program did not end within the budget, so no patch's results could be compared. "
-                "Give a larger --budget, or arguments for a shorter run."
-                if self.runs.original.stopped
-                else f"No patch's results could be compared: {why_unfinished(self.runs.original)}"
-            )
+            failure = f"No patch's results could be compared: {why_unfinished(self.runs.original)}"
+            self.refused.append(TOO_LONG if self.runs.original.stopped else failure)
             return False
         while len(self.taken) < MAX_REMEDIES and any(map(self._try, self._patches())):
             if self._is_cured():
@@ -163,6 +165,8 @@ class _Mender:
                 files[PROGRAM_FILE if path == main else path] = File(path, text)
         gauge = gauge_for(self.oracle, sides)
         culprit = gauge.cause.culprit if gauge.cause.culprit.stack else sides.b.culprit("wall_time")
+        if isinstance(lead := lead_of(self.oracle), CallRatio):
+            culprit = next((each for each in sides.b.computations if each.name == lead.slow), culprit)
         jaxlib = environment.inspect(self.subject.sides["b"].python).versions.get("jaxlib", "")
         case = Case(files, sides.b, culprit, gauge.focus, jaxlib)
         for remedy in (*remedies.SAFE, flags.set_xla_flag):
@@ -223,7 +227,7 @@ class _Mender:
     def summary(self) -> str:
         return (
             f"The patch: {self._advice}.{self._figures(self.written, self.texts, ' It goes from {} to {}.')} "
-            f"`{self.oracle}` no longer holds, and nothing else is slower. All that the program prints, writes and "
+            f"`{self.oracle}` no longer holds, and no phase is slower. All that the program prints, writes and "
             f"ends with agrees, each number to within {TOLERANCE:.2%} or its own noise."
         )
 

@@ -20,7 +20,7 @@ Texts = Mapping[str, str]
 """The user's files, by their paths."""
 
 # A patched program that takes this many times the original's time, and the seconds more, is stopped.
-PATIENCE, SPARE_SECONDS = 3, 20
+PATIENCE, SPARE_SECONDS = 2, 15
 COMPILES_ONCE = "import jax\njax.jit(lambda x: x + 1)(1.0)\n"
 
 

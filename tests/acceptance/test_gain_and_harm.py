@@ -42,7 +42,7 @@ def run(whole=10.0, compiling=8.0, step=0.001, fast=0.001):
     [
         ([run(whole=20.0, compiling=18.0)] * 3, "the whole program's time"),
         ([run(whole=7.0, compiling=1.0)] * 3, "the time outside compiling"),
-        ([run(step=0.1)] * 3, "one run of `step`"),
+        ([run(step=0.1)] * 3, "the time of `step`, in a run 10 times as long,"),
         ([run(fast=0.002)] * 3, "the time of `fast`"),
         ([run(whole=20.0), run(whole=3.0, compiling=1.0)], ""),
     ],

@@ -28,6 +28,7 @@ class Code:
         self.main = files[PROGRAM_FILE].tree if PROGRAM_FILE in files else None
         self._file_of = {node: file for file in self.files for node in file.nodes}
         self._modules = {name: file for file in self.files for name in _module_names(file.path)}
+        self._scopes: dict[ast.AST, ast.AST] = {}
         self._declared = {
             Variable(self.scope_of(node), name): node
             for node in self._file_of
@@ -73,6 +74,11 @@ class Code:
 
     def scope_of(self, node: ast.AST) -> ast.AST:
         """Decorators, defaults and a comprehension's first iterable belong to the scope around."""
+        if node not in self._scopes:
+            self._scopes[node] = self._find_scope(node)
+        return self._scopes[node]
+
+    def _find_scope(self, node: ast.AST) -> ast.AST:
         path = [node]
         for outer in self.ancestors(node):
             if isinstance(outer, (*FUNCTIONS, ast.ClassDef)):
@@ -160,8 +166,9 @@ class Code:
         is_unpacked = False
         for index, value in enumerate(call.args):
             is_unpacked |= isinstance(value, ast.Starred)
-            to = [*positional, signature.vararg] if is_unpacked else positional[index : index + 1]
-            yield from ((value, parameter) for parameter in to or [signature.vararg] if parameter)
+            rest = [signature.vararg] if signature.vararg else []
+            to = positional + rest if is_unpacked else positional[index : index + 1] or rest
+            yield from ((value, parameter) for parameter in to)
         for keyword in call.keywords:
             named = [each for each in (*positional, *signature.kwonlyargs) if keyword.arg in (each.arg, None)]
             yield from ((keyword.value, parameter) for parameter in named or [signature.kwarg] if parameter)

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from reducer.remedies.soundness.code import Code, Variable
 from reducer.remedies.soundness.flow import Flow
@@ -79,7 +79,7 @@ def _perhaps_needed(code: Code, node: ast.AST) -> list[ast.expr]:
     return []
 
 
-def _may_be_skipped(code: Code, node: ast.AST, parts: list[ast.AST]) -> bool:
+def _may_be_skipped(code: Code, node: ast.AST, parts: Sequence[ast.AST]) -> bool:
     """If a function on the way to it has a branch, or a loop that may have no rounds."""
     on_the_way = (part for part in parts if code.is_inside(node, *reached(code, part)))
     return any(isinstance(each, BRANCHES) for part in on_the_way for each in ast.walk(part))

@@ -15,7 +15,7 @@ COMPUTING = frozenset(
 EXCEPTIONS = re.compile(
     r"builtins\.(print|open|input|next|exec|eval|setattr|delattr|globals|vars|breakpoint|exit|quit)$"
     r"|(numpy|scipy)\.(random|io|load|save|fromfile|genfromtxt|memmap|copyto|put|place|fill_diagonal|set)"
-    r"|itertools\.(count|cycle)|jax\.(config|profiler|clear_caches|numpy\.(save|load))|.*(serialise|checkpoints)"
+    r"|itertools\.(count|cycle)|jax\.(config|profiler|clear_caches|numpy\.(save|load))|.*(serialise|checkpoints|\.rvs$)"
 )
 # These are called for what they do, but do it under `jit` too, or do nothing that a program can see.
 HARMLESS = re.compile(r"jax\.debug\.|chex\.assert|.*(block_until_ready|callback|checkify\.check)$")

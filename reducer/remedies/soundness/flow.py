@@ -15,8 +15,12 @@ class Flow:
         self._code, self._variables = code, set(seeds)
         self.nodes = [node for part in parts for node in ast.walk(part)]
         steps = [step for node in self.nodes for step in self._steps(node)]
-        while more := {to for value, to in steps if to not in self._variables and self.reaches(value)}:
-            self._variables |= more
+        known = 0
+        while known < len(self._variables):
+            known = len(self._variables)
+            for value, to in steps:
+                if to not in self._variables and self.reaches(value):
+                    self._variables.add(to)
 
     def reaches(self, value: ast.AST) -> bool:
         """Whether the expression's value depends on those of the variables."""

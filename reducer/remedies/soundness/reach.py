@@ -1,6 +1,7 @@
 """Which of the user's functions may run when a piece of code does."""
 
 import ast
+import functools
 from collections.abc import Iterator, Sequence
 
 from reducer.remedies.soundness.code import CONSTRUCTORS, FUNCTIONS, AnyFunction, Code
@@ -10,9 +11,12 @@ DERIVATIVES = ("grad", "vjp", "jvp", "jacfwd", "jacrev", "jacobian", "hessian", 
 WRAPPERS = ("jit", "vmap", "pmap", "shard_map", "checkpoint", "remat", "partial", "vectorize", *DERIVATIVES)
 # And those that call it at once.
 APPLIERS = ("scan", "_loop", "cond", "switch", "map", "map_with_path", "reduce", "eval_shape", "callback")
+# Methods that run without being named.
+RUN_BY_USING_IT = ("__call__", "__getitem__", "__enter__", "__exit__", "setup")
 
 
-def reached(code: Code, root: ast.AST) -> list[ast.AST]:
+@functools.lru_cache(maxsize=1024)
+def reached(code: Code, root: ast.AST) -> Sequence[ast.AST]:
     """`root`, a function or an expression, and then all that it may call, however indirectly."""
     found = [root]
     for part in found:
@@ -69,6 +73,15 @@ def is_class(code: Code, node: ast.AST) -> bool:
     return is_named and any(isinstance(each, ast.ClassDef) for each in code.bindings[code.variable(node)])
 
 
+def is_jitted(code: Code, called: ast.expr) -> bool:
+    """Then it keeps no argument, and its results have buffers of their own."""
+    if not isinstance(called, ast.Name | ast.Attribute):
+        return code.is_jit(called)
+    decorated = [any(map(code.is_jit, getattr(each, "decorator_list", ()))) for each in definitions(code, called)]
+    assigned = [code.is_jit(value) for value in code.sources(code.variable(called))]
+    return bool(decorated or assigned) and all(decorated + assigned)
+
+
 def handed_functions(code: Code, call: ast.Call) -> Iterator[AnyFunction]:
     """Those that a library's `grad`, `scan` and the like are given."""
     name = code.library(call.func)
@@ -107,6 +120,8 @@ def _run_by(code: Code, node: ast.AST) -> Iterator[AnyFunction]:
     if isinstance(node, ast.Call):
         yield from callees(code, node.func)
         yield from handed_functions(code, node)
+    elif isinstance(node, ast.withitem):
+        yield from callees(code, node.context_expr)
     elif isinstance(getattr(node, "ctx", None), ast.Load):
         # A function that is only named is handed to something that calls it, or is a property.
         for function in definitions(code, node):
@@ -120,9 +135,7 @@ def _what_it_gives(code: Code, call: ast.Call, seen: set[ast.AST]) -> list[ast.A
     if name := code.library(call.func):
         return [] if name.endswith(APPLIERS) and not name.endswith(WRAPPERS) else arguments
     if is_class(code, call.func):
-        special = (
-            method for method in _methods(code, call.func) if method.name in ("__call__", "__getitem__", "setup")
-        )
+        special = (method for method in _methods(code, call.func) if method.name in RUN_BY_USING_IT)
         return [*special, *arguments]
     return [value for function in list(callees(code, call.func, seen)) for value in returned(code, function)]
 

@@ -6,7 +6,7 @@ import re
 from reducer.remedies.soundness.code import COMPREHENSIONS, FUNCTIONS, AnyFunction, Code, Variable, position
 from reducer.remedies.soundness.effects import LOGGING
 from reducer.remedies.soundness.flow import OF_THE_TYPE
-from reducer.remedies.soundness.reach import definitions, is_class, returned
+from reducer.remedies.soundness.reach import definitions, is_class, is_jitted, returned
 
 # What these give holds no array of their arguments'.
 COMPUTES = re.compile(
@@ -34,6 +34,7 @@ COMPUTING_METHODS = (
     "item",
     "tolist",
 )
+ONLY_READING = LOGGING | {"apply"}
 CONTAINERS = (ast.Tuple, ast.List, ast.Set, ast.Dict, *COMPREHENSIONS)
 
 
@@ -77,7 +78,7 @@ class _Holders:
         code = self._code
         statement = next(outer for outer in code.ancestors(binding) if isinstance(outer, ast.stmt))
         if isinstance(binding, ast.arg):
-            is_known = all(map(code.call_of, code.uses(code.scope_of(binding)))) and code.given_to(binding)
+            is_known = all(map(code.call_of, code.uses(code.scope_of(binding)))) and bool(code.given_to(binding))
         elif isinstance(statement, ast.Assign):
             is_known = len(statement.targets) == 1
         else:
@@ -96,7 +97,7 @@ class _Holders:
             return self.other_than(code.variable(value), but=value)
         if isinstance(value, ast.Call):
             name, own = code.library(value.func), definitions(code, value.func)
-            if self._is_jitted(value.func) or COMPUTES.match(name) and not MAY_RETURN_IT.match(name):
+            if is_jitted(code, value.func) or COMPUTES.match(name) and not MAY_RETURN_IT.match(name):
                 return None
             if own and not is_class(code, value.func):
                 parts = [each for function in own for each in returned(code, function)]
@@ -163,7 +164,7 @@ class _Holders:
                 case ast.Call() if value is not parent.func:
                     name, own = code.library(parent.func), definitions(code, parent.func)
                     is_used_up = COMPUTES.match(name) and not MAY_RETURN_IT.match(name)
-                    if is_used_up or self._is_jitted(parent.func) or getattr(parent.func, "attr", "") in LOGGING:
+                    if is_used_up or is_jitted(code, parent.func) or getattr(parent.func, "attr", "") in ONLY_READING:
                         return None
                     if own and not is_class(code, parent.func):
                         given = value.value if isinstance(value, ast.keyword) else value
@@ -183,12 +184,3 @@ class _Holders:
         fresh = [each for each in parameters if not self._is_asked("parameter", (each, may_return))]
         kept = (self._keeps(read, each, not may_return) for each in fresh for read in code.reads[each])
         return next(filter(None, kept), None)
-
-    def _is_jitted(self, called: ast.expr) -> bool:
-        """Then it keeps no argument, and its results have buffers of their own."""
-        code = self._code
-        if not isinstance(called, ast.Name | ast.Attribute):
-            return code.is_jit(called)
-        decorated = [any(map(code.is_jit, getattr(f, "decorator_list", ()))) for f in definitions(code, called)]
-        assigned = [code.is_jit(value) for value in code.sources(code.variable(called))]
-        return bool(decorated or assigned) and all(decorated + assigned)

@@ -16,8 +16,13 @@ def changing_input(code: Code, root: ast.AST, since: ast.AST, static: Iterable[V
 
     `static` are the parameters that are not traced. `jit` knows an object by its identity, not by its contents.
     """
-    parts = reached(code, root)
-    reads = [node for part in parts for node in ast.walk(part) if isinstance(getattr(node, "ctx", None), ast.Load)]
+    parts = list(reached(code, root))
+    reads = []
+    for part in parts:
+        found = [node for node in ast.walk(part) if isinstance(getattr(node, "ctx", None), ast.Load)]
+        reads += found
+        # A `partial` holds its arguments as a closure would.
+        parts += [made for node in found for made in _partials(code, node) if not code.is_inside(made, *parts)]
     outer = {
         node: variable
         for node in reads
@@ -34,6 +39,11 @@ def changing_input(code: Code, root: ast.AST, since: ast.AST, static: Iterable[V
         if is_from_outside and not library and (objection := later_change(code, code.variable(node), since)):
             return objection
     return ""
+
+
+def _partials(code: Code, read: ast.AST) -> list[ast.expr]:
+    sources = code.sources(code.variable(read)) if isinstance(read, ast.Name | ast.Attribute) else []
+    return [each for each in sources if isinstance(each, ast.Call) and code.library(each.func) == "functools.partial"]
 
 
 def later_change(code: Code, variable: Variable, since: ast.AST) -> str:
@@ -116,8 +126,10 @@ def _changes(code: Code, parent: ast.AST, part: ast.AST) -> bool:
         return False
     name = code.library(parent.func)
     is_numpys = name.startswith("numpy.") and not name.startswith("numpy.save") and not only_computes(name)
-    is_shuffled = getattr(parent.func, "attr", "") in ("shuffle", "at")
-    return name in CHANGE_THEIR_ARGUMENT or is_numpys or is_shuffled
+    # As a generator's `shuffle`, a ufunc's `at` and an nnx optimiser's `update` do.
+    is_for_its_effect = isinstance(code.parent(parent), ast.Expr)
+    is_by_method = is_for_its_effect and getattr(parent.func, "attr", "") in ("shuffle", "at", "update")
+    return name in CHANGE_THEIR_ARGUMENT or is_numpys or is_by_method
 
 
 def _named_in(code: Code, value: ast.expr) -> list[ast.expr]:
