@@ -171,7 +171,8 @@ class Code:
             yield from ((value, parameter) for parameter in to)
         for keyword in call.keywords:
             named = [each for each in (*positional, *signature.kwonlyargs) if keyword.arg in (each.arg, None)]
-            yield from ((keyword.value, parameter) for parameter in named or [signature.kwarg] if parameter)
+            rest = [signature.kwarg] if signature.kwarg else []
+            yield from ((keyword.value, parameter) for parameter in named or rest)
 
     def receiver(self, function: ast.AST) -> ast.arg | None:
         """A method's `self`."""
