@@ -30,7 +30,7 @@ def reached(code: Code, root: ast.AST) -> Sequence[ast.AST]:
 def callees(code: Code, called: ast.AST, seen: set[ast.AST] | None = None) -> Iterator[AnyFunction]:
     """The user's functions that a call of this value may enter."""
     seen = set() if seen is None else seen
-    if called in seen or code.library(called):
+    if called in seen or code.library(called) or _is_an_update(called):
         return
     seen.add(called)
     if isinstance(called, FUNCTIONS):
@@ -62,7 +62,7 @@ def returned(code: Code, function: AnyFunction) -> list[ast.expr]:
 
 def definitions(code: Code, node: ast.AST) -> list[AnyFunction]:
     """The functions that have this very name; for a class, its constructors."""
-    if not isinstance(node, ast.Name | ast.Attribute) or code.library(node):
+    if not isinstance(node, ast.Name | ast.Attribute) or code.library(node) or _is_an_update(node):
         return []
     named = [each for each in code.bindings[code.variable(node)] if isinstance(each, FUNCTIONS)]
     return [*named, *(method for method in _methods(code, node) if method.name in CONSTRUCTORS)]
@@ -114,6 +114,14 @@ def may_be_traced(code: Code, node: ast.AST) -> str:
         if any(code.is_inside(node, *reached(code, root)) for root in roots):
             return f"{code.cite(other)} may give it tracers"
     return ""
+
+
+def _is_an_update(node: ast.AST) -> bool:
+    """`x.at[i].add` is jax's, whatever methods the user has of that name."""
+    match node:
+        case ast.Attribute(value=ast.Subscript(value=ast.Attribute(attr="at"))):
+            return True
+    return False
 
 
 def _run_by(code: Code, node: ast.AST) -> Iterator[AnyFunction]:

@@ -4,11 +4,14 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from reducer.remedies.soundness.code import Code, Variable, position, root_of
-from reducer.remedies.soundness.effects import changed_object, only_computes
+from reducer.remedies.soundness.effects import changed_object
 from reducer.remedies.soundness.flow import Flow
 from reducer.remedies.soundness.reach import definitions, is_class, reached, returned
 
-CHANGE_THEIR_ARGUMENT = ("builtins.setattr", "builtins.delattr", "builtins.vars", "builtins.next")
+CHANGE_THEIR_ARGUMENT = frozenset(
+    "builtins.setattr builtins.delattr builtins.vars builtins.next numpy.copyto numpy.put numpy.putmask numpy.place "
+    "numpy.put_along_axis numpy.fill_diagonal".split()
+)
 
 
 def changing_input(code: Code, root: ast.AST, since: ast.AST, static: Iterable[Variable] = ()) -> str:
@@ -124,12 +127,10 @@ def _changes(code: Code, parent: ast.AST, part: ast.AST) -> bool:
         return True
     if not isinstance(parent, ast.Call) or part not in parent.args[:1]:
         return False
-    name = code.library(parent.func)
-    is_numpys = name.startswith("numpy.") and not name.startswith("numpy.save") and not only_computes(name)
     # As a generator's `shuffle`, a ufunc's `at` and an nnx optimiser's `update` do.
     is_for_its_effect = isinstance(code.parent(parent), ast.Expr)
     is_by_method = is_for_its_effect and getattr(parent.func, "attr", "") in ("shuffle", "at", "update")
-    return name in CHANGE_THEIR_ARGUMENT or is_numpys or is_by_method
+    return code.library(parent.func) in CHANGE_THEIR_ARGUMENT or is_by_method
 
 
 def _named_in(code: Code, value: ast.expr) -> list[ast.expr]:
