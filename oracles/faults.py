@@ -1,5 +1,6 @@
 """The oracles for what is wrong rather than slow: `error`, `nan` and `mismatch`."""
 
+import fnmatch
 import math
 import re
 from abc import abstractmethod
@@ -15,6 +16,8 @@ BRACKETED = re.compile(r"\w*\[[^\[\]]*\]|\([^()]*\)|\{[^{}]*\}")
 # Quotes, and words with a digit or a mark that no English word has.
 PARTICULARS = re.compile(r"""(?<!\w)(['"`]).*?\1|\S*(?:[\d_/%@=]|\w\.\w)\S*""")
 ANY_NAME = "*"
+# What the tool puts in place of a string or a name, which may have been any number of words.
+STAND_IN = re.compile("[b-z]")
 FOR_ASSERTIONS = "Say what is wrong with the value: --oracle nan, or --oracle 'mismatch(f, g)'."
 
 
@@ -87,7 +90,10 @@ def _gist(fault: Fault) -> str:
 
 def _has_the_same_words(one: Fault, other: Fault) -> bool:
     ours, theirs = _wording(one), _wording(other)
-    return len(ours) == len(theirs) and all(x == y or ANY_NAME in (x, y) for x, y in zip(ours, theirs, strict=True))
+    if len(ours) == len(theirs) and all(x == y or ANY_NAME in (x, y) for x, y in zip(ours, theirs, strict=True)):
+        return True
+    pattern = "".join("*" if STAND_IN.fullmatch(word) else f"{word} " for word in theirs)
+    return any(map(STAND_IN.fullmatch, theirs)) and fnmatch.fnmatchcase("".join(f"{word} " for word in ours), pattern)
 
 
 def _wording(fault: Fault) -> list[str]:

@@ -8,6 +8,7 @@ from helpers import door_for
 
 from oracles import Measurement, Sides
 from oracles.api import OracleError
+from oracles.faults import _has_the_same_words
 from oracles.measurement import Fault
 from oracles.parse import parse
 from reducer.program.program import Program
@@ -243,3 +244,11 @@ def test_each_reads_back_as_it_is_shown(text):
 def test_a_form_that_means_nothing_is_refused(text):
     with pytest.raises(OracleError):
         parse(text)
+
+
+def test_an_error_stays_the_same_when_a_stand_in_replaces_the_words_that_it_quotes():
+    def unbound(name, kind="axis"):
+        return Fault("NameError", message=f"unbound {kind} name: {name}. To use it, map over it")
+
+    assert _has_the_same_words(unbound("share price"), unbound("w"))
+    assert not _has_the_same_words(unbound("share price"), unbound("w", kind="mesh"))
