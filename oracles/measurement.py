@@ -74,8 +74,6 @@ class Computation:
     python_time: float = 0.0
     definition: tuple[str, int] | None = None
     """The file and first line of its function, if that is the program's."""
-    lines: Sequence[tuple[str, int, int]] = ()
-    """From `check` and `fix` on: the program's lines that made most of its operations, with their counts."""
     varying: Sequence[str] = ()
     """The caller's variables that had another number in a later compile."""
     closed_over: Sequence[str] = ()

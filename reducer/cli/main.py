@@ -15,6 +15,7 @@ import typer
 from typer import Argument, Option
 
 from reducer.cli import summary
+from reducer.cli.checked import show_check
 from reducer.cli.display import showing_progress
 from reducer.cli.flags import (
     OUTPUT,
@@ -104,7 +105,7 @@ def reduce(
 ) -> None:
     """Turn a large, slow JAX program into a small, confirmed repro. The program's own arguments go after `--`.
 
-    Also: `reduce check` says where the time goes, `reduce fix` offers a patch, `reduce triage` is for CI,
+    Also: `reduce check` says which line is slow and why, `reduce fix` offers a patch, `reduce triage` is for CI,
     `reduce bisect` finds the first slow release, and `reduce doctor` tries this machine.
     """
     options = Options(
@@ -135,6 +136,8 @@ def reduce(
         reduced = reducing.reduce_program(options, progress)
     if reduced.out and not as_json:
         summary.show_repro(reduced)
+    if reduced.checked and not as_json:
+        show_check(reduced.checked)
     if reduced.message:
         summary.say(reduced.message, stderr=True)
     _finish(reduced.result, as_json)
@@ -157,7 +160,7 @@ def check(
     allow_write: AllowWrite = None,
     allow_network: AllowNetwork = False,
 ) -> None:
-    """Measure a program once: where does the time go, and does the oracle hold?"""
+    """Run a program once, and say which line has the cost, why, and whether that is abnormal."""
     options = Options(
         program,
         oracle=_as_typed(oracle),
@@ -174,7 +177,7 @@ def check(
     with _exits(), showing_progress() as progress:
         checked = checking.check_program(options, progress)
     if not as_json:
-        summary.show_check(checked)
+        show_check(checked)
     _finish(checked.result, as_json, checked.interrupted)
 
 

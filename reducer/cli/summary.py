@@ -2,59 +2,18 @@
 
 from typing import Any
 
-from rich import box
 from rich.console import Console
 from rich.syntax import Syntax
-from rich.table import Table
 from rich.text import Text
 
-from oracles.measurement import METRICS
 from oracles.units import show
-from reducer.report import causes, findings
-from reducer.report.diagnosis import WORDS
-from reducer.workflows.checking import Checked
+from reducer.report import findings
 from reducer.workflows.publishing import Reduced
-
-COLUMNS = {
-    "trace_time": "trace",
-    "lower_time": "lower",
-    "xla_time": "XLA",
-    "run_time": "run",
-    "compiles": "compiles",
-    "peak_memory": "buffers",
-}
 
 
 def say(text: str, style: str = "", stderr: bool = False) -> None:
     """As text: users' words are never read as markup."""
     Console(stderr=stderr).print(Text(text, style=style), soft_wrap=True)
-
-
-def show_check(checked: Checked) -> None:
-    before = checked.result["before"]
-    table = Table("computation", "where", *COLUMNS.values(), box=box.SIMPLE_HEAD, pad_edge=False)
-    for column in table.columns[2:]:
-        column.justify = "right"
-    # The line that a fault comes from is listed too, but has no figures.
-    computations = [found for found in checked.result["computations"] if "found" not in before or found["compiles"]]
-    for found in computations:
-        figures = [
-            f"{found[metric]:.0f}" if metric == "compiles" else show(found[metric], metric) for metric in COLUMNS
-        ]
-        table.add_row(Text(found["name"]), Text(f"{found['file']}:{found['line']}"), *figures)
-    console = Console()
-    if computations:
-        Console(width=None if console.is_terminal else 160).print(table)
-    for side in filter(before.__contains__, "ba"):
-        totals = ", ".join(
-            f"{WORDS[metric]} {show(before[side][metric], metric).removesuffix(' compiles')}"
-            for metric in METRICS
-            if metric not in ("trace_time", "lower_time", "xla_time")
-        )
-        say(f"{f'Side {side.upper()}' if 'a' in before else 'In all'}: {totals}.")
-    for line in causes.sentences(checked.result["diagnosis"]):
-        say(line)
-    say(checked.message, "bold")
 
 
 def show_repro(reduced: Reduced) -> None:

@@ -1,10 +1,9 @@
-"""What `check` and `fix` want to know beyond the figures: what varied, and what was closed over."""
+"""What the remedies want to know beyond the figures: what varied, and what was closed over."""
 
 from __future__ import annotations
 
 import contextlib
 import inspect
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +11,6 @@ from .recorder import Record, Recorder
 
 # Elements. A smaller constant is no burden to XLA.
 LARGE_ARRAY = 1000
-SHOWN_LINES = 5
 
 
 class Diagnosis:
@@ -33,28 +31,6 @@ class Diagnosis:
             found = inspect.getclosurevars(inspect.unwrap(function))
             outer = {**found.globals, **found.nonlocals}
             record.facts["closed_over"] = [name for name, value in outer.items() if _is_large(value)]
-
-    def on_lower(self, record: Record, jaxpr: Any) -> None:
-        if not record.eager and "lines" not in record.facts:
-            counts = self._by_line(jaxpr, {})
-            record.facts["lines"] = [(*line, count) for line, count in counts.most_common(SHOWN_LINES + 1) if line]
-
-    def _by_line(self, jaxpr: Any, known: dict[int, Counter[Any]]) -> Counter[Any]:
-        """Operations by the innermost line of the user's. Those of jax's own functions count for their caller."""
-        jaxpr, is_users = getattr(jaxpr, "jaxpr", jaxpr), self._recorder.is_users
-        if id(jaxpr) not in known:
-            counts = known[id(jaxpr)] = Counter[Any]()
-            for eqn in jaxpr.eqns:
-                frames = getattr(eqn.source_info.traceback, "frames", ())
-                line = next(((f.file_name, f.line_num) for f in frames if is_users(f.file_name)), None)
-                inner = [self._by_line(body, known) for body in bodies(eqn)]
-                for body, found in zip(bodies(eqn), inner, strict=True):
-                    defined_at = getattr(body.debug_info, "func_src_info", None) or "<"
-                    is_own = is_users(defined_at.rpartition(" at ")[2].rpartition(":")[0] or "<")
-                    for place, count in found.items():
-                        counts[place if is_own and place else line] += count
-                counts[line] += not inner
-        return known[id(jaxpr)]
 
 
 def bodies(eqn: Any) -> Iterator[Any]:

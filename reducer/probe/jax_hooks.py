@@ -21,13 +21,15 @@ EVENTS = {
 }
 
 
-def install(recorder: Recorder, job: dict[str, Any], check_stop: Callable[[bool], None]) -> None:
+def install(recorder: Recorder, job: dict[str, Any], check_stop: Callable[[bool], None]) -> Hooks | None:
     import jax
 
     # A user's persistent cache would hide the slowdown.
     jax.config.update("jax_enable_compilation_cache", False)
     try:
-        Hooks(recorder, job, check_stop).install()
+        hooks = Hooks(recorder, job, check_stop)
+        hooks.install()
+        return hooks
     except (ImportError, AttributeError) as error:
         recorder.unmeasured += ["run_time", "trace_time", "nan", "mismatch"]
         recorder.warnings.append(
@@ -39,6 +41,7 @@ def install(recorder: Recorder, job: dict[str, Any], check_stop: Callable[[bool]
                 recorder.add_finished(phase, fun_name, seconds)
 
         jax.monitoring.register_event_duration_secs_listener(on_duration)
+        return None
 
 
 def await_all_arrays() -> None:
@@ -75,7 +78,7 @@ class Hooks:
 
         self.recorder, self.job, self.check_stop = recorder, job, check_stop
         self.cache, self.compiler, self.dispatch = compilation_cache, compiler, dispatch
-        self.pjit, self.pxla, self.bridge = pjit, pxla, xla_bridge
+        self.pjit, self.pxla, self.bridge, self.partial_eval = pjit, pxla, xla_bridge, partial_eval
         # All are looked up before any is replaced, so that a misfit leaves jax as it was.
         self.log_elapsed_time = dispatch.log_elapsed_time
         self.compile_or_get_cached = compiler.compile_or_get_cached
@@ -94,31 +97,46 @@ class Hooks:
         self.profiles_runs = job["focus"] in ("run_time", "wall_time") and not job["calls"]
         self.times_compiling = job["focus"] in (*EVENTS.values(), "compile_time", "wall_time") and not job["plain"]
         self.stopwatch, self.last_run = Stopwatch(recorder.clock), 0.0
+        self.originals: list[tuple[Any, str, Any]] = []
         self.owners: dict[int, Record] = {}
         self.jaxprs: dict[int, Any] = {}
 
     def install(self) -> None:
         self.stopwatch.attach(self.executable_type)  # first, since it looks up what may not fit
-        self.dispatch.log_elapsed_time = self.on_phase
+        self._replace(self.dispatch, "log_elapsed_time", self.on_phase)
         self._see_traces_under_transformations()
-        self.bridge._init_backend = self.recorder.clock.paused()(self.start_back_end)
-        self.compiler.compile_or_get_cached = self.on_compile
+        self._replace(self.bridge, "_init_backend", self.recorder.clock.paused()(self.start_back_end))
+        self._replace(self.compiler, "compile_or_get_cached", self.on_compile)
         if not self.job["plain"]:
-            self.pxla.ExecuteReplicated.__call__ = lambda executor, *args: self.on_execute(executor, args)
+            self._replace(
+                self.pxla.ExecuteReplicated, "__call__", lambda executor, *args: self.on_execute(executor, args)
+            )
         if self.job["lift"]:
             from .lift.capture import Capture
 
             self.recorder.capture = Capture(self.recorder, self.job)
             self._keep_recorded_calls_whole()
-        if self.job["lift"] or self.recorder.diagnosis or self.recorder.watcher:
-            self.pxla.lower_sharding_computation = self.on_lower
+        if self.job["lift"] or self.recorder.investigation or self.recorder.watcher:
+            self._replace(self.pxla, "lower_sharding_computation", self.on_lower)
+        if self.recorder.investigation and hasattr(self.partial_eval, "TracebackScope"):
+            # Newer releases cut each traceback at its trace, so a branch that `vmap` wrote out would lose its `cond`.
+            self.partial_eval.TracebackScope = contextlib.nullcontext
         if self.times_compiling:
             self._count_traced_operations()
         if (self.awaits_all or not self.job["calls"]) and not self.job["plain"]:
             self._see_repeated_calls()
         if self.can_cache:
-            self.cache.is_cache_used = lambda backend: self.caching
-            self.compiler._cache_write = self.recorder.clock.paused()(self.compiler._cache_write)
+            self._replace(self.cache, "is_cache_used", lambda backend: self.caching)
+            self._replace(self.compiler, "_cache_write", self.recorder.clock.paused()(self.compiler._cache_write))
+
+    def _replace(self, owner: Any, name: str, value: Any) -> None:
+        self.originals.append((owner, name, getattr(owner, name)))
+        setattr(owner, name, value)
+
+    def remove(self) -> None:
+        """So that experiments are timed as plain jax would run them."""
+        for owner, name, original in reversed(self.originals):
+            setattr(owner, name, original)
 
     def _see_traces_under_transformations(self) -> None:
         """From 0.10, jax times the trace of a jitted function only if no `grad`, `vmap` or the like is around it."""
@@ -129,7 +147,7 @@ class Hooks:
             with self.recorder.phase("trace_time", str(self.name_of(function)), function):
                 return trace(function, *args, **kwargs)
 
-        self.pjit._trace_for_jit = timed_trace
+        self._replace(self.pjit, "_trace_for_jit", timed_trace)
 
     def _count_traced_operations(self) -> None:
         def process_primitive(*args: Any, **kwargs: Any) -> Any:
@@ -137,7 +155,7 @@ class Hooks:
                 record.traced += 1
             return self.process_primitive(*args, **kwargs)
 
-        self.tracing.process_primitive = process_primitive
+        self._replace(self.tracing, "process_primitive", process_primitive)
 
     def _see_repeated_calls(self) -> None:
         """After its first call, jax runs a computation from C++, out of the probe's sight."""
@@ -145,11 +163,17 @@ class Hooks:
         def needs_watching() -> bool:
             return self.awaits_all or self.last_run > QUICK_RUN
 
-        self.pjit._get_fastpath_data = lambda *args, **kw: None if needs_watching() else self.fastpath(*args, **kw)
+        self._replace(
+            self.pjit,
+            "_get_fastpath_data",
+            lambda *args, **kw: None if needs_watching() else self.fastpath(*args, **kw),
+        )
         # Or jax would remember the refusal, though only a first call may have been slow.
         if (forgets := getattr(self.pjit, "_need_to_rebuild_with_fdo", None)) and not self.awaits_all:
-            self.pjit._need_to_rebuild_with_fdo = lambda profiler: needs_watching() or forgets(profiler)
-        self.pxla.MeshExecutable.create_cpp_call = lambda *args, **kwargs: None
+            self._replace(
+                self.pjit, "_need_to_rebuild_with_fdo", lambda profiler: needs_watching() or forgets(profiler)
+            )
+        self._replace(self.pxla.MeshExecutable, "create_cpp_call", lambda *args, **kwargs: None)
         # Until jax 0.8, `pmap` has a fast path of its own.
         if pmap_lib := getattr(sys.modules["jax._src.api"], "pmap_lib", None):
             cpp_pmap = pmap_lib.pmap
@@ -182,9 +206,10 @@ class Hooks:
 
     def on_lower(self, jaxpr: Any, api: str, name: str, shardings: Any, *args: Any, **kwargs: Any) -> Any:
         recorder, record, donated = self.recorder, self.recorder.record_for(name), args[3]
-        if recorder.diagnosis:
+        if recorder.investigation and not recorder.is_unseen:
             with recorder.clock.paused():
-                recorder.diagnosis.on_lower(record, jaxpr)
+                options = dict(kwargs.get("compiler_options_kvs") or ())
+                recorder.investigation.specimens.on_lower(record, jaxpr, donated, options)
         if recorder.watcher:
             record.jaxpr, record.donates = jaxpr, record.donates or any(donated)
             recorder.watcher.before("lowering", record)
@@ -261,6 +286,9 @@ class Hooks:
         recorder = self.recorder
         recorder.forks.note_work()
         record = self.owners.get(id(executor.xla_executable)) or recorder.record_for(executor.name)
+        if recorder.investigation and not recorder.is_unseen:
+            recorder.investigation.specimens.on_run(record, executor, args)
+            record.missed_fast_path += not self.awaits_all and self.last_run <= QUICK_RUN
         is_first = record.captured and not record.captured.arguments
         if is_first and recorder.capture.on_first_run(record, _arguments(record.captured.jaxpr, executor, args)):
             self.check_stop(False)

@@ -85,6 +85,8 @@ class Record:
     """Of the run in flight."""
     compiles: int = 0
     runs: int = 0
+    missed_fast_path: int = 0
+    """Calls that jax itself, and not the probe, kept from its C++ fast path."""
     credited: float = 0.0
     """The part of XLA's time that was measured by an earlier trial."""
     traced: int = 0
@@ -218,8 +220,8 @@ class Recorder:
         self.forks = Forks()
         self.capture: Any = None
         """In a trial that lifts."""
-        self.diagnosis: Any = None
-        """In a trial that asks for one."""
+        self.investigation: Any = None
+        """In a trial that has an inquiry."""
         self.on_trace: list[Callable[[Record, Any], None]] = []
         """Each is told of a function that is about to be traced."""
         self.watcher: Any = None

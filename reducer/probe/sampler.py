@@ -24,6 +24,7 @@ class Sampler:
         self._recorder = recorder
         self._seconds: dict[tuple[Any, ...], float] = defaultdict(float)
         self._last = self._in_python = 0.0
+        self.is_stopped = False
 
     def start(self) -> None:
         """From a thread. A timer's signal also reaches XLA's threads, and was seen to corrupt their memory."""
@@ -32,7 +33,7 @@ class Sampler:
         threading.Thread(target=self._look, args=(threading.get_ident(),), daemon=True).start()
 
     def _look(self, thread: int) -> None:
-        while True:
+        while not self.is_stopped:
             time.sleep(min(LONGEST_INTERVAL, max(SHORTEST_INTERVAL, self._in_python / LOOKS)))
             # Before Python 3.12, making a frame object may start a collection, in which the other thread frees it.
             collects = gc.isenabled()
@@ -46,6 +47,8 @@ class Sampler:
     def _sample(self, frame: Any) -> None:
         recorder, now = self._recorder, self._recorder.clock.now()
         elapsed, self._last = now - self._last, now
+        if recorder.investigation and elapsed > 0:
+            recorder.investigation.samples.note(frame, elapsed)
         if recorder.busy or elapsed <= 0:
             return
         own, inside = list[tuple[Any, int, int]](), OWN_CODE

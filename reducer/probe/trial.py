@@ -21,6 +21,7 @@ from typing import Any, NoReturn
 
 from . import findings, jax_hooks, overlay, ownership, sandbox, variables
 from .calls import CallTimer
+from .costs.messages import QUICK
 from .diagnosis import Diagnosis
 from .growth import Growth
 from .load import Load
@@ -33,6 +34,8 @@ from .recorder import Record, Recorder
 from .sampler import Sampler
 
 WATCH_EVERY = 0.05
+# Of a trial's time, at most this share is kept back to study a program that does not end.
+INVESTIGATION_SHARE = 0.2
 # Watching a program doubles the depth of its expressions.
 COMPILE_DEPTH = 10_000
 exit_now = os._exit
@@ -43,13 +46,14 @@ class Trial:
         self.job = job
         ownership.INSTALLED += job["libraries"]
         self.recorder = Recorder(is_users)
-        self.recorder.diagnosis = Diagnosis(self.recorder) if job["diagnose"] else None
+        self.diagnosis = Diagnosis(self.recorder) if job["diagnose"] else None
         self.observer = Observer(self.recorder.clock) if job["observe"] else None
         self.timer = CallTimer(
             job["calls"], self.recorder, job["repeat_calls"] and not job["lift"], self._on_calls_measured
         )
         self.module = types.ModuleType("__main__")
         samples_python = job["focus"] == "wall_time" and not job["calls"] and not job["plain"]
+        samples_python |= bool(job["inquiry"]) and job["focus"] in ("compile_time", "trace_time")
         self.sampler = Sampler(self.recorder) if samples_python else None
         self.growth = Growth(self.recorder) if "memory_growth" in job["metrics_read"] else None
         self.outcome: Outcome | None = None
@@ -63,6 +67,7 @@ class Trial:
         self.variables = variables.watch(is_users, job["variables"])
         self.idle_memory = peak_resident_bytes()
         self._pid, self._started = os.getpid(), time.monotonic()
+        self._hooks: jax_hooks.Hooks | None = None
         self._met_at: float | None = None
         self._finishing = threading.Lock()
 
@@ -121,6 +126,15 @@ class Trial:
             return nans.Nans(recorder, job)
         return pairs.Pairs(recorder, job, self._on_calls_measured) if job["calls"] else results.Results(recorder, job)
 
+    def _investigation(self) -> Any:
+        if not self.job["inquiry"]:
+            return None
+        from .costs.investigation import Investigation
+        from .twins.retracing import wrap_transformations
+
+        wrap_transformations()
+        return Investigation(self.recorder, self.job)
+
     def _compile(self, path: str, observe: bool = False) -> types.CodeType:
         with open(path, "rb") as file:
             source = importlib.util.decode_source(file.read())
@@ -156,7 +170,8 @@ class Trial:
                 if preloaded:
                     jax_hooks.apply_variables({k: v for k, v in os.environ.items() if before.get(k) != v})
                 self.recorder.watcher = self._watcher()
-                jax_hooks.install(self.recorder, self.job, self._check_stop)
+                self.recorder.investigation = self._investigation()
+                self._hooks = jax_hooks.install(self.recorder, self.job, self._check_stop)
                 # Synthetic arrays should give the same module in each trial. A repro must hold for any.
                 real_import("numpy.random").random.seed(None if self.job["alone"] else 0)
                 self.idle_memory, self.recorder.load = peak_resident_bytes(), Load()
@@ -222,9 +237,12 @@ class Trial:
             self._met_at = time.monotonic()
 
     def _watch(self) -> None:
+        limit = self.job["time_limit"]
+        if self.job["inquiry"]:
+            limit -= min(QUICK, INVESTIGATION_SHARE * limit)
         while True:
             time.sleep(WATCH_EVERY)
-            if time.monotonic() - self._started > self.job["time_limit"] or os.path.exists(self.job["stop_file"]):
+            if time.monotonic() - self._started > limit or os.path.exists(self.job["stop_file"]):
                 self.finish(stopped="time")
             # Lifting traces, which is for the program's own thread to do.
             if not self.job["lift"]:
@@ -279,15 +297,27 @@ class Trial:
         try:
             with self.recorder.clock.paused():
                 found = findings.collect(self, failed=bool(error), ended=not stopped)
-                result = {"error": error, "stopped": stopped, **found}
-            with open(self.job["result_file"], "w") as file:
-                json.dump(result, file)
+                with open(self.job["result_file"], "w") as file:
+                    json.dump({"error": error, "stopped": stopped, **found}, file)
+                _flush()
+                if self.recorder.investigation and self._hooks and not error:
+                    self._investigate(self._hooks, bool(stopped), found["metrics"])
         except BaseException:
             traceback.print_exc()
-        for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(Exception):
-                stream.flush()
+        _flush()
         exit_now(0)
+
+    def _investigate(self, hooks: jax_hooks.Hooks, was_stopped: bool, metrics: dict[str, float]) -> None:
+        hooks.remove()
+        if self.sampler:
+            self.sampler.is_stopped = True
+        self.recorder.investigation.run(time.monotonic() - self._started, was_stopped, metrics, lambda: exit_now(0))
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
 
 
 def _is_the_programs_own(error: BaseException) -> bool:

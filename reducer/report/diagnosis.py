@@ -1,12 +1,15 @@
-"""Says in a sentence or two whether a program is slow, and what to try if it is not."""
+"""What `check` gives out about a program. It names the user's code, so it is printed and never put in a folder."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from oracles import Oracle, Sides
-from oracles.builtin import Threshold, lead_of, parts_of
-from oracles.choose import NOTABLE, out_of_proportion, threshold_for
+from oracles.builtin import lead_of, parts_of
 from oracles.faults import Wrong
 from oracles.units import show
+from reducer.findings.finding import Finding
+from reducer.findings.listing import Row
+from reducer.findings.sentences import Wording
 
 WORDS = {
     "compile_time": "compile time",
@@ -22,7 +25,7 @@ WORDS = {
 }
 
 
-def verdict(name: str, oracle: Oracle, sides: Sides, computations: list[dict[str, Any]], timed_out: bool) -> str:
+def verdict(name: str, oracle: Oracle, sides: Sides, timed_out: bool) -> str:
     holds = oracle.judge(sides).holds
     failing = next((part for part in parts_of(oracle) if not part.judge(sides).holds), oracle)
     text = f"{name} {'meets' if holds else 'does not meet'} {oracle}"
@@ -31,20 +34,56 @@ def verdict(name: str, oracle: Oracle, sides: Sides, computations: list[dict[str
     if lead := lead_of(failing):
         subject = f"its {WORDS[lead.metric]}" if lead.unit != "ratio" else f"the ratio of {WORDS[lead.metric]}"
         text += f": {subject} is {show(lead.figure(sides), lead.unit).partition(' compile')[0]}"
-    text += (
-        f". It was stopped after {sides.b['wall_time']:.0f} s, before its end; --budget gives it longer."
-        if timed_out
-        else "."
+    advice = "" if holds or not lead else "\nWithout --oracle, it looks for whatever is abnormal."
+    return f"{text}.{_stopped(sides) if timed_out else ''}{advice}"
+
+
+def nothing_abnormal(name: str, sides: Sides, timed_out: bool, oracle: Oracle) -> str:
+    return (
+        f"Nothing abnormal was found in {name}.{_stopped(sides) if timed_out else ''}\n"
+        f"To reduce its largest cost all the same, give --oracle '{oracle}'."
     )
-    return text if holds or not lead else f"{text}\n{_advice(sides, computations)}"
 
 
-def _advice(sides: Sides, computations: list[dict[str, Any]]) -> str:
-    metric = out_of_proportion(sides.b)
-    top = max(computations, key=lambda computation: computation.get(metric, 0), default=None)
-    place = f", most in `{top['name']}`, {top['file']}:{top['line']}" if top and top.get(metric) else ""
-    found = f"What stands out is its {WORDS[metric]} ({show(sides.b[metric], metric)}{place})."
-    suggestion = Threshold(metric, threshold_for(sides.b, metric))
-    if sides.b[metric] < NOTABLE[metric]:
-        return f"{found} That is little, but --oracle '{suggestion}' would hold."
-    return f"{found} Try --oracle '{suggestion}'."
+def _stopped(sides: Sides) -> str:
+    return f" It was stopped after {sides.b['wall_time']:.0f} s, before its end; --budget gives it longer."
+
+
+def finding_as_json(finding: Finding, wording: Wording) -> dict[str, Any]:
+    contrast, matter = finding.contrast, wording.matter(finding)
+    return {
+        "place": wording.place(finding.place),
+        "stack": list(map(wording.place, finding.stack)),
+        "path": list(finding.path),
+        "function": finding.function,
+        "mechanism": finding.mechanism.value,
+        "metric": finding.metric,
+        "cost": round(finding.cost, 6),
+        "share": round(finding.share, 3),
+        "abnormal": finding.is_abnormal,
+        "contrast": contrast
+        and {
+            "basis": contrast.basis.value,
+            "expected": round(contrast.expected, 6),
+            "edit": contrast.edit,
+            "at": contrast.at and wording.place(contrast.at),
+            "changes_results": contrast.changes_results,
+        },
+        "xla_pass": finding.xla_pass and finding.xla_pass[0],
+        "matter": matter and {"whose": matter[0], "why": matter[1]},
+        "says": wording.says(finding),
+    }
+
+
+def rows_as_json(rows: Sequence[Row], wording: Wording) -> list[dict[str, Any]]:
+    return [
+        {
+            "place": wording.place(row.line),
+            "metric": row.metric,
+            "cost": round(row.cost, 6),
+            "share": round(row.share, 3),
+        }
+        | ({} if row.on_side_a is None else {"on_side_a": round(row.on_side_a, 6)})
+        | {key: value for key, value in (("function", row.function), ("inside", row.inside)) if value}
+        for row in rows
+    ]

@@ -10,7 +10,7 @@ import shutil
 import threading
 import time
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -206,9 +206,9 @@ class LocalExecutor:
             "preloaded": [module.partition(".")[0] for module in worker.preload],
             "cache": cache and str(cache),
             "own_folders": [str(folder / "tmp"), *map(str, filter(None, [cache]))],
-            "writable": list(
-                map(str, filter(None, [folder, cache, job.results and job.results.folder, *setup.allow_write]))
-            ),
+            "writable": list(map(str, filter(None, [folder, cache, *_shared_folders(job), *setup.allow_write]))),
+            "inquiry": job.inquiry and asdict(job.inquiry),
+            "studies_file": str(folder / "studies.json"),
             "network": setup.allow_network,
             "time_limit": min(job.time_limit, self.deadline - time.monotonic()),
             "memory_limit": self.memory_limit,
@@ -231,6 +231,8 @@ class LocalExecutor:
             return result | deaths.as_error(reply)
         result |= found | {"warnings": found.get("warnings", []) + [CHILDREN] * reply["has_workers"]}
         result["has_workers"] = reply["has_workers"]
+        if investigation := _read(folder / "studies.json", root):
+            result |= {"investigation": investigation, "seconds": investigation["program_seconds"]}
         _name_the_program(result, str(program).removeprefix(str(root)))
         return result
 
@@ -264,6 +266,12 @@ class LocalExecutor:
             else [self.setup.sides["b"].python if script.endswith(".py") else "/bin/sh"]
         )
         return [*runner, script]
+
+
+def _shared_folders(job: Job) -> list[str]:
+    """Through which a trial hands files to the tool, or to later trials."""
+    inquiry = [job.inquiry.folder, job.inquiry.machine_folder] if job.inquiry else []
+    return [*job.writable, *inquiry, *([job.results.folder] if job.results else [])]
 
 
 def _set_before_imports(source: str, packages: Collection[str]) -> dict[str, str]:

@@ -30,6 +30,19 @@ class Results(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Inquiry:
+    """Asks a trial to study its costly computations once its program has ended."""
+
+    tries_twins: bool
+    may_call_the_program: bool
+    notable_bytes: float
+    folder: str = field(repr=False)
+    """For computations that later trials run alone."""
+    machine_folder: str = field(repr=False)
+    """Keeps this machine's limits."""
+
+
+@dataclass(frozen=True)
 class Job:
     source: str
     side: str = "b"
@@ -45,6 +58,10 @@ class Job:
     calls_seen: bool = False
     """Note which of the user's functions are called."""
     diagnose: bool = False
+    """Note what the remedies need: which numbers varied, and which arrays were closed over."""
+    inquiry: Inquiry | None = None
+    writable: tuple[str, ...] = field(default=(), repr=False)
+    """Folders of the tool's own."""
     results: Results | None = None
     """Store all that the program gives out."""
     plain: bool = False

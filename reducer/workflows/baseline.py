@@ -4,7 +4,7 @@ import contextlib
 import math
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 from oracles import Oracle, Sides, Verdict
 from oracles.builtin import Script, SideRatio, Threshold, all_of, parts_of
-from oracles.choose import decided, round_down
+from oracles.choose import Undecided, decided, round_down
 from oracles.faults import FOR_ASSERTIONS, Wrong
 from oracles.gauges.base import TIMING_NOISE, first_stop
 from oracles.measurement import FAULTS
@@ -51,10 +51,14 @@ class Baseline:
     """Side B's."""
     took: float = 0.0
     """Seconds for all of its runs."""
+    studied: Sequence[Trial] = ()
+    """The runs that answered the job's inquiry, side B's first. Only the first of each side does."""
+    is_healthy: bool = False
+    """No oracle was given, and nothing is abnormal. `oracle` is then only a suggestion."""
 
     @property
     def verdict(self) -> Verdict:
-        return self.oracle.judge(self.sides)
+        return Verdict(False) if self.is_healthy else self.oracle.judge(self.sides)
 
     @property
     def seconds(self) -> float:
@@ -99,12 +103,14 @@ def measure(subject: Subject, runner: Runner, like: Job, started: float | None =
     budget, stop = subject.options.budget_seconds, first_stop(subject.oracle)
     end = (started or time.monotonic()) + budget if budget else math.inf
     baselines = [measure_once(subject, runner, like, stop, end)]
-    while len(baselines) < STEP.most_runs and _is_in_doubt(baselines) and baselines[-1].fits_before(end):
-        again = measure_once(subject, runner, replace(like, repeat=len(baselines)), stop, end)
+    is_given = subject.oracle != Undecided()
+    while is_given and len(baselines) < STEP.most_runs and _is_in_doubt(baselines) and baselines[-1].fits_before(end):
+        again = measure_once(subject, runner, replace(like, repeat=len(baselines), inquiry=None), stop, end)
         if not again.is_complete and baselines[0].is_complete:
             break
         baselines.append(replace(again, oracle=baselines[0].oracle))
-    return sorted(baselines, key=lambda baseline: baseline.verdict.margin)[(len(baselines) - 1) // 2]
+    middle = sorted(baselines, key=lambda baseline: baseline.verdict.margin)[(len(baselines) - 1) // 2]
+    return replace(middle, job=replace(middle.job, inquiry=None), studied=baselines[0].trials)
 
 
 def measure_once(subject: Subject, runner: Runner, like: Job, stop: Stop, end: float) -> Baseline:

@@ -1,6 +1,8 @@
-"""`reduce check`: measure once."""
+"""`reduce check`: run the program once, and say which line has the cost, why, and whether that is abnormal."""
 
 import contextlib
+import math
+import os
 import signal
 import threading
 import time
@@ -11,14 +13,19 @@ from typing import Any, cast
 
 from oracles.gauges import gauge_for
 from oracles.gauges.base import LONG_ENOUGH
+from reducer.findings import weighing
+from reducer.findings.sentences import Wording
+from reducer.probe.costs.messages import Line
 from reducer.progress import Progress
-from reducer.report import causes, diagnosis, result
+from reducer.report import diagnosis, result
 from reducer.trials import environment
 from reducer.trials.local import LocalExecutor
 from reducer.trials.runner import Runner
 from reducer.trials.trial import Job
 from reducer.workflows import baseline as first_runs
+from reducer.workflows import investigating
 from reducer.workflows.baseline import Baseline
+from reducer.workflows.investigating import Diagnosis
 from reducer.workflows.options import Options
 from reducer.workflows.subject import Subject, prepare, with_side_b_checked_out
 
@@ -30,6 +37,8 @@ FIRST_RUN = Job("", time_limit=LONG_ENOUGH)
 class Checked:
     result: dict[str, Any]
     message: str
+    diagnosis: Diagnosis
+    wording: Wording
     interrupted: bool = False
 
 
@@ -48,8 +57,8 @@ def check_program(options: Options, progress: Progress) -> Checked:
     started = time.monotonic()
     with with_side_b_checked_out(prepare(options, progress)) as subject, local_runner(subject, progress) as runner:
         with _cut_short_by_ctrl_c(runner) as interrupts:
-            baseline = measured(subject, runner, progress, Job("", diagnose=True, time_limit=0.0), started)
-        return replace(as_checked(subject, baseline, runner.trials), interrupted=bool(interrupts))
+            baseline, found = diagnosed(subject, runner, progress, Job("", time_limit=0.0), started)
+        return replace(as_checked(subject, baseline, found, runner.trials), interrupted=bool(interrupts))
 
 
 @contextlib.contextmanager
@@ -82,18 +91,54 @@ def measured(
         progress.note(warning)
     if (lost := baseline.sides.b.metrics.get("share_waiting", 0.0)) > BUSY:
         progress.note(f"The machine is busy: {lost:.0%} of the run went to waiting for a core, and is not counted.")
-    if baseline.oracle != subject.oracle:
+    if baseline.oracle != subject.oracle and not investigating.has_no_oracle(subject):
         progress.note(f"Picked the oracle '{baseline.oracle}' from the first run.")
     return baseline
 
 
-def as_checked(subject: Subject, baseline: Baseline, trials: int) -> Checked:
-    oracle, sides = baseline.oracle, baseline.sides
-    gauge = gauge_for(oracle, sides)
-    summary = result.of_check(gauge, subject.entry, sum(trial.seconds for trial in baseline.trials), trials)
-    message = diagnosis.verdict(subject.entry.name, oracle, sides, summary["computations"], baseline.timed_out)
-    diagnosed = causes.diagnose(gauge, subject.entry, changed_packages(subject))
-    return Checked(summary | {"timed_out": baseline.timed_out, "diagnosis": diagnosed}, message)
+def diagnosed(
+    subject: Subject, runner: Runner, progress: Progress, like: Job = FIRST_RUN, started: float | None = None
+) -> tuple[Baseline, Diagnosis]:
+    """With no oracle, the worst abnormal finding picks one."""
+    end = (started or time.monotonic()) + (subject.options.budget_seconds or math.inf)
+    with investigating.inquiry_for(subject) as inquiry:
+        baseline = measured(subject, runner, progress, replace(like, inquiry=inquiry), started)
+        found = investigating.diagnose(subject, baseline, inquiry, runner, progress, end)
+    if not investigating.has_no_oracle(subject):
+        return baseline, found
+    if found.worst is None:
+        return replace(baseline, is_healthy=True), found
+    oracle = weighing.oracle_for(found.worst, baseline.sides.b)
+    progress.note(f"Picked the oracle '{oracle}' from the worst finding.")
+    return replace(baseline, oracle=oracle), found
+
+
+def as_checked(subject: Subject, baseline: Baseline, found: Diagnosis, trials: int) -> Checked:
+    oracle, sides, name = baseline.oracle, baseline.sides, subject.entry.name
+    seconds, wording = sum(trial.seconds for trial in baseline.trials), wording_for(subject)
+    summary = result.of_check(gauge_for(oracle, sides), subject.entry, seconds, trials) | {
+        "status": "slow" if baseline.verdict.holds else "not_slow",
+        "timed_out": baseline.timed_out,
+        "findings": [diagnosis.finding_as_json(finding, wording) for finding in found.findings],
+        "diagnosis": {
+            "lines": diagnosis.rows_as_json(found.lines, wording),
+            "functions": diagnosis.rows_as_json(found.functions, wording),
+        },
+    }
+    if baseline.is_healthy:
+        return Checked(summary, diagnosis.nothing_abnormal(name, sides, baseline.timed_out, oracle), found, wording)
+    return Checked(summary, diagnosis.verdict(name, oracle, sides, baseline.timed_out), found, wording)
+
+
+def wording_for(subject: Subject) -> Wording:
+    def place(line: Line) -> str:
+        file, number = subject.entry.place(line.file, line.number)
+        if subject.export:  # a commit's files go by their names in the working tree
+            repository, folder = subject.export
+            file = os.path.relpath(os.path.abspath(file).replace(str(folder), str(repository), 1))
+        return f"{file}:{number}"
+
+    return Wording(place, "".join(changed_packages(subject)[:1]))
 
 
 def changed_packages(subject: Subject) -> list[str]:

@@ -27,13 +27,13 @@ from reducer.progress import Progress
 from reducer.remedies import flags
 from reducer.remedies.case import Case, Patch
 from reducer.remedies.file import File
-from reducer.report import causes, diffs
+from reducer.report import diffs
 from reducer.trials import environment
 from reducer.trials.local import LocalExecutor
 from reducer.trials.runner import Runner
 from reducer.workflows import reducing
 from reducer.workflows.baseline import Baseline
-from reducer.workflows.checking import FIRST_RUN, as_checked, changed_packages, local_runner, measured
+from reducer.workflows.checking import FIRST_RUN, as_checked, changed_packages, diagnosed, local_runner
 from reducer.workflows.options import Options
 from reducer.workflows.patch_runs import PatchRuns, Texts
 from reducer.workflows.subject import Subject, prepare
@@ -64,8 +64,9 @@ def fix(options: Options, progress: Progress) -> Fixed:
         )
     with local_runner(subject, progress) as runner, TemporaryDirectory(prefix="reduce-") as folder:
         cast(LocalExecutor, runner.executor).deadline = end
-        baseline = measured(subject, runner, progress, replace(FIRST_RUN, diagnose=True))
-        verdict, *diagnosis = _diagnosis(subject, baseline, runner)
+        baseline, found = diagnosed(subject, runner, progress, replace(FIRST_RUN, diagnose=True))
+        checked = as_checked(subject, baseline, found, runner.trials)
+        verdict, diagnosis = checked.message, [checked.wording.says(finding) for finding in found.findings[:1]]
         if baseline.timed_out:
             return Fixed("unfixed", [verdict, *diagnosis, TOO_LONG])
         if not baseline.verdict.holds:
@@ -82,12 +83,6 @@ def fix(options: Options, progress: Progress) -> Fixed:
         rest = replace(options, oracle=oracle, budget=f"{end - time.monotonic():.0f}")
         lines += _on_a_repro(rest, progress, mender.unsafe)
     return Fixed("unfixed", lines)
-
-
-def _diagnosis(subject: Subject, baseline: Baseline, runner: Runner) -> list[str]:
-    """The verdict, and then why the program is slow."""
-    checked = as_checked(subject, baseline, runner.trials)
-    return [checked.message, *causes.sentences(checked.result["diagnosis"])]
 
 
 def _release(subject: Subject) -> list[str]:

@@ -18,6 +18,7 @@ from reducer.report.files import output_files
 from reducer.report.public_words import Libraries
 from reducer.search.closing import Repro
 from reducer.trials import environment
+from reducer.workflows.checking import Checked
 from reducer.workflows.sources import Sources
 from reducer.workflows.subject import Subject
 from reducer.workflows.workspace import Workspace, write_atomically
@@ -35,6 +36,8 @@ class Reduced:
     origins: list[str] = field(default_factory=list)
     """For the user's eyes only, like `renames`."""
     renames: dict[str, str] = field(default_factory=dict)
+    checked: Checked | None = None
+    """Of a program in which nothing is abnormal."""
     unfinished: bool = False
     """The budget ended the search, so its checkpoint is kept."""
 

@@ -29,7 +29,8 @@ from reducer.trials.local import LocalExecutor, default_width
 from reducer.trials.runner import Runner
 from reducer.workflows import versions
 from reducer.workflows.baseline import Baseline
-from reducer.workflows.checking import as_checked, local_runner, measured
+from reducer.workflows.checking import as_checked, diagnosed, local_runner, measured
+from reducer.workflows.investigating import Diagnosis, has_no_oracle
 from reducer.workflows.options import Options
 from reducer.workflows.publishing import Publisher, Reduced
 from reducer.workflows.sources import Sources
@@ -115,11 +116,13 @@ class _Run:
 
     def to(self, out: Path) -> Reduced:
         subject = self.subject
-        baseline = self._measured()
+        baseline, found = self._measured()
         if not baseline.verdict.holds:
             if baseline.timed_out and self.options.budget:
                 return self._stopped_too_soon(baseline)
-            checked = as_checked(subject, baseline, self.runner.trials)
+            checked = as_checked(subject, baseline, found, self.runner.trials)
+            if baseline.is_healthy:
+                return Reduced(checked.result, "", checked=checked)
             return Reduced(checked.result, checked.message)
         if "a" in subject.sides and any(side.has_own_program for side in subject.sides.values()):
             if isinstance(baseline.oracle, Mismatch):
@@ -176,11 +179,14 @@ class _Run:
         searching = explaining - EXPLAINING_SHARE / 2 * budget if self.options.explain else explaining
         return _Ends(searching, explaining, versions)
 
-    def _measured(self) -> Baseline:
+    def _measured(self) -> tuple[Baseline, Diagnosis]:
+        """Findings are looked for only to pick an oracle."""
         subject, budget = self.subject, self.options.budget_seconds
         if budget:
             subject = replace(subject, options=replace(self.options, budget=f"{FIRST_RUN_SHARE * budget:f}"))
-        return measured(subject, self.runner, self.progress)
+        if has_no_oracle(subject):
+            return diagnosed(subject, self.runner, self.progress)
+        return measured(subject, self.runner, self.progress), Diagnosis()
 
     def _explained(self, door: Door, repro: Repro) -> Explanation:
         if self.options.explain:

@@ -78,7 +78,7 @@ UNROLLED = """
 def test_check_names_the_line_inside_the_step_and_no_one_off_operation_as_a_recompile(project):
     write(project, {"m.py": UNROLLED})
     printed = cli(project, "check", "m.py", "--oracle", "trace_time>1us").stdout
-    assert "operations of `step`: m.py:7 (1,200)" in printed and "is compiled" not in printed
+    assert "x = jnp.sin(x) + 1" in printed and "is compiled" not in printed
 
 
 def test_an_interrupted_check_shows_what_it_has(project, tmp_path):

@@ -273,15 +273,14 @@ def test_on_a_jax_that_the_hooks_do_not_fit_public_measurements_stand_in(run_tri
     assert trial.measurement["compiles"] == 1 and "does not fit" in trial.details["warnings"][0]
 
 
-def test_a_diagnosis_has_the_lines_the_closed_over_array_and_the_variable_that_changed(run_trial):
+def test_a_diagnosis_has_the_closed_over_array_and_the_variable_that_changed(run_trial):
     source = (
         "import jax\ntable = jax.numpy.ones(2000)\ndef f(x, k):\n    return jax.numpy.sin(table * x) * k\n"
         "for k in range(3):\n    y = jax.jit(f, static_argnums=1)(1.0, k)"
     )
-    trial = run_trial(source, diagnose=True, results=True)
+    trial = run_trial(source, diagnose=True)
     culprit = trial.measurement.culprit("compiles")
-    assert (culprit.closed_over, culprit.varying, culprit.lines[0][1]) == (["table"], ["k"], 4)
-    assert "y" in trial.details["arrays"]
+    assert (culprit.closed_over, culprit.varying) == (["table"], ["k"])
 
 
 def test_time_in_a_library_that_calls_back_goes_by_the_way_in(run_trial, tmp_path):

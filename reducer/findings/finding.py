@@ -1,0 +1,91 @@
+"""What is found out about one line."""
+
+from dataclasses import dataclass, replace
+
+from reducer.probe.costs.messages import Anomaly, Contrast, Cost, Line, Mechanism, Stack, Study, hottest
+
+
+@dataclass(frozen=True)
+class Finding:
+    place: Line
+    """The user's line to look at."""
+    stack: Stack
+    """All of the user's lines that lead to the costly operation, innermost first."""
+    path: tuple[str, ...]
+    """The calls of jax that lead to it, outermost first."""
+    mechanism: Mechanism
+    metric: str
+    cost: float
+    """In bytes for memory, and otherwise in seconds. So is `whole`."""
+    whole: float
+    """What the program has of that kind of cost."""
+    contrast: Contrast | None = None
+    """None means ordinary work."""
+    function: str = ""
+    """The jitted function that it is in."""
+    subject: str = ""
+    """The call, argument or function that the mechanism is about."""
+    count: int = 0
+    """Of its rounds, branches, levels, compiles or elements."""
+    examples: tuple[str, ...] = ()
+    """Of shapes or values."""
+    xla_pass: tuple[str, float] | None = None
+    """The pass that has much of the compile time, with its seconds."""
+    function_cost: float = 0.0
+    """All that its function has of that cost. A twin is measured on the whole function."""
+    library: str = ""
+    """The package whose function it is, if it is not the program's."""
+
+    @property
+    def share(self) -> float:
+        return min(1.0, self.cost / self.whole) if self.whole else 1.0
+
+    @property
+    def is_abnormal(self) -> bool:
+        return self.contrast is not None or self.mechanism is Mechanism.FAULT
+
+    @property
+    def gap(self) -> float:
+        """How much more it costs than it should."""
+        return self.cost - self.contrast.expected if self.contrast else 0.0
+
+
+# A pass is named if it has this share of a function's compile time.
+NOTABLE_PASS = 0.25
+
+
+def of_anomaly(anomaly: Anomaly, study: Study, whole: float) -> Finding:
+    slowest = max(study.passes.items(), key=lambda item: item[1], default=None)
+    is_named = study.kind is Cost.COMPILING and slowest is not None and slowest[1] >= NOTABLE_PASS * study.cost
+    return Finding(
+        anomaly.place,
+        anomaly.spot.stack,
+        anomaly.spot.path,
+        anomaly.mechanism,
+        study.kind.value,
+        anomaly.spot.cost,
+        max(whole, anomaly.spot.cost),
+        anomaly.contrast,
+        study.function,
+        anomaly.subject,
+        anomaly.count,
+        anomaly.examples,
+        slowest if is_named else None,
+        study.cost,
+        study.library,
+    )
+
+
+def as_ordinary_work(study: Study, whole: float) -> Finding | None:
+    """At the line where its cost lies. None if no line of the user's leads to it."""
+    spot = hottest(study.spots)
+    return of_anomaly(Anomaly(Mechanism.ORDINARY, spot.stack[0], spot, None), study, whole) if spot else None
+
+
+def scaled(study: Study, factor: float) -> Study:
+    def anomaly(old: Anomaly) -> Anomaly:
+        contrast = old.contrast and replace(old.contrast, expected=factor * old.contrast.expected)
+        return replace(old, spot=replace(old.spot, cost=factor * old.spot.cost), contrast=contrast)
+
+    spots = [replace(spot, cost=factor * spot.cost) for spot in study.spots]
+    return replace(study, cost=factor * study.cost, spots=spots, anomalies=list(map(anomaly, study.anomalies)))

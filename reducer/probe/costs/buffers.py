@@ -1,0 +1,50 @@
+"""Memory by line, from the buffers that are alive at a computation's peak, and whether it is more than it should be."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from ..twins import CATALOGUE
+from ..twins.twin import Suspect
+from . import hlo
+from .bench import Compiled, Form
+from .experiments import Experiment, Lab, anomaly_of, original_results
+from .machine import Machine
+from .messages import Anomaly, Basis, Contrast, Cost, Mechanism, Study
+from .operations import Operation, elements, opened, size_in_bytes, spots_of
+from .specimens import Specimen
+
+# One line's buffers are a blow-up at so many times the size of all that the computation takes and gives.
+BLOW_UP = 20
+
+
+def study_memory(
+    study: Study, specimen: Specimen, operations: list[Operation], one_run: float, machine: Machine, lab: Lab
+) -> None:
+    form = Form.of(specimen)
+    baseline = Compiled(form.with_jaxpr(hlo.tagged(form.jaxpr, operations)))
+    module = hlo.Module(baseline.executable.as_text(), operations, machine.weight)
+    held: dict[Operation, float] = defaultdict(float)
+    for instruction in module.at_the_peak():
+        if operation := module.maker(instruction):
+            held[operation] += instruction.bytes
+    whole = sum(held.values()) or 1
+    suspect = Suspect(specimen, form, operations, {operation: size / whole for operation, size in held.items()})
+    study.spots = spots_of(held, study.cost)
+    study.anomalies = by_itself = _blow_up(suspect, study)
+    seconds = 2 * baseline.compile_seconds + 3 * one_run
+    experiment = Experiment(
+        lab, suspect, study.cost, seconds, lambda twin: twin.memory / baseline.memory, lambda: original_results(suspect)
+    )
+    study.anomalies = list(experiment.contrasts(experiment.twins(CATALOGUE[Cost.MEMORY]))) or by_itself
+
+
+def _blow_up(suspect: Suspect, study: Study) -> list[Anomaly]:
+    body = opened(suspect.form.jaxpr)
+    given = size_in_bytes([*body.constvars, *body.invars, *body.outvars])
+    if not study.spots or study.spots[0].cost < BLOW_UP * given:
+        return []
+    made = [operation for operation in suspect.shares if operation.site.stack == study.spots[0].stack]
+    largest = max((var for each in made for var in each.eqn.outvars), key=elements)
+    shape, contrast = f"{largest.aval.dtype}{list(largest.aval.shape)}", Contrast(Basis.BLOW_UP, given)
+    return anomaly_of(Mechanism.LARGE_INTERMEDIATE, suspect, made, study.spots[0].cost, contrast, examples=(shape,))

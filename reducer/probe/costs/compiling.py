@@ -1,0 +1,111 @@
+"""The time to trace and compile a function, by line, and whether it is more than it should be."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..twins import CATALOGUE
+from ..twins.rolling import scan_for_a_loop
+from ..twins.twin import Suspect
+from .bench import Form
+from .experiments import Experiment, Lab, anomaly_of, original_results, spot_of
+from .machine import Machine
+from .messages import Anomaly, Basis, Contrast, Cost, Mechanism, Spot, Study, hottest
+from .operations import Operation, spots_of
+from .repetition import Repetition, repetitions
+from .specimens import Specimen
+
+# So many times the usual time for as many operations is abnormal by itself.
+FAR_FROM_USUAL = 20.0
+# From this many times, the compiler's settings are searched.
+UNUSUAL = 2.5
+# Any function takes about as long as one of so many operations.
+SMALLEST_FUNCTION = 30
+# From so many copies of each operation it is a blow-up. With fewer, only a measured twin makes it abnormal.
+LEAST_COPIES = 8
+# XLA fuses a run of elementwise operations into one kernel. Each of these begins another, and counts for so many.
+KERNELS, KERNEL_WEIGHT = ("dot_general", "conv_general", "reduce_", "arg", "cum", "sort", "scatter", "random_bits"), 5
+
+
+@dataclass(frozen=True)
+class Phases:
+    """Seconds of the study's cost."""
+
+    tracing: float
+    compiling: float
+    """With lowering."""
+    sampled: list[Spot]
+    """Where Python was while it traced."""
+
+
+def divide(study: Study, specimen: Specimen, operations: list[Operation], phases: Phases) -> Suspect:
+    """XLA's time goes by a count of the operations, since it tells only its passes."""
+    counts = {operation: _weight(operation) for operation in operations}
+    whole, seen = sum(counts.values()), sum(spot.cost for spot in phases.sampled)
+    sampled = [Spot(spot.stack, spot.cost * phases.tracing / seen, spot.path) for spot in phases.sampled]
+    study.spots, study.is_estimate = spots_of(counts, phases.compiling if seen else study.cost) + sampled, True
+    return Suspect(specimen, Form.of(specimen), operations, {operation: n / whole for operation, n in counts.items()})
+
+
+def _weight(operation: Operation) -> int:
+    if operation.primitive.startswith(KERNELS):
+        return KERNEL_WEIGHT
+    return 1 if operation.children else max(1, len(operation.eqn.outvars))
+
+
+def find_anomalies(study: Study, suspect: Suspect, phases: Phases, one_run: float, machine: Machine, lab: Lab) -> None:
+    found = repetitions(suspect.operations, suspect.specimen.site)
+    repeated = [each for each in found if suspect.is_costly(each.operations)][:1]
+    slow_tracing = _slow_to_trace(suspect, phases, machine)
+    rest = study.cost - sum(anomaly.spot.cost for anomaly in slow_tracing)
+    by_itself = [_blow_up(suspect, each, rest) for each in repeated if each.copies >= LEAST_COPIES]
+    study.anomalies = slow_tracing + by_itself
+    experiment = Experiment(
+        lab,
+        suspect,
+        phases.compiling,
+        phases.compiling / 2 + 2 * one_run,
+        lambda twin: twin.compile_seconds / phases.compiling,
+        lambda: original_results(suspect),
+    )
+    twins = experiment.twins(CATALOGUE[Cost.COMPILING])
+    twins += [scan_for_a_loop(suspect, each) for each in repeated if each.mechanism is Mechanism.UNROLLED_LOOP]
+    with_twins = list(experiment.contrasts(twins)) if phases.compiling > phases.tracing / 2 else []
+    study.anomalies = slow_tracing + (with_twins or by_itself or _slow_to_compile(suspect, phases, machine))
+    for constant in (each.spot for each in with_twins if each.mechanism is Mechanism.LARGE_CONSTANT):
+        # Here one operation has the time, whatever the count says.
+        left = max(0.0, 1 - constant.cost / study.cost)
+        study.spots = [constant, *(Spot(spot.stack, left * spot.cost, spot.path) for spot in study.spots)]
+
+
+def is_unusual(suspect: Suspect, phases: Phases, machine: Machine) -> bool:
+    """So that a setting of the compiler's might help."""
+    return phases.compiling > UNUSUAL * _usual(suspect, machine.seconds_to_compile)
+
+
+def _usual(suspect: Suspect, seconds_each: float) -> float:
+    return (len(suspect.operations) + SMALLEST_FUNCTION) * seconds_each
+
+
+def _blow_up(suspect: Suspect, repetition: Repetition, whole: float) -> Anomaly:
+    cost = whole * suspect.share_of(repetition.operations)
+    spot = spot_of(suspect, repetition.operations, cost, repetition.place)
+    contrast, made = Contrast(Basis.BLOW_UP, cost / repetition.copies), f"{len(repetition.operations):,}"
+    return Anomaly(repetition.mechanism, repetition.place, spot, contrast, "", repetition.count, (made,))
+
+
+def _slow_to_trace(suspect: Suspect, phases: Phases, machine: Machine) -> list[Anomaly]:
+    usual, spot = _usual(suspect, machine.seconds_to_trace), hottest(phases.sampled)
+    if spot is None or phases.tracing < FAR_FROM_USUAL * usual:
+        return []
+    spot = Spot(spot.stack, phases.tracing, spot.path)
+    inside, count = "".join(spot.path[-1:]), len(suspect.operations)
+    return [Anomaly(Mechanism.SLOW_TO_TRACE, spot.stack[0], spot, Contrast(Basis.LIMIT, usual), inside, count)]
+
+
+def _slow_to_compile(suspect: Suspect, phases: Phases, machine: Machine) -> list[Anomaly]:
+    usual, operations = _usual(suspect, machine.seconds_to_compile), suspect.operations
+    if phases.compiling < FAR_FROM_USUAL * usual:
+        return []
+    contrast = Contrast(Basis.LIMIT, usual)
+    return anomaly_of(Mechanism.SLOW_TO_COMPILE, suspect, operations, phases.compiling, contrast, count=len(operations))

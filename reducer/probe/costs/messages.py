@@ -1,0 +1,184 @@
+"""What the probe tells the tool about costs. Both sides import these types, so this file needs nothing but Python."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import Enum
+
+# A line is where a cost lies if this share of the cost passes through it.
+CONCENTRATED = 0.6
+# Unless it only passes it on: this share of what it has goes to one line further in.
+PASSED_ON = 0.8
+# With the program's own run, a diagnosis may take this many seconds, or so many times as long as that run.
+QUICK, RUNS = 27.0, 3
+
+
+class Cost(str, Enum):
+    """What a study divides up. All are in seconds but memory, which is in bytes."""
+
+    RUNNING = "run_time"
+    COMPILING = "compile_time"
+    TRACING = "trace_time"
+    RECOMPILING = "compiles"
+    PYTHON = "wall_time"
+    MEMORY = "peak_memory"
+
+
+class Mechanism(str, Enum):
+    """Why a line costs what it does. `findings/sentences.py` has the words for each."""
+
+    ORDINARY = "ordinary"
+    # In compiled code.
+    COND_UNDER_VMAP = "cond_under_vmap"
+    WHILE_UNDER_VMAP = "while_under_vmap"
+    WHOLE_BATCH = "whole_batch"
+    DISCARDED_WORK = "discarded_work"
+    CALLBACK_IN_LOOP = "callback_in_loop"
+    SLOW_FORM_OF_CALL = "slow_form_of_call"
+    JACOBIAN_MODE = "jacobian_mode"
+    JACOBIAN_DIAGONAL = "jacobian_diagonal"
+    SORT_FOR_A_FEW = "sort_for_a_few"
+    ROLLED_LOOP = "rolled_loop"
+    READ_BEFORE_UPDATE = "read_before_update"
+    COPY_IN_LOOP = "copy_in_loop"
+    NOT_DONATED = "not_donated"
+    HIDDEN_WORK = "hidden_work"
+    FAR_FROM_LIMIT = "far_from_limit"
+    # In memory.
+    LOOP_RESIDUALS = "loop_residuals"
+    LARGE_INTERMEDIATE = "large_intermediate"
+    KEPT_BY_CACHE = "kept_by_cache"
+    GROWING_LOOP = "growing_loop"
+    # In compiling and tracing.
+    UNROLLED_LOOP = "unrolled_loop"
+    INLINED_RECURSION = "inlined_recursion"
+    NESTED_DERIVATIVES = "nested_derivatives"
+    MANY_BRANCHES = "many_branches"
+    LARGE_CONSTANT = "large_constant"
+    SLOW_TO_COMPILE = "slow_to_compile"
+    SLOW_TO_TRACE = "slow_to_trace"
+    COMPILER_SETTING = "compiler_setting"
+    # The part of jax's cache key that changed.
+    NEW_SHAPE = "new_shape"
+    NEW_STATIC_VALUE = "new_static_value"
+    NEW_STRUCTURE = "new_structure"
+    NEW_FUNCTION = "new_function"
+    NEW_SETTING = "new_setting"
+    # In Python.
+    EAGER_DISPATCH = "eager_dispatch"
+    LIST_TO_ARRAY = "list_to_array"
+    COSTLY_UNFLATTEN = "costly_unflatten"
+    MISSED_FAST_PATH = "missed_fast_path"
+    # Known only from the oracle.
+    DIFFERS = "differs"
+    FAULT = "fault"
+
+
+class Basis(str, Enum):
+    """What shows that a cost could be lower."""
+
+    SIDE = "side"
+    TWIN = "twin"
+    COMPILER = "compiler"
+    BLOW_UP = "blow-up"
+    LIMIT = "limit"
+
+
+@dataclass(frozen=True)
+class Line:
+    """Of the user's code."""
+
+    file: str
+    number: int
+    text: str = ""
+
+
+Stack = tuple[Line, ...]
+"""Innermost first."""
+
+
+@dataclass(frozen=True)
+class Spot:
+    """The cost of all that one stack of the user's lines led to."""
+
+    stack: Stack
+    cost: float
+    path: tuple[str, ...] = ()
+    """The calls of jax and of libraries on the way, outermost first."""
+
+
+@dataclass(frozen=True)
+class Contrast:
+    basis: Basis
+    expected: float
+    """What the cost would be, in its own unit."""
+    edit: str = ""
+    """What to write, or the setting to turn off."""
+    at: Line | None = None
+    """Where to write it."""
+    changes_results: bool = False
+    """Then the edit is only advice."""
+
+
+@dataclass(frozen=True)
+class Anomaly:
+    mechanism: Mechanism
+    place: Line
+    spot: Spot
+    contrast: Contrast | None
+    subject: str = ""
+    """The call, argument or function that the mechanism is about."""
+    count: int = 0
+    """Of its rounds, branches, levels, compiles or elements."""
+    examples: tuple[str, ...] = ()
+    """Of shapes or values."""
+
+
+@dataclass
+class Study:
+    """One kind of cost of one function, as called from one line. Python's time is a study with no function."""
+
+    kind: Cost
+    function: str
+    stack: Stack
+    cost: float
+    spots: list[Spot] = field(default_factory=list)
+    anomalies: list[Anomaly] = field(default_factory=list)
+    timed: str = ""
+    """The oracle's timed callable that ran it."""
+    library: str = ""
+    """The package whose function it is, if that is neither the program nor jax."""
+    is_estimate: bool = False
+    """The spots' shares follow from a count of the work, since the profiler told nothing."""
+    passes: dict[str, float] = field(default_factory=dict)
+    """Seconds by XLA's pass."""
+    exported: str = ""
+    """A file with the computation, if the compiler's settings are worth a search. See `alone.py`."""
+    in_xla: float = 0.0
+    """Of such a computation, the part of `cost` that a setting may change."""
+
+
+def allowance(one_run: float) -> float:
+    """Seconds for the studies of a program, once it has run."""
+    return max(QUICK, RUNS * one_run) - one_run
+
+
+def hottest(spots: Iterable[Spot]) -> Spot | None:
+    """From the outermost line inwards, the last that most of the cost passes through. Costs may be negative."""
+    spots = [spot for spot in spots if spot.stack]
+    if not spots:
+        return None
+    whole, depth = sum(spot.cost for spot in spots), 0
+    while True:
+        deeper: dict[Line, list[Spot]] = defaultdict(list)
+        for spot in spots:
+            if len(spot.stack) > depth:
+                deeper[spot.stack[-1 - depth]].append(spot)
+        heaviest = max(deeper.values(), key=lambda group: sum(spot.cost for spot in group), default=[])
+        here, further_in = sum(spot.cost for spot in spots), sum(spot.cost for spot in heaviest)
+        if not heaviest or depth and further_in < min(CONCENTRATED * whole, PASSED_ON * here):
+            top = max(spots, key=lambda spot: spot.cost)
+            return Spot(top.stack[-depth:], here, top.path)
+        spots, depth = heaviest, depth + 1

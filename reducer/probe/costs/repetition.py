@@ -1,0 +1,122 @@
+"""Finds what makes a few lines of Python into very many operations: a loop, a recursion, or nested derivatives."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from types import CodeType
+
+from .messages import Line, Mechanism
+from .operations import Operation
+from .sites import DERIVATIVES, Site, line_at
+
+# With fewer rounds or levels, rewriting it would gain too little to be worth a finding.
+LEAST_ROUNDS, LEAST_LEVELS, LEAST_ORDER = 3, 4, 4
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+@dataclass(frozen=True)
+class Repetition:
+    mechanism: Mechanism
+    place: Line
+    operations: list[Operation]
+    count: int
+    """Of rounds, levels or derivatives."""
+    copies: float
+    """How many operations there are for each that is written."""
+
+
+def repetitions(operations: Sequence[Operation], called_at: Site) -> list[Repetition]:
+    """The one that makes most needless operations comes first."""
+    by_site: dict[Site, list[Operation]] = defaultdict(list)
+    for operation in operations:
+        by_site[operation.site].append(operation)
+    outside = len(called_at.users_frames)
+    found = [*_nested_derivatives(by_site), *_unrolled_loops(by_site, outside), *_recursions(by_site, outside)]
+    return sorted(found, key=lambda each: -len(each.operations) * (1 - 1 / each.copies))
+
+
+def _unrolled_loops(by_site: dict[Site, list[Operation]], outside: int) -> Iterator[Repetition]:
+    loops_at = {
+        site: [loop for line in reversed(site.stack[: len(site.stack) - outside]) for loop in _loops_around(line)]
+        for site in by_site
+    }
+    for loop in dict.fromkeys(loop for loops in loops_at.values() for loop in loops):
+        inside = [operation for site, loops in loops_at.items() if loop in loops for operation in by_site[site]]
+        # A round makes each of its own operations once. Those of inner loops, and of derivatives, come more often.
+        ranks = {
+            each: (is_backward(each), len(set(loops_at[each.site])), len(each.site.stack)) for each in outermost(inside)
+        }
+        plainest = min(ranks.values())
+        times = Counter((each.site, each.primitive, each.parent) for each, rank in ranks.items() if rank == plainest)
+        if (rounds := min(statistics.multimode(times.values()))) >= LEAST_ROUNDS:
+            yield Repetition(Mechanism.UNROLLED_LOOP, loop, _in_order(inside), rounds, rounds)
+
+
+def _in_order(operations: list[Operation]) -> list[Operation]:
+    return sorted(operations, key=lambda operation: operation.number)
+
+
+@functools.cache
+def _loops_around(line: Line) -> list[Line]:
+    """Their first lines, outermost first."""
+    return [line_at(line.file, head) for head, repeated in _loops(line.file) if line.number in repeated]
+
+
+@functools.cache
+def _loops(file: str) -> list[tuple[int, range]]:
+    """Each one's first line, and the lines that it repeats."""
+    try:
+        nodes = list(ast.walk(ast.parse("".join(linecache.getlines(file)))))
+    except (SyntaxError, ValueError, RecursionError):
+        return []
+    loops = [(node.lineno, node.body[0], node.body[-1]) for node in nodes if isinstance(node, (ast.For, ast.While))]
+    found = [(head, range(first.lineno, (last.end_lineno or 0) + 1)) for head, first, last in loops]
+    return found + [
+        (node.lineno, range(node.lineno, (node.end_lineno or 0) + 1))
+        for node in nodes
+        if isinstance(node, COMPREHENSIONS)
+    ]
+
+
+def _recursions(by_site: dict[Site, list[Operation]], outside: int) -> Iterator[Repetition]:
+    levels: dict[Site, dict[CodeType, list[Line]]] = {site: defaultdict(list) for site in by_site}
+    for site, lines in levels.items():
+        for (code, _), line in list(zip(site.users_frames, site.stack, strict=True))[: len(site.stack) - outside]:
+            lines[code].append(line)
+    for code in {code for lines in levels.values() for code in lines if len(lines[code]) >= LEAST_LEVELS}:
+        sites = [site for site, lines in levels.items() if code in lines]
+        inside = [operation for site in sites for operation in by_site[site]]
+        calls = Counter(line for site in sites for line in levels[site][code][1:])
+        deepest = max(len(levels[site][code]) for site in sites)
+        yield Repetition(Mechanism.INLINED_RECURSION, calls.most_common(1)[0][0], inside, deepest, _copies(inside))
+
+
+def _nested_derivatives(by_site: dict[Site, list[Operation]]) -> Iterator[Repetition]:
+    nests: dict[Line, list[Site]] = defaultdict(list)
+    for site in by_site:
+        if len(derivatives := site.calls_of(*DERIVATIVES)) >= LEAST_ORDER:
+            nests[derivatives[0].stack[0]].append(site)
+    for place, sites in nests.items():
+        inside = [operation for site in sites for operation in by_site[site]]
+        order = max(len(site.calls_of(*DERIVATIVES)) for site in sites)
+        yield Repetition(Mechanism.NESTED_DERIVATIVES, place, inside, order, _copies(inside))
+
+
+def _copies(operations: Sequence[Operation]) -> float:
+    return len(operations) / len({(each.site.outside_jax[:1], each.primitive) for each in operations})
+
+
+def outermost(operations: Sequence[Operation]) -> list[Operation]:
+    """Those that are not inside another of them."""
+    among = set(operations)
+    return [operation for operation in operations if operation.parent not in among]
+
+
+def is_backward(operation: Operation) -> bool:
+    return any("transpose(" in str(each.eqn.source_info.name_stack) for each in (operation, *operation.ancestors))

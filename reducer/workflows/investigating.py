@@ -1,0 +1,190 @@
+"""Has the first run study its costly computations, and makes findings of what comes back."""
+
+import contextlib
+import json
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import msgspec
+
+from oracles.builtin import CallRatio, SideRatio, lead_of
+from oracles.choose import Undecided
+from oracles.faults import Wrong
+from oracles.gauges import gauge_for
+from reducer.findings import comparing, compiler, listing, weighing
+from reducer.findings.finding import Finding, scaled
+from reducer.findings.listing import Row
+from reducer.probe.boot import PACKAGE
+from reducer.probe.costs.messages import Anomaly, Basis, Contrast, Cost, Line, Mechanism, Study, allowance, hottest
+from reducer.program.entry import read_source
+from reducer.program.place import PROGRAM_FILE
+from reducer.progress import Progress
+from reducer.trials import releases
+from reducer.trials.runner import Runner
+from reducer.trials.trial import Inquiry, Job, Stopped, Trial
+from reducer.workflows.baseline import Baseline
+from reducer.workflows.subject import Subject
+
+log = logging.getLogger(__name__)
+
+CUT_SHORT = "There was no time to try every twin, so an anomaly may have been missed."
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    findings: list[Finding] = field(default_factory=list)
+    """Abnormal ones first, and the worst first."""
+    lines: list[Row] = field(default_factory=list)
+    functions: list[Row] = field(default_factory=list)
+    """Under two sides."""
+
+    @property
+    def worst(self) -> Finding | None:
+        return next((finding for finding in self.findings if finding.is_abnormal), None)
+
+
+def has_no_oracle(subject: Subject) -> bool:
+    return subject.oracle == Undecided()
+
+
+@contextlib.contextmanager
+def inquiry_for(subject: Subject) -> Iterator[Inquiry | None]:
+    """None for a fault, whose watcher tells its line."""
+    with TemporaryDirectory(prefix="reduce-") as folder:
+        kept = releases.cache_folder().with_name("machine")
+        try:
+            kept.mkdir(parents=True, exist_ok=True)
+        except OSError:  # a home that is read-only
+            kept = Path(folder)
+        inquiry = Inquiry(
+            tries_twins="a" not in subject.sides,
+            may_call_the_program=not (subject.options.allow_write or subject.options.allow_network),
+            notable_bytes=weighing.LEAST_BYTES,
+            folder=str(Path(folder).resolve()),
+            machine_folder=str(kept),
+        )
+        yield None if isinstance(subject.oracle, Wrong) else inquiry
+
+
+def diagnose(
+    subject: Subject, baseline: Baseline, inquiry: Inquiry | None, runner: Runner, progress: Progress, end: float
+) -> Diagnosis:
+    oracle, sides, lead = baseline.oracle, baseline.sides, lead_of(baseline.oracle)
+    if inquiry is None:
+        return Diagnosis(_fault(subject, baseline))
+    b, *a = map(_studies, baseline.studied)
+    if any(trial.details.get("investigation", {}).get("is_cut_short") for trial in baseline.studied):
+        progress.note(CUT_SHORT)
+    focus = None if has_no_oracle(subject) else oracle.needs.focus
+    first = baseline.studied[0]
+    spent = first.details.get("investigation", {}).get("seconds", 0.0)
+    search = _CompilerSearch(
+        runner, inquiry, sides.b.platform, min(end, time.monotonic() + allowance(first.seconds) - spent)
+    )
+    for study in sorted(b, key=lambda study: -study.cost):
+        if study.exported and weighing.could_lead(study, b, sides.b, focus):
+            progress.stage(f"trying XLA's passes and options on {study.function}")
+            study.anomalies = search.anomalies(study) or study.anomalies
+    findings = weighing.of_one_side(b, sides.b, focus)
+    if isinstance(lead, SideRatio):
+        findings = comparing.of_two_sides(a[0], b, sides.b, lead.metric) or findings
+    elif isinstance(lead, CallRatio):
+        b = [
+            study for study in b if study.timed == lead.slow and (study.kind is Cost.RUNNING) == (lead.metric == "time")
+        ]
+        findings = comparing.of_a_pair(b, sides, lead)
+    elif focus == "memory_growth" and baseline.verdict.holds:
+        findings = [
+            *(each for each in findings if each.mechanism is Mechanism.KEPT_BY_CACHE),
+            *_leak(subject, baseline),
+        ]
+    is_about_memory = "memory" in (findings[0].metric if findings else focus or "")
+    b, *a = ([study for study in side if (study.kind is Cost.MEMORY) == is_about_memory] for side in (b, *a))
+    return Diagnosis(findings, listing.by_line(a[0] if a else None, b), listing.by_function(a[0], b) if a else [])
+
+
+def _studies(trial: Trial) -> list[Study]:
+    found = trial.details.get("investigation", {})
+    for line in found.get("log", ()):
+        log.debug("%s", line)
+    studies, figures = msgspec.convert(found.get("studies", []), list[Study]), trial.measurement
+    # Watching slows Python, and the measurement has the times of a run that was not watched.
+    most = max(0.0, figures["wall_time"] - figures["compile_time"])
+    return [
+        scaled(each, most / each.cost) if each.kind is Cost.PYTHON and each.cost > most else each for each in studies
+    ]
+
+
+def _stack(subject: Subject, frames: Sequence[tuple[str, int]]) -> tuple[Line, ...]:
+    """From a computation's, which has the outermost first."""
+
+    def line(file: str, number: int) -> Line:
+        path = subject.entry.path if file == PROGRAM_FILE else Path(file)
+        source = subject.entry.source if file == PROGRAM_FILE else read_source(path) if path.is_file() else ""
+        return Line(str(path), number, "".join(source.split("\n")[number - 1 : number]).rstrip())
+
+    return tuple(line(*frame) for frame in reversed(frames))
+
+
+def _fault(subject: Subject, baseline: Baseline) -> list[Finding]:
+    oracle, culprit = baseline.oracle, gauge_for(baseline.oracle, baseline.sides).cause.culprit
+    assert isinstance(oracle, Wrong)
+    if not (baseline.verdict.holds and culprit.stack):
+        return []
+    stack, what = _stack(subject, culprit.stack), oracle.headline(baseline.sides)
+    return [Finding(stack[0], stack, (), Mechanism.FAULT, oracle.needs.focus, 0.0, 0.0, None, culprit.name, what)]
+
+
+def _leak(subject: Subject, baseline: Baseline) -> list[Finding]:
+    loop = baseline.sides.b.culprit("memory_growth")
+    stack, grown, contrast = _stack(subject, loop.stack), loop.memory_growth, Contrast(Basis.BLOW_UP, 0.0)
+    return (
+        [Finding(stack[0], stack, (), Mechanism.GROWING_LOOP, "memory_growth", grown, grown, contrast)] if stack else []
+    )
+
+
+class _CompilerSearch:
+    """Each try is a trial of the computation alone, since many settings make XLA abort."""
+
+    def __init__(self, runner: Runner, inquiry: Inquiry, platform: str, end: float) -> None:
+        self._runner, self._inquiry, self._platform, self._end = runner, inquiry, platform, end
+
+    def anomalies(self, study: Study) -> list[Anomaly]:
+        try:
+            found = compiler.search(self._groups(study), study.kind, lambda options: self._measure(study, options))
+        except TimeoutError:
+            log.debug("the search of XLA's settings ran out of time")
+            return []
+        if found is None or (spot := hottest(study.spots)) is None:
+            return []
+        setting, share_left = found
+        contrast = Contrast(Basis.COMPILER, study.cost - study.in_xla * (1 - share_left), str(setting))
+        return [Anomaly(Mechanism.COMPILER_SETTING, spot.stack[0], replace(spot, cost=study.cost), contrast)]
+
+    def _groups(self, study: Study) -> Iterator[list[compiler.Setting]]:
+        """A slow pass is its own first suspect. After that, an option changes less than a pass does."""
+        passes = list(map(compiler.Setting, study.passes))
+        if study.kind is Cost.COMPILING:
+            yield [each for each in passes if study.passes[each.name] > compiler.LEFT_WITHOUT * study.in_xla]
+        yield compiler.options_in(self._run("print_flags()").measurement.stdout, self._platform)
+        yield passes
+
+    def _measure(self, study: Study, options: dict[str, Any]) -> compiler.Figures | None:
+        trial = self._run(f"measure({study.exported!r}, {options!r})")
+        log.debug("%s: %s", options, trial.error or trial.measurement.stdout)
+        return None if trial.error else compiler.Figures(**json.loads(trial.measurement.stdout.splitlines()[-1]))
+
+    def _run(self, call: str) -> Trial:
+        source = f"import importlib, jax\nimportlib.import_module('{PACKAGE}.costs.alone').{call}\n"
+        left = self._end - time.monotonic()
+        job = Job(
+            source, alone=True, plain=True, writable=(self._inquiry.folder,), output_limit=1 << 20, time_limit=left
+        )
+        if left <= 0 or (trial := self._runner.run(job)).stopped is Stopped.TIME:
+            raise TimeoutError
+        return trial
