@@ -39,9 +39,9 @@ def show_check(checked: Checked) -> None:
         totals = ", ".join(f"{WORDS[m]} {show(before[side][m], m).partition(' compile')[0]}" for m in TOTALS)
         _say(console, f"{f'Side {side.upper()}' if 'a' in before else 'In all'}: {totals}.")
     if diagnosis.functions:
-        console.print("", _by_function(diagnosis.functions, wording))
+        _show_table(console, _by_function(diagnosis.functions, wording))
     if diagnosis.lines:
-        console.print("", _by_line(diagnosis.lines, wording, console.width))
+        _show_table(console, _by_line(diagnosis.lines, wording))
     abnormal = [finding for finding in diagnosis.findings if finding.is_abnormal]
     for finding in abnormal[:SHOWN_FINDINGS] or diagnosis.findings[:1]:
         _show_finding(console, finding, wording)
@@ -54,6 +54,15 @@ def _say(console: Console, text: str, style: str = "") -> None:
     console.print(Text(text, style=style), soft_wrap=not console.is_terminal)
 
 
+def _show_table(console: Console, table: Table) -> None:
+    """After an empty line, and without the spaces with which rich fills each row."""
+    console.print()
+    for segments in console.render_lines(table, pad=False):
+        row = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        row.rstrip()
+        console.print(row)
+
+
 def _show_finding(console: Console, finding: Finding, wording: Wording) -> None:
     console.print()
     _say(console, wording.headline(finding), "bold red" if finding.is_abnormal else "bold")
@@ -61,7 +70,8 @@ def _show_finding(console: Console, finding: Finding, wording: Wording) -> None:
     source.add_column(style="dim", no_wrap=True)
     source.add_column(overflow="fold")
     source.add_row(f"  {wording.place(finding.place).rpartition(':')[2]} |", _code(finding.place.text))
-    console.print("", source, "")
+    _show_table(console, source)
+    console.print()
     for sentence in wording.explanation(finding):
         _say(console, sentence)
     if matter := wording.matter(finding):
@@ -96,11 +106,11 @@ def _by_function(rows: Sequence[Row], wording: Wording) -> Table:
     return table
 
 
-def _by_line(rows: Sequence[Row], wording: Wording, width: int) -> Table:
+def _by_line(rows: Sequence[Row], wording: Wording) -> Table:
     table = _table(rows)
     table.add_column("line", justify="right", style="dim", no_wrap=True)
     table.add_column("", no_wrap=True, ratio=1)
-    table.width, table.expand = width, True
+    table.expand = True
     for file, own in itertools.groupby(rows, lambda row: wording.place(row.line).rpartition(":")[0]):
         table.add_row(*[""] * (len(table.columns) - 1), Text(os.path.normpath(file), style="underline"))
         for row in own:

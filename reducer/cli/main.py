@@ -160,7 +160,7 @@ def check(
     allow_write: AllowWrite = None,
     allow_network: AllowNetwork = False,
 ) -> None:
-    """Run a program once, and say which line has the cost, why, and whether that is abnormal."""
+    """Run a program, and say which line has the cost, why, and whether that is abnormal."""
     options = Options(
         program,
         oracle=_as_typed(oracle),

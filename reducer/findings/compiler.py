@@ -13,6 +13,7 @@ PASSES_OFF = "xla_disable_hlo_passes"
 LEFT_WITHOUT = 0.5
 # Beyond this, turning settings off has done harm, which may hide the good that one of them does.
 HARMFUL = 1.3
+NEGLIGIBLE_RUN = 1e-3
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Figures:
     compile_seconds: float
     run_seconds: float
     agrees: bool
+    module: str = ""
+    """A digest of the optimised module."""
 
     def cost(self, kind: Cost) -> float:
         return self.run_seconds if kind is Cost.RUNNING else self.compile_seconds
@@ -63,13 +66,23 @@ def search(groups: Iterable[Sequence[Setting]], kind: Cost, measure: Measure) ->
     if baseline is None:
         return None
 
+    def confirmed(setting: Setting, first_share: float) -> tuple[Setting, float] | None:
+        """Both are measured again, and the worse figure counts, so that noise alone does not blame XLA."""
+        before, after = measure({}), measure(turned_off([setting]))
+        if before is None or after is None:
+            return None
+        left = max(first_share, after.cost(kind) / before.cost(kind))
+        # A quicker compile is no cure if the time only moves to the run.
+        is_harmless = after.run_seconds <= HARMFUL * before.run_seconds + NEGLIGIBLE_RUN
+        return (setting, left) if left <= LEFT_WITHOUT and is_harmless else None
+
     def among(settings: Sequence[Setting]) -> tuple[Setting, float] | None:
         figures = measure(turned_off(settings))
+        if kind is Cost.RUNNING and figures and figures.module == baseline.module and settings[0].off is None:
+            return None  # these passes change nothing, whatever the clock says
         left = figures.cost(kind) / baseline.cost(kind) if figures and figures.agrees else float("inf")
         if len(settings) == 1:
-            # A quicker compile is no cure if the time only moves to the run.
-            is_cure = left <= LEFT_WITHOUT and figures and figures.run_seconds <= HARMFUL * baseline.run_seconds + 1e-3
-            return (settings[0], left) if is_cure else None
+            return confirmed(settings[0], left) if left <= LEFT_WITHOUT else None
         if LEFT_WITHOUT < left < HARMFUL:
             return None
         half = len(settings) // 2

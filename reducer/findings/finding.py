@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from reducer.probe.costs.messages import Anomaly, Contrast, Cost, Line, Mechanism, Stack, Study, hottest
+from reducer.probe.costs.messages import Anomaly, Contrast, Cost, Line, Mechanism, Spot, Stack, Study, hottest
 
 
 @dataclass(frozen=True)
@@ -89,3 +89,11 @@ def scaled(study: Study, factor: float) -> Study:
 
     spots = [replace(spot, cost=factor * spot.cost) for spot in study.spots]
     return replace(study, cost=factor * study.cost, spots=spots, anomalies=list(map(anomaly, study.anomalies)))
+
+
+def without_file(study: Study, file: str) -> Study:
+    def spot(old: Spot) -> Spot:
+        return replace(old, stack=tuple(line for line in old.stack if line.file != file))
+
+    anomalies = [replace(each, spot=spot(each.spot)) for each in study.anomalies if each.place.file != file]
+    return replace(study, spots=list(map(spot, study.spots)), anomalies=anomalies)

@@ -24,7 +24,7 @@ WHY = {
     Mechanism.WHILE_UNDER_VMAP: "Under `vmap`, every element runs as many rounds of `{subject}` as the slowest.",
     Mechanism.WHOLE_BATCH: "`vmap` holds the intermediate values of all its elements at once.",
     Mechanism.DISCARDED_WORK: "`where` computes both of its values, and the costly one is thrown away.",
-    Mechanism.CALLBACK_IN_LOOP: "`{subject}` calls back into Python in every round of a compiled loop.",
+    Mechanism.CALLBACK_IN_LOOP: "`{subject}` calls back into Python in every round. Put it under a `lax.cond`.",
     Mechanism.SLOW_FORM_OF_CALL: "`{subject}` computes this in a way that is slow at these sizes.",
     Mechanism.JACOBIAN_MODE: "`{subject}` makes a pass for each element of the Jacobian's longer side.",
     Mechanism.JACOBIAN_DIAGONAL: "`{subject}` makes a whole Jacobian, of which only the diagonal counts.",
@@ -38,7 +38,7 @@ WHY = {
     Mechanism.HIDDEN_WORK: "`{subject}` makes {count:,} numbers on its way, though it takes and gives only {example}.",
     Mechanism.FAR_FROM_LIMIT: "XLA's code for `{subject}` is far slower than its arithmetic and its bytes call for.",
     Mechanism.LOOP_RESIDUALS: "For the gradient, `{subject}` keeps the values of all its {count:,} rounds.",
-    Mechanism.LARGE_INTERMEDIATE: "It makes an array of {example}, which XLA holds whole.",
+    Mechanism.LARGE_INTERMEDIATE: "It makes arrays as large as {example}, which XLA holds whole.",
     Mechanism.KEPT_BY_CACHE: (
         "`{function}` is compiled {count} times{for_each}, and jax's cache keeps alive what each compile was given."
     ),
@@ -57,7 +57,7 @@ WHY = {
         "`{function}` closes over an array of {size}. That makes it a constant, on which XLA computes as it compiles."
     ),
     Mechanism.SLOW_TO_COMPILE: "`{function}` has only {count:,} operations.",
-    Mechanism.SLOW_TO_TRACE: "Python works here while `{function}` is traced{inside}, for only {count:,} operations.",
+    Mechanism.SLOW_TO_TRACE: "Python works here while `{function}` is traced{inside}.",
     Mechanism.NEW_SHAPE: "`{function}` is compiled {count} times, for new shapes or types{of_subject}{examples}.",
     Mechanism.NEW_STATIC_VALUE: "`{function}` is compiled {count} times, for new static values{of_subject}{examples}.",
     Mechanism.NEW_STRUCTURE: "`{function}` is compiled {count} times, for new pytree structures{of_subject}{examples}.",
@@ -83,13 +83,13 @@ SHOULD = {
     Mechanism.LARGE_INTERMEDIATE: "All that `{function}` takes and gives is {expected}.",
     Mechanism.KEPT_BY_CACHE: "One compile would keep {expected}. Pass arrays as arguments, not inside static objects.",
     Mechanism.GROWING_LOOP: "A loop that lets go of what it made would keep nothing.",
-    Mechanism.UNROLLED_LOOP: "One round's operations would take about {expected}, as under `lax.scan` or `vmap`.",
-    Mechanism.INLINED_RECURSION: "The operations as written would take about {expected}, as with one batch a level.",
+    Mechanism.UNROLLED_LOOP: "With one copy of each operation, it would be about {expected}. Try `lax.scan` or `vmap`.",
+    Mechanism.INLINED_RECURSION: "With one copy of each operation, it would be about {expected}.",
     Mechanism.NESTED_DERIVATIVES: (
         "Without the nesting it would take about {expected}. `jax.experimental.jet` avoids it."
     ),
     Mechanism.SLOW_TO_COMPILE: "So many usually compile in {expected} here.",
-    Mechanism.SLOW_TO_TRACE: "So many are usually traced in {expected} here.",
+    Mechanism.SLOW_TO_TRACE: "A function of its size is usually traced in {expected} here.",
     Mechanism.NEW_SHAPE: "One compile takes {expected}. Advice, since it may change the results: pad to a few sizes.",
     Mechanism.NEW_STATIC_VALUE: "One compile takes {expected}. Pass it as an array, or make it once.",
     Mechanism.NEW_STRUCTURE: "One compile takes {expected}. Keep the structure the same from call to call.",

@@ -6,7 +6,7 @@ from dataclasses import replace
 from oracles import Measurement
 from oracles.builtin import Threshold
 from oracles.choose import NOTABLE, measurable, round_down
-from reducer.findings.finding import Finding, as_ordinary_work, of_anomaly
+from reducer.findings.finding import Finding, as_ordinary_work, of_anomaly, scaled
 from reducer.probe.costs.messages import Anomaly, Basis, Contrast, Cost, Mechanism, Spot, Study
 
 # A gap matters from this share of the program's time or memory, or of the metric that the oracle names.
@@ -23,6 +23,22 @@ def whole_of(kind: Cost, measurement: Measurement, focus: str) -> float:
     if kind in (Cost.COMPILING, Cost.RECOMPILING):
         return measurement[focus if focus in ("trace_time", "lower_time", "xla_time") else "compile_time"]
     return measurement[kind.value]
+
+
+def fitted(studies: Sequence[Study], measurement: Measurement) -> list[Study]:
+    """Watching slows a program, and the measurement is of plain `python`. No part may be more than its whole."""
+    most = {
+        Cost.RUNNING: measurement["run_time"],
+        Cost.COMPILING: measurement["compile_time"],
+        Cost.PYTHON: max(0.0, measurement["wall_time"] - measurement["compile_time"]),
+    }
+
+    def factor(kind: Cost) -> float:
+        costs = [max([each.cost, *(a.spot.cost for a in each.anomalies)]) for each in studies if each.kind is kind]
+        return most[kind] / sum(costs) if sum(costs) > most[kind] else 1.0
+
+    factors = {kind: factor(kind) for kind in most}
+    return [scaled(study, factors.get(study.kind, 1.0)) for study in studies]
 
 
 def of_one_side(studies: Sequence[Study], measurement: Measurement, focus: str | None) -> list[Finding]:

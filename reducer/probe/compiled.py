@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import stablehlo
@@ -51,3 +51,10 @@ def control_flow(record: Record, executable: Any) -> dict[str, int]:
 
 def optimized_hlo(executable: Any) -> str:
     return executable.hlo_modules()[0].to_string() if executable is not None else ""
+
+
+def places_of_inputs(jaxpr: Any, executor: Any, args: Sequence[Any]) -> list[int]:
+    """Among an executor's arguments. Newer releases put the constants first, and their jaxpr has only what is used."""
+    count = len(jaxpr.in_avals)
+    kept = [i for i in range(len(args)) if len(args) == count or i in executor.kept_var_idx]
+    return kept[len(kept) - count :]

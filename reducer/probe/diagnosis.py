@@ -13,7 +13,7 @@ from .recorder import Record, Recorder
 LARGE_ARRAY = 1000
 
 
-class Diagnosis:
+class Hints:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._numbers: dict[int, dict[str, Any]] = {}

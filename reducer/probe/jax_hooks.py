@@ -120,6 +120,7 @@ class Hooks:
             self._replace(self.pxla, "lower_sharding_computation", self.on_lower)
         if self.recorder.investigation and hasattr(self.partial_eval, "TracebackScope"):
             # Newer releases cut each traceback at its trace, so a branch that `vmap` wrote out would lose its `cond`.
+            # It stays so after `remove`, since twins are traced then.
             self.partial_eval.TracebackScope = contextlib.nullcontext
         if self.times_compiling:
             self._count_traced_operations()
@@ -287,8 +288,9 @@ class Hooks:
         recorder.forks.note_work()
         record = self.owners.get(id(executor.xla_executable)) or recorder.record_for(executor.name)
         if recorder.investigation and not recorder.is_unseen:
-            recorder.investigation.specimens.on_run(record, executor, args)
             record.missed_fast_path += not self.awaits_all and self.last_run <= QUICK_RUN
+            with recorder.investigation.specimens.running(record, executor, args):
+                return self._run(record, executor, args)
         is_first = record.captured and not record.captured.arguments
         if is_first and recorder.capture.on_first_run(record, _arguments(record.captured.jaxpr, executor, args)):
             self.check_stop(False)
@@ -349,10 +351,7 @@ class Hooks:
 
 
 def _arguments(jaxpr: Any, executor: Any, args: tuple[Any, ...], closed_over: Sequence[Any] = ()) -> Sequence[Any]:
-    """Newer releases put the constants first, and their jaxpr has only the arguments that are used."""
-    count = len(jaxpr.in_avals) - len(closed_over)
-    kept = args if len(args) == count else [a for i, a in enumerate(args) if i in executor.kept_var_idx]
-    return [*kept[len(kept) - count :], *closed_over]
+    return [args[i] for i in compiled.places_of_inputs(jaxpr, executor, args)]
 
 
 def _note(record: Record, known: dict[str, Any]) -> None:

@@ -22,7 +22,7 @@ from typing import Any, NoReturn
 from . import findings, jax_hooks, overlay, ownership, sandbox, variables
 from .calls import CallTimer
 from .costs.messages import QUICK
-from .diagnosis import Diagnosis
+from .diagnosis import Hints
 from .growth import Growth
 from .load import Load
 from .memory import peak_resident_bytes
@@ -46,7 +46,7 @@ class Trial:
         self.job = job
         ownership.INSTALLED += job["libraries"]
         self.recorder = Recorder(is_users)
-        self.diagnosis = Diagnosis(self.recorder) if job["diagnose"] else None
+        self.hints = Hints(self.recorder) if job["diagnose"] else None
         self.observer = Observer(self.recorder.clock) if job["observe"] else None
         self.timer = CallTimer(
             job["calls"], self.recorder, job["repeat_calls"] and not job["lift"], self._on_calls_measured
@@ -129,10 +129,14 @@ class Trial:
     def _investigation(self) -> Any:
         if not self.job["inquiry"]:
             return None
-        from .costs.investigation import Investigation
-        from .twins.retracing import wrap_transformations
+        try:
+            from .costs.investigation import Investigation
+            from .twins.retracing import wrap_transformations
 
-        wrap_transformations()
+            wrap_transformations()
+        except (ImportError, AttributeError) as error:
+            self.recorder.warnings.append(f"This jax does not fit the probe ({error}), so no line can be named.")
+            return None
         return Investigation(self.recorder, self.job)
 
     def _compile(self, path: str, observe: bool = False) -> types.CodeType:

@@ -25,7 +25,7 @@ WORDS = {
 }
 
 
-def verdict(name: str, oracle: Oracle, sides: Sides, timed_out: bool) -> str:
+def verdict(name: str, oracle: Oracle, sides: Sides, stopped_after: float | None) -> str:
     holds = oracle.judge(sides).holds
     failing = next((part for part in parts_of(oracle) if not part.judge(sides).holds), oracle)
     text = f"{name} {'meets' if holds else 'does not meet'} {oracle}"
@@ -35,18 +35,22 @@ def verdict(name: str, oracle: Oracle, sides: Sides, timed_out: bool) -> str:
         subject = f"its {WORDS[lead.metric]}" if lead.unit != "ratio" else f"the ratio of {WORDS[lead.metric]}"
         text += f": {subject} is {show(lead.figure(sides), lead.unit).partition(' compile')[0]}"
     advice = "" if holds or not lead else "\nWithout --oracle, it looks for whatever is abnormal."
-    return f"{text}.{_stopped(sides) if timed_out else ''}{advice}"
+    return f"{text}.{_stopped(stopped_after)}{advice}"
 
 
-def nothing_abnormal(name: str, sides: Sides, timed_out: bool, oracle: Oracle) -> str:
+def nothing_abnormal(name: str, oracle: Oracle, sides: Sides, stopped_after: float | None) -> str:
+    """`oracle` is for its largest cost."""
+    text = f"Nothing abnormal was found in {name}.{_stopped(stopped_after)}"
+    if not sides.b["compiles"]:
+        return f"{text} It compiles nothing with jax in its main process."
+    advice = f"\nTo reduce its largest cost all the same, give --oracle '{oracle}'."
+    return text + advice if oracle.judge(sides).holds else text
+
+
+def _stopped(seconds: float | None) -> str:
     return (
-        f"Nothing abnormal was found in {name}.{_stopped(sides) if timed_out else ''}\n"
-        f"To reduce its largest cost all the same, give --oracle '{oracle}'."
+        "" if seconds is None else f" It was stopped after {seconds:.0f} s, before its end; --budget gives it longer."
     )
-
-
-def _stopped(sides: Sides) -> str:
-    return f" It was stopped after {sides.b['wall_time']:.0f} s, before its end; --budget gives it longer."
 
 
 def finding_as_json(finding: Finding, wording: Wording) -> dict[str, Any]:

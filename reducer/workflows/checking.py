@@ -1,4 +1,4 @@
-"""`reduce check`: run the program once, and say which line has the cost, why, and whether that is abnormal."""
+"""`reduce check`: run the program, and say which line has the cost, why, and whether that is abnormal."""
 
 import contextlib
 import math
@@ -104,6 +104,11 @@ def diagnosed(
     with investigating.inquiry_for(subject) as inquiry:
         baseline = measured(subject, runner, progress, replace(like, inquiry=inquiry), started)
         found = investigating.diagnose(subject, baseline, inquiry, runner, progress, end)
+        if investigating.has_no_oracle(subject) and not found.worst and investigating.hides_run_time(baseline, found):
+            with _seeing_every_run(runner):
+                again = measured(subject, runner, progress, replace(like, inquiry=inquiry, repeat=-1), started)
+            if (closer := investigating.diagnose(subject, again, inquiry, runner, progress, end)).worst:
+                baseline, found = again, closer
     if not investigating.has_no_oracle(subject):
         return baseline, found
     if found.worst is None:
@@ -111,6 +116,16 @@ def diagnosed(
     oracle = weighing.oracle_for(found.worst, baseline.sides.b)
     progress.note(f"Picked the oracle '{oracle}' from the worst finding.")
     return replace(baseline, oracle=oracle), found
+
+
+@contextlib.contextmanager
+def _seeing_every_run(runner: Runner) -> Iterator[None]:
+    executor = cast(LocalExecutor, runner.executor)
+    before, executor.setup = executor.setup, replace(executor.setup, focus="run_time", await_every_run=True)
+    try:
+        yield
+    finally:
+        executor.setup = before
 
 
 def as_checked(subject: Subject, baseline: Baseline, found: Diagnosis, trials: int) -> Checked:
@@ -125,9 +140,8 @@ def as_checked(subject: Subject, baseline: Baseline, found: Diagnosis, trials: i
             "functions": diagnosis.rows_as_json(found.functions, wording),
         },
     }
-    if baseline.is_healthy:
-        return Checked(summary, diagnosis.nothing_abnormal(name, sides, baseline.timed_out, oracle), found, wording)
-    return Checked(summary, diagnosis.verdict(name, oracle, sides, baseline.timed_out), found, wording)
+    say = diagnosis.nothing_abnormal if baseline.is_healthy else diagnosis.verdict
+    return Checked(summary, say(name, oracle, sides, baseline.seconds if baseline.timed_out else None), found, wording)
 
 
 def wording_for(subject: Subject) -> Wording:

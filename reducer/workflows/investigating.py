@@ -1,6 +1,7 @@
 """Has the first run study its costly computations, and makes findings of what comes back."""
 
 import contextlib
+import itertools
 import json
 import logging
 import time
@@ -17,10 +18,21 @@ from oracles.choose import Undecided
 from oracles.faults import Wrong
 from oracles.gauges import gauge_for
 from reducer.findings import comparing, compiler, listing, weighing
-from reducer.findings.finding import Finding, scaled
+from reducer.findings.finding import Finding, without_file
 from reducer.findings.listing import Row
 from reducer.probe.boot import PACKAGE
-from reducer.probe.costs.messages import Anomaly, Basis, Contrast, Cost, Line, Mechanism, Study, allowance, hottest
+from reducer.probe.costs.messages import (
+    WAITING,
+    Anomaly,
+    Basis,
+    Contrast,
+    Cost,
+    Line,
+    Mechanism,
+    Study,
+    allowance,
+    hottest,
+)
 from reducer.program.entry import read_source
 from reducer.program.place import PROGRAM_FILE
 from reducer.progress import Progress
@@ -32,7 +44,8 @@ from reducer.workflows.subject import Subject
 
 log = logging.getLogger(__name__)
 
-CUT_SHORT = "There was no time to try every twin, so an anomaly may have been missed."
+FLAGS_HELP_BYTES = 1 << 20
+CUT_SHORT = "Not every experiment could be made in the time that a check takes, so something abnormal may be unseen."
 
 
 @dataclass(frozen=True)
@@ -77,9 +90,7 @@ def diagnose(
     oracle, sides, lead = baseline.oracle, baseline.sides, lead_of(baseline.oracle)
     if inquiry is None:
         return Diagnosis(_fault(subject, baseline))
-    b, *a = map(_studies, baseline.studied)
-    if any(trial.details.get("investigation", {}).get("is_cut_short") for trial in baseline.studied):
-        progress.note(CUT_SHORT)
+    b, *a = (_studies(subject, trial) for trial in baseline.studied)
     focus = None if has_no_oracle(subject) else oracle.needs.focus
     first = baseline.studied[0]
     spent = first.details.get("investigation", {}).get("seconds", 0.0)
@@ -90,6 +101,7 @@ def diagnose(
         if study.exported and weighing.could_lead(study, b, sides.b, focus):
             progress.stage(f"trying XLA's passes and options on {study.function}")
             study.anomalies = search.anomalies(study) or study.anomalies
+    is_complete = all(trial.details.get("investigation", {}).get("is_complete", True) for trial in baseline.studied)
     findings = weighing.of_one_side(b, sides.b, focus)
     if isinstance(lead, SideRatio):
         findings = comparing.of_two_sides(a[0], b, sides.b, lead.metric) or findings
@@ -103,21 +115,31 @@ def diagnose(
             *(each for each in findings if each.mechanism is Mechanism.KEPT_BY_CACHE),
             *_leak(subject, baseline),
         ]
+    if not (is_complete and search.is_complete) and not any(finding.is_abnormal for finding in findings):
+        progress.note(CUT_SHORT)
     is_about_memory = "memory" in (findings[0].metric if findings else focus or "")
     b, *a = ([study for study in side if (study.kind is Cost.MEMORY) == is_about_memory] for side in (b, *a))
     return Diagnosis(findings, listing.by_line(a[0] if a else None, b), listing.by_function(a[0], b) if a else [])
 
 
-def _studies(trial: Trial) -> list[Study]:
+def _studies(subject: Subject, trial: Trial) -> list[Study]:
     found = trial.details.get("investigation", {})
     for line in found.get("log", ()):
         log.debug("%s", line)
-    studies, figures = msgspec.convert(found.get("studies", []), list[Study]), trial.measurement
-    # Watching slows Python, and the measurement has the times of a run that was not watched.
-    most = max(0.0, figures["wall_time"] - figures["compile_time"])
-    return [
-        scaled(each, most / each.cost) if each.kind is Cost.PYTHON and each.cost > most else each for each in studies
-    ]
+    studies = weighing.fitted(msgspec.convert(found.get("studies", []), list[Study]), trial.measurement)
+    # A test is run by a few lines of the tool's own, which stand in the program's place.
+    return [without_file(study, str(subject.entry.path)) for study in studies] if subject.entry.is_test else studies
+
+
+def hides_run_time(baseline: Baseline, found: Diagnosis) -> bool:
+    """Unless run time is asked for, a quick compiled call is not seen, and its time counts as that of its line."""
+    callers = {each.stack[-1][1] for each in baseline.sides.b.computations if each.stack and not each.eager}
+    waiting = sum(
+        row.cost
+        for row in found.lines
+        if row.metric == "wall_time" and (row.line.number in callers and not row.inside or row.inside.endswith(WAITING))
+    )
+    return waiting > max(weighing.LEAST_SECONDS, baseline.sides.b["wall_time"] / 2)
 
 
 def _stack(subject: Subject, frames: Sequence[tuple[str, int]]) -> tuple[Line, ...]:
@@ -153,12 +175,13 @@ class _CompilerSearch:
 
     def __init__(self, runner: Runner, inquiry: Inquiry, platform: str, end: float) -> None:
         self._runner, self._inquiry, self._platform, self._end = runner, inquiry, platform, end
+        self._repeats, self.is_complete = itertools.count(), True
 
     def anomalies(self, study: Study) -> list[Anomaly]:
         try:
             found = compiler.search(self._groups(study), study.kind, lambda options: self._measure(study, options))
         except TimeoutError:
-            log.debug("the search of XLA's settings ran out of time")
+            self.is_complete = False
             return []
         if found is None or (spot := hottest(study.spots)) is None:
             return []
@@ -171,20 +194,22 @@ class _CompilerSearch:
         passes = list(map(compiler.Setting, study.passes))
         if study.kind is Cost.COMPILING:
             yield [each for each in passes if study.passes[each.name] > compiler.LEFT_WITHOUT * study.in_xla]
-        yield compiler.options_in(self._run("print_flags()").measurement.stdout, self._platform)
+        options = compiler.options_in(self._run("print_flags()").measurement.stdout, self._platform)
+        accepted = self._run(f"print_accepted({compiler.turned_off(options)!r})").measurement.stdout.split()
+        yield [option for option in options if option.name in accepted]
         yield passes
 
     def _measure(self, study: Study, options: dict[str, Any]) -> compiler.Figures | None:
         trial = self._run(f"measure({study.exported!r}, {options!r})")
-        log.debug("%s: %s", options, trial.error or trial.measurement.stdout)
+        log.debug("%.100s: %s", options, (trial.error or trial.measurement.stdout).splitlines()[-1])
         return None if trial.error else compiler.Figures(**json.loads(trial.measurement.stdout.splitlines()[-1]))
 
     def _run(self, call: str) -> Trial:
         source = f"import importlib, jax\nimportlib.import_module('{PACKAGE}.costs.alone').{call}\n"
         left = self._end - time.monotonic()
-        job = Job(
-            source, alone=True, plain=True, writable=(self._inquiry.folder,), output_limit=1 << 20, time_limit=left
-        )
+        job = Job(source, alone=True, plain=True, writable=(self._inquiry.folder,), output_limit=FLAGS_HELP_BYTES)
+        # So that measuring again is not answered from the trials that are stored.
+        job = replace(job, repeat=next(self._repeats), time_limit=left)
         if left <= 0 or (trial := self._runner.run(job)).stopped is Stopped.TIME:
             raise TimeoutError
         return trial

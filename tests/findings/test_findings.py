@@ -83,7 +83,7 @@ def searched(effects, kind=Cost.RUNNING, count=64):
     def measure(options):
         tries.append(off := options.get(compiler.PASSES_OFF, "").split(","))
         found = [effects[name] for name in off if name in effects]
-        return None if None in found else found[0] if found else Figures(1.0, 1.0, True)
+        return None if None in found else found[0] if found else Figures(1.0, 1.0, True, "as it was")
 
     found = compiler.search([[Setting(f"p{i}") for i in range(count)]], kind, measure)
     return found and found[0].name, len(tries)
@@ -152,3 +152,14 @@ def test_a_narrow_terminal_shows_each_line_with_its_share_and_as_text(monkeypatc
     printed = capsys.readouterr().out.splitlines()
     assert max(map(len, printed)) <= 80
     assert any(row.split()[:7] == ["100%", "2", "s", "run", "12", "y", "="] and "x[bold]" in row for row in printed)
+
+
+@pytest.mark.parametrize("seconds, modules", [((1.0, 0.4, 1.0, 0.9), "abab"), ((1.0, 0.4, 1.0, 0.4), "aaaa")])
+def test_a_pass_is_not_blamed_for_a_gain_that_does_not_repeat_or_comes_from_the_same_code(seconds, modules):
+    figures = (Figures(1.0, run, True, module) for run, module in zip(seconds, modules, strict=True))
+    assert compiler.search([[Setting("p")]], Cost.RUNNING, lambda _: next(figures)) is None
+
+
+def test_no_part_is_more_than_its_whole_as_plain_python_has_it():
+    first, second = weighing.fitted([study("f", {1: 3.0}, saves=2.0), study("g", {2: 1.0})], ran(2))
+    assert (first.cost, first.anomalies[0].contrast.expected, second.cost) == (1.5, 0.5, 0.5)

@@ -72,6 +72,18 @@ def test_memory_is_put_on_the_loop_whose_checkpoint_saves_it_also_if_arguments_w
     assert anomaly.contrast.expected < anomaly.spot.cost / 4
 
 
+def test_random_draws_are_no_blow_up_but_all_pairs_of_them_are(anomalies_of):
+    source = """
+    draws = jax.jit(lambda key: jnp.sort(jax.random.normal(key, (4_000_000,)))[7])  # draws
+    pairs = jax.jit(lambda x: jnp.sort(x[:, None] - x)[0, 0])  # pairs
+    draws.lower(jax.random.key(0)).compile()
+    pairs.lower(np.ones(2000, "float32")).compile()
+    """
+    assert {name: found.mechanism for (_, name), found in anomalies_of(source, "peak_memory").items()} == {
+        "pairs": Mechanism.LARGE_INTERMEDIATE
+    }
+
+
 def test_with_no_oracle_the_worst_finding_picks_one_and_without_a_finding_no_report_is_written(project):
     loop = "f = jax.jit(lambda x: x + 1)\nfor n in range(1, 30):\n    f(np.ones({}))\n"
     write(project, {"ragged.py": HEADER + loop.format("n"), "even.py": HEADER + loop.format(1)})

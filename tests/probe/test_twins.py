@@ -55,7 +55,7 @@ def suspect_of(function, *arguments):
     jaxpr, places = jax.make_jaxpr(function)(*arguments), list(range(len(arguments)))
     call = PythonCall(function, lambda leaves: (leaves, {}), jaxpr.in_avals, places)
     kept = [lambda x=x: jnp.array(x) for x in arguments]
-    specimen = Specimen(jaxpr, [False] * len(kept), {}, Site(()), call, None, kept, places, places)
+    specimen = Specimen(jaxpr, [False] * len(kept), {}, Site(()), call, None, [kept], places, places)
     operations = operations_of(jaxpr, specimen.site)
     return Suspect(specimen, Form.of(specimen), operations, estimated_shares(operations, MACHINE))
 
@@ -234,6 +234,16 @@ def test_an_unrolled_loop_is_named_with_its_rounds_and_rolled_up_with_its_backwa
     names = [operation.primitive for operation in operations_of(form.jaxpr, Site(()))]
     assert names.count("scan") == 2 and names.count("dot_general") < 12
     assert agrees(suspect, form)
+
+
+def test_layers_of_other_widths_are_no_copies_of_each_other():
+    def narrowing(x, w):
+        for width in range(47, 35, -1):
+            x = jnp.tanh(x @ w[: len(x), :width])
+        return x
+
+    loop = repetitions(suspect_of(narrowing, X, SQUARE).operations, Site(()))[0]
+    assert (loop.count, loop.copies) == (12, 1)
 
 
 def halves(x, levels=5):

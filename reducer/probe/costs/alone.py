@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import hashlib
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 from typing import Any
@@ -37,7 +40,13 @@ def measure(path: str, options: dict[str, Any]) -> None:
     operands = [jax.random.wrap_key_data(x, impl=kind) if kind else x for x, kind in zip(arrays, keys, strict=True)]
     arguments = [lambda x=x: jax.device_put(x).copy() for x in operands]
     compiled = Compiled(Form(jax.make_jaxpr(exported.call)(*operands), arguments, donated, own_options | options))
-    figures = {"compile_seconds": compiled.compile_seconds, "run_seconds": compiled.run_seconds(), "agrees": True}
+    figures: dict[str, Any] = {
+        "compile_seconds": compiled.compile_seconds,
+        "run_seconds": compiled.run_seconds(),
+        "agrees": True,
+    }
+    instructions = re.sub(r", metadata=\{.*?\}|\.\d+", "", compiled.executable.as_text())
+    figures["module"] = hashlib.sha256(instructions.encode()).hexdigest()
     with open(f"{path}.results", "rb" if options else "wb") as file:
         if options:
             figures["agrees"] = same_results(pickle.load(file), compiled.results)
@@ -50,3 +59,12 @@ def print_flags() -> None:
     """XLA's own list, which it prints as it exits."""
     command, variables = [sys.executable, "-c", "import jax; jax.devices()"], {**os.environ, "XLA_FLAGS": "--help"}
     subprocess.run(command, env=variables, stderr=subprocess.STDOUT, check=False)
+
+
+def print_accepted(options: dict[str, Any]) -> None:
+    """The names of those that the compiler takes. XLA also lists flags that it has only for old programs' sake."""
+    lowered = jax.jit(lambda: 0).lower()
+    for name, value in options.items():
+        with contextlib.suppress(Exception):
+            lowered.compile({name: value})
+            print(name)

@@ -37,8 +37,7 @@ class Form:
 
     @classmethod
     def of(cls, specimen: Specimen) -> Form:
-        kept = specimen.arguments
-        arguments = None if kept is None else [kept[i] for i in specimen.used]
+        arguments = list(map(specimen.argument, specimen.used)) if specimen.takes else None
         return cls(specimen.jaxpr, arguments, specimen.donated, specimen.options)
 
     def with_jaxpr(self, jaxpr: Any) -> Form:
@@ -103,9 +102,9 @@ class Compiled:
             self.ready()()
         return self._results or []
 
-    def ready(self) -> Callable[[], None]:
+    def ready(self, anew: bool = False) -> Callable[[], None]:
         """One run, with nothing left to prepare."""
-        operands = self._form.operands() if any(self._form.donated) else self._operands
+        operands = self._form.operands() if anew or any(self._form.donated) else self._operands
         self._results = None
 
         def run() -> None:
@@ -115,6 +114,12 @@ class Compiled:
 
     def run_seconds(self) -> float:
         return quickest(self.ready)
+
+    def seconds_for_other_arguments(self) -> float:
+        """For those that its form has now."""
+        seconds = quickest(lambda: self.ready(anew=True))
+        self._results = None
+        return seconds
 
 
 def quickest(ready: Callable[[], Callable[[], Any]]) -> float:

@@ -18,9 +18,7 @@ from .specimens import Specimen
 BLOW_UP = 20
 
 
-def study_memory(
-    study: Study, specimen: Specimen, operations: list[Operation], one_run: float, machine: Machine, lab: Lab
-) -> None:
+def study_memory(study: Study, specimen: Specimen, operations: list[Operation], machine: Machine, lab: Lab) -> None:
     form = Form.of(specimen)
     baseline = Compiled(form.with_jaxpr(hlo.tagged(form.jaxpr, operations)))
     module = hlo.Module(baseline.executable.as_text(), operations, machine.weight)
@@ -32,7 +30,7 @@ def study_memory(
     suspect = Suspect(specimen, form, operations, {operation: size / whole for operation, size in held.items()})
     study.spots = spots_of(held, study.cost)
     study.anomalies = by_itself = _blow_up(suspect, study)
-    seconds = 2 * baseline.compile_seconds + 3 * one_run
+    seconds = 2 * baseline.compile_seconds + 3 * specimen.one_run
     experiment = Experiment(
         lab, suspect, study.cost, seconds, lambda twin: twin.memory / baseline.memory, lambda: original_results(suspect)
     )
@@ -41,7 +39,9 @@ def study_memory(
 
 def _blow_up(suspect: Suspect, study: Study) -> list[Anomaly]:
     body = opened(suspect.form.jaxpr)
-    given = size_in_bytes([*body.constvars, *body.invars, *body.outvars])
+    # Random numbers are data that it is given in the form of a key.
+    drawn = [var for each in suspect.operations if each.primitive == "random_bits" for var in each.eqn.outvars]
+    given = size_in_bytes([*body.constvars, *body.invars, *body.outvars, *drawn])
     if not study.spots or study.spots[0].cost < BLOW_UP * given:
         return []
     made = [operation for operation in suspect.shares if operation.site.stack == study.spots[0].stack]

@@ -77,9 +77,7 @@ class Changes:
         self._types: list[str] | None = None
         self._pending: Change | None = None
 
-    def note_call(self, call: JitCall, is_eager: bool) -> None:
-        if is_eager:  # jax makes a function of its own for each set of parameters, so these tell nothing
-            return
+    def note_call(self, call: JitCall) -> None:
         structures = {name: jax.tree_util.tree_structure(value) for name, value in call.traced.items()}
         types = {
             name + jax.tree_util.keystr(path): _type(jax.api_util.shaped_abstractify(leaf))

@@ -43,7 +43,8 @@ def divide(study: Study, specimen: Specimen, operations: list[Operation], phases
     counts = {operation: _weight(operation) for operation in operations}
     whole, seen = sum(counts.values()), sum(spot.cost for spot in phases.sampled)
     sampled = [Spot(spot.stack, spot.cost * phases.tracing / seen, spot.path) for spot in phases.sampled]
-    study.spots, study.is_estimate = spots_of(counts, phases.compiling if seen else study.cost) + sampled, True
+    study.spots = spots_of(counts, phases.compiling if seen else study.cost) + sampled
+    study.is_estimate = not seen or phases.compiling > phases.tracing
     return Suspect(specimen, Form.of(specimen), operations, {operation: n / whole for operation, n in counts.items()})
 
 
@@ -53,7 +54,7 @@ def _weight(operation: Operation) -> int:
     return 1 if operation.children else max(1, len(operation.eqn.outvars))
 
 
-def find_anomalies(study: Study, suspect: Suspect, phases: Phases, one_run: float, machine: Machine, lab: Lab) -> None:
+def find_anomalies(study: Study, suspect: Suspect, phases: Phases, machine: Machine, lab: Lab) -> None:
     found = repetitions(suspect.operations, suspect.specimen.site)
     repeated = [each for each in found if suspect.is_costly(each.operations)][:1]
     slow_tracing = _slow_to_trace(suspect, phases, machine)
@@ -64,7 +65,7 @@ def find_anomalies(study: Study, suspect: Suspect, phases: Phases, one_run: floa
         lab,
         suspect,
         phases.compiling,
-        phases.compiling / 2 + 2 * one_run,
+        phases.compiling / 2 + 2 * suspect.specimen.one_run,
         lambda twin: twin.compile_seconds / phases.compiling,
         lambda: original_results(suspect),
     )

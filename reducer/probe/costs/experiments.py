@@ -29,12 +29,12 @@ class Lab:
     """Its functions may be called again, since the sandbox keeps whatever they do from the user's files."""
     log: list[str] = field(default_factory=list)
     """What was tried, and how it went."""
-
-    ran_out_of_time: bool = False
+    is_complete: bool = True
+    """Nothing was left out for lack of time, or failed as a whole."""
 
     def has_time(self, seconds: float) -> bool:
         fits = time.monotonic() + seconds < self.end
-        self.ran_out_of_time |= not fits
+        self.is_complete &= fits
         return fits
 
     def note_failure(self, what: str) -> None:
@@ -121,6 +121,6 @@ def anomaly_of(
 def original_results(suspect: Suspect) -> list[Any]:
     """From the program's own executable, so that a slow compile is not paid for again."""
     specimen = suspect.specimen
-    if specimen.arguments is None:
+    if not specimen.takes:
         raise LookupError("the program never ran it")
-    return list(specimen.executor(*(make() for make in specimen.arguments)))
+    return list(specimen.executor(*(make() for make in specimen.takes[0])))

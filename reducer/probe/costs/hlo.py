@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..profiles import CONTAINERS
 from .operations import Operation, elements
 from .rewriting import with_equations
 
@@ -21,7 +22,6 @@ INSTRUCTION = re.compile(r"\s+(?:ROOT )?%?([\w.-]+) = (.*?) ([a-z][\w-]*)\((.*)"
 ARRAY = re.compile(r"([a-z]+)(\d*)\w*\[([\d,]*)\]")
 # Their result is a view of their operands, and needs no buffer.
 VIEWS = ("tuple", "get-tuple-element", "bitcast", "while", "opt-barrier", "parameter", "constant")
-CONTAINERS = ("while", "conditional", "call")
 # XLA rewrites these, and may drop their metadata on the way.
 PRIMITIVES = {"convolution": "conv_general_dilated", "dot": "dot_general", "sort": "sort", "fft": "fft"}
 # How many instructions away a name is looked for.

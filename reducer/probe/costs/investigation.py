@@ -14,7 +14,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..memory import held_by_caches
 from ..ownership import is_users
@@ -22,12 +22,13 @@ from ..quiet import Quiet
 from ..recorder import Record, Recorder
 from ..twins.twin import Suspect
 from . import alone, buffers, compiling, python_time, running
+from .bench import Form
 from .experiments import Lab
 from .machine import Machine, this_machine
 from .messages import QUICK, Anomaly, Basis, Contrast, Cost, Line, Mechanism, Spot, Study, allowance
 from .operations import Operation, operations_of, spots_of
 from .sites import line_at
-from .specimens import Specimens
+from .specimens import Specimen, Specimens
 
 # What needs no experiment is given this long, even if the trial's time is up.
 LEAST_SECONDS = 2.0
@@ -54,6 +55,15 @@ KINDS = {
 Step = Callable[[], None]
 
 
+class Costly(NamedTuple):
+    study: Study
+    record: Record
+    specimen: Specimen
+    operations: list[Operation]
+    share: float
+    """Of all functions' cost of that kind."""
+
+
 class Investigation:
     """Made as the program imports jax, so that it sees every computation."""
 
@@ -64,13 +74,14 @@ class Investigation:
         self._experiments: list[tuple[float, Step]] = []
         """Each with the seconds that are at stake. Memory comes before any time."""
         self._focus = job["focus"] if job["focus"] != "wall_time" else "compile_time"
+        # A program that is stopped must not run on beside the experiments. Its thread then waits here for good.
         with contextlib.suppress(ValueError):  # jax is first imported in another thread
             signal.signal(signal.SIGURG, lambda *_: threading.Event().wait())
 
     def run(self, elapsed: float, was_stopped: bool, metrics: dict[str, float], end: Callable[[], Any]) -> None:
         """`metrics` are the program's, which ran for `elapsed` seconds. Calls `end` if its own time is up."""
         if threading.current_thread() is not threading.main_thread():
-            _thread.interrupt_main(signal.SIGURG)  # the program was stopped, and must not run beside the experiments
+            _thread.interrupt_main(signal.SIGURG)
         _silence()
         allowed = min(self._job["time_limit"] - elapsed, QUICK if was_stopped else math.inf, allowance(elapsed))
         self._elapsed, self._metrics, self._quiet = elapsed, metrics, Quiet(self._recorder)
@@ -91,13 +102,14 @@ class Investigation:
                 self._surviving(kind.value, divide)
         for _, experiment in sorted(self._experiments, key=lambda pair: -pair[0]):
             self._surviving("an experiment", experiment)
-        self._save()
+        self._save(is_done=True)
 
     def _surviving(self, what: str, step: Step) -> None:
         try:
             step()
         except Exception:  # the probe meets many releases of jax, and the other studies still count
             self._lab.note_failure(what)
+            self._lab.is_complete = False
         self._save()
 
     def _end_in_time(self, seconds: float, end: Callable[[], Any]) -> None:
@@ -105,17 +117,17 @@ class Investigation:
         was_interrupted = os.path.exists(stop_file := self._job["stop_file"])
         while time.monotonic() < self._started + seconds and (was_interrupted or not os.path.exists(stop_file)):
             time.sleep(LOOK_EVERY)
-        self._save(is_cut_short=True)
+        self._save()
         end()
 
-    def _save(self, is_cut_short: bool = False) -> None:
+    def _save(self, is_done: bool = False) -> None:
         """Whole or not at all, since an experiment may crash the process."""
         found = {
             "studies": list(map(dataclasses.asdict, self._studies)),
             "log": self._lab.log,
             "program_seconds": self._elapsed,
             "seconds": time.monotonic() - self._started,
-            "is_cut_short": is_cut_short or self._lab.ran_out_of_time,
+            "is_complete": is_done and self._lab.is_complete,
         }
         with self._saving:
             with open(f"{self._job['studies_file']}.new", "w") as file:
@@ -125,9 +137,6 @@ class Investigation:
     @functools.cached_property
     def _machine(self) -> Machine:
         return this_machine(self._asked["machine_folder"], is_quiet=self._metrics["share_waiting"] < BUSY)
-
-    def _seconds(self, record: Record, metric: str) -> float:
-        return self._quiet.of(record, metric)
 
     def _study(self, kind: Cost, record: Record, cost: float) -> Study:
         stack = tuple(line_at(file, line) for file, line in reversed(record.stack))
@@ -140,19 +149,17 @@ class Investigation:
 
     def _costliest(
         self, kind: Cost, cost_of: Callable[[Record], float], negligible: float = NEGLIGIBLE_SECONDS
-    ) -> Iterator[tuple[Study, Record, list[Operation], float]]:
-        """Notes every function's cost. Yields those to divide by line, with their share of the whole."""
+    ) -> Iterator[Costly]:
+        """Notes every function's cost, and yields those that are worth dividing by line."""
         records = [record for record in self._recorder.records.values() if record.stack]
         if self._job["calls"]:
             records, negligible = [record for record in records if self.specimens.timed.get(id(record))], 0.0
         costs = {id(record): cost_of(record) for record in records}
         for rank, record in enumerate(sorted(records, key=lambda record: -costs[id(record)])):
-            study, specimen = self._study(kind, record, costs[id(record)]), self.specimens.by_record.get(id(record))
+            study, specimen = self._study(kind, record, costs[id(record)]), self.specimens.of(record)
             if rank < STUDIED and study.cost > negligible and specimen:
-                yield study, record, operations_of(specimen.jaxpr, specimen.site), study.cost / sum(costs.values())
-
-    def _one_run(self, record: Record) -> float:
-        return self._seconds(record, "run_time") / max(1, record.runs)
+                operations = operations_of(specimen.jaxpr, specimen.site)
+                yield Costly(study, record, specimen, operations, study.cost / sum(costs.values()))
 
     def _is_suspect(self, seconds: float, share: float) -> bool:
         """With no oracle to say what matters, it must also be a real part of the program's time."""
@@ -161,55 +168,63 @@ class Investigation:
 
     def _running(self) -> None:
         def cost_of(record: Record) -> float:
-            return self._one_run(record) if self._job["calls"] else self._seconds(record, "run_time")
+            """The figure of a timed pair is that of one call."""
+            return self._quiet.of(record, "run_time") / (max(1, record.runs) if self._job["calls"] else 1)
 
-        for study, record, operations, share in self._costliest(Cost.RUNNING, cost_of):
-            study.spots, study.is_estimate = (
-                spots_of(running.estimated_shares(operations, self._machine), study.cost),
-                True,
-            )
+        for costly in self._costliest(Cost.RUNNING, cost_of):
+            study = costly.study
+            study.spots = spots_of(running.estimated_shares(costly.operations, self._machine), study.cost)
+            study.is_estimate = True
             is_compared = bool(self._job["calls"]) or not self._lab.tries_twins
-            if is_compared or self._is_suspect(study.cost, share):
-                self._experiments.append((study.cost, functools.partial(self._profile, study, record, operations)))
+            if costly.specimen.takes and (is_compared or self._is_suspect(study.cost, costly.share)):
+                self._experiments.append((study.cost, functools.partial(self._look_into_running, costly)))
 
-    def _profile(self, study: Study, record: Record, operations: list[Operation]) -> None:
-        specimen, lab, runs = self.specimens.by_record[id(record)], self._lab, 1 if self._job["calls"] else record.runs
-        if specimen.arguments is None or not lab.has_time(self._seconds(record, "xla_time") / max(1, record.compiles)):
+    def _look_into_running(self, costly: Costly) -> None:
+        study, record, lab = costly.study, costly.record, self._lab
+        if not lab.has_time(self._quiet.of(record, "xla_time") / max(1, record.compiles)):
             return
         if study.timed not in ("", *self._job["calls"][:1]):  # the fast one of a pair
             lab = dataclasses.replace(lab, tries_twins=False)
-        suspect = running.study_run_time(study, specimen, operations, runs, self._machine, lab)
-        if lab.tries_twins and running.is_off_the_limit(suspect, self._one_run(record), self._machine):
-            self._export(study, record, suspect, study.cost)
+        suspect = running.study_run_time(study, costly.specimen, costly.operations, self._machine, lab)
+        if lab.tries_twins and running.is_off_the_limit(suspect, self._machine):
+            self._export(costly, study.cost)
 
-    def _export(self, study: Study, record: Record, suspect: Suspect, in_xla: float) -> None:
-        study.passes = dict(record.pass_times.most_common())
-        explained = any(a.contrast and a.contrast.basis is not Basis.LIMIT for a in study.anomalies)
-        if not explained and suspect.form.arguments is not None:
-            alone.save(suspect.form, path := os.path.join(self._asked["folder"], f"computation-{id(study)}"))
-            study.exported, study.in_xla = path, in_xla
+    def _export(self, costly: Costly, in_xla: float) -> None:
+        """For a search of the compiler's settings, unless the program's own code explains the cost."""
+        study = costly.study
+        study.passes = dict(costly.record.pass_times.most_common())
+        is_explained = any(each.contrast and each.contrast.basis is not Basis.LIMIT for each in study.anomalies)
+        if costly.specimen.takes and not is_explained:
+            path = os.path.join(self._asked["folder"], f"computation-{id(study)}")
+            try:
+                alone.save(Form.of(costly.specimen), path)
+            except Exception:  # jax exports no callbacks, for one
+                self._lab.note_failure("exporting")
+            else:
+                study.exported, study.in_xla = path, in_xla
 
     def _compiling(self) -> None:
         """Of a function that is compiled over and over, one compile."""
         kind, tracing = Cost.TRACING if self._focus == "trace_time" else Cost.COMPILING, self.samples.of("tracing")
 
         def once(record: Record, metric: str) -> float:
-            return self._seconds(record, metric) / (record.compiles if self._is_recompiled(record) else 1)
+            return self._quiet.of(record, metric) / (record.compiles if self._is_recompiled(record) else 1)
 
-        for study, record, operations, share in self._costliest(kind, lambda record: once(record, self._focus)):
-            traced = once(record, "trace_time") if self._focus in ("trace_time", "compile_time") else 0.0
+        for costly in self._costliest(kind, lambda record: once(record, self._focus)):
+            study = costly.study
+            traced = once(costly.record, "trace_time") if self._focus in ("trace_time", "compile_time") else 0.0
             own = {site: time for site, time in tracing.items() if site.stack[-len(study.stack) :] == study.stack}
             phases = compiling.Phases(traced, study.cost - traced, python_time.spots_of(own) if traced else [])
-            suspect = compiling.divide(study, self.specimens.by_record[id(record)], operations, phases)
-            study.passes = dict(record.pass_times.most_common()) if kind is Cost.COMPILING else {}
-            if self._is_suspect(study.cost, share):
-                experiment = functools.partial(self._look_into_compiling, study, record, suspect, phases)
+            suspect = compiling.divide(study, costly.specimen, costly.operations, phases)
+            study.passes = dict(costly.record.pass_times.most_common()) if kind is Cost.COMPILING else {}
+            if self._is_suspect(study.cost, costly.share):
+                experiment = functools.partial(self._look_into_compiling, costly, suspect, phases)
                 self._experiments.append((study.cost, experiment))
 
-    def _look_into_compiling(self, study: Study, record: Record, suspect: Suspect, phases: compiling.Phases) -> None:
-        compiling.find_anomalies(study, suspect, phases, self._one_run(record), self._machine, self._lab)
+    def _look_into_compiling(self, costly: Costly, suspect: Suspect, phases: compiling.Phases) -> None:
+        compiling.find_anomalies(costly.study, suspect, phases, self._machine, self._lab)
         if self._lab.tries_twins and compiling.is_unusual(suspect, phases, self._machine):
-            self._export(study, record, suspect, phases.compiling)
+            self._export(costly, phases.compiling)
 
     def _is_recompiled(self, record: Record) -> bool:
         return record.compiles >= (RECOMPILED_EAGERLY if record.eager else RECOMPILED)
@@ -229,7 +244,7 @@ class Investigation:
     def _recompiling(self) -> None:
         metric = "compile_time" if self._focus == "compiles" else self._focus
         for group in self._recompiled():
-            study = self._study(Cost.RECOMPILING, group[0], sum(self._seconds(record, metric) for record in group))
+            study = self._study(Cost.RECOMPILING, group[0], sum(self._quiet.of(record, metric) for record in group))
             change, count = self._changes(group[0]).most_common(1)[0][0], group[0].compiles
             contrast = Contrast(Basis.BLOW_UP, study.cost / count)
             details = (change.subject, count, change.examples)
@@ -258,11 +273,9 @@ class Investigation:
 
         self._note_what_caches_keep()
         notable = NEGLIGIBLE_BYTES if self._job["focus"] != "wall_time" else self._asked["notable_bytes"]
-        for study, record, operations, _ in self._costliest(Cost.MEMORY, cost_of, notable):
-            if study.cost > notable:
-                specimen, one_run = self.specimens.by_record[id(record)], self._one_run(record)
-                arguments = (study, specimen, operations, one_run, self._machine, self._lab)
-                self._experiments.append((math.inf, functools.partial(buffers.study_memory, *arguments)))
+        for study, _, specimen, operations, _ in self._costliest(Cost.MEMORY, cost_of, notable):
+            arguments = (study, specimen, operations, self._machine, self._lab)
+            self._experiments.append((math.inf, functools.partial(buffers.study_memory, *arguments)))
 
     def _note_what_caches_keep(self) -> None:
         """jax keeps what it compiled, and with that its static arguments and constants."""

@@ -13,6 +13,8 @@ CONCENTRATED = 0.6
 PASSED_ON = 0.8
 # With the program's own run, a diagnosis may take this many seconds, or so many times as long as that run.
 QUICK, RUNS = 27.0, 3
+# jax's functions in which Python only waits for a result.
+WAITING = ("block_until_ready", "_value", "__array__", "device_get", "effects_barrier", "try_to_block")
 
 
 class Cost(str, Enum):

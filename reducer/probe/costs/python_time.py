@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -10,12 +11,10 @@ from typing import Any
 from ..recorder import Recorder
 from ..twins.eager import ShortCalls
 from .experiments import LEAST_SAVING, Lab
-from .messages import Anomaly, Basis, Contrast, Line, Mechanism, Spot, Stack, hottest
+from .messages import WAITING, Anomaly, Basis, Contrast, Line, Mechanism, Spot, Stack, hottest
 from .sites import PROBE_FOLDER, Frame, Site, frames_from, is_jaxs, line_of
 
-# jax's frames in which Python only waits for a result.
-WAITING = ("block_until_ready", "_value", "__array__", "device_get", "effects_barrier", "try_to_block")
-# And those that any operation passes which is dispatched by itself.
+# jax's frames that any operation passes which is dispatched by itself.
 DISPATCHING = ("bind", "deferring_binary_op", "apply_primitive")
 # A kind of work is looked into if it has this share of Python's time.
 NOTABLE_SHARE = 0.2
@@ -39,10 +38,14 @@ class Samples:
         if state == "python":
             self.calls.note(frames)
 
+    @functools.cached_property
+    def _share_kept(self) -> float:
+        """Of the time, without the waiting for a core. It is read before any experiment adds to that."""
+        return 1 - self._recorder.load.crowding().share
+
     def of(self, state: str) -> dict[Site, float]:
         """While "tracing", while a computation is "running", or in "python" otherwise."""
-        kept = 1 - self._recorder.load.crowding().share
-        sites = {Site(frames): kept * seconds for frames, seconds in list(self._seconds[state].items())}
+        sites = {Site(frames): self._share_kept * seconds for frames, seconds in list(self._seconds[state].items())}
         return {site: seconds for site, seconds in sites.items() if site.stack and not _is_importing(site)}
 
 
@@ -119,7 +122,10 @@ def _eager(seconds: Seconds, calls: ShortCalls, notable: float, lab: Lab) -> Ite
     inside = {code: {s: t for s, t in seconds.items() if any(c is code for c, _ in s.frames)} for code in calls.seen}
     for code in sorted(inside, key=lambda code: -sum(inside[code].values())):
         cost = sum(inside[code].values())
-        if cost > notable and (share := _tried(lab, f"jit of {code.co_name}", calls.jit_of(code))) <= 1 - LEAST_SAVING:
+        if (
+            cost > notable
+            and (share := _tried(lab, f"jit of {code.co_name}", calls.jit_of(code, cost))) <= 1 - LEAST_SAVING
+        ):
             site = max(inside[code], key=inside[code].__getitem__)
             callers = site.frames[[frame[0] for frame in site.frames].index(code) + 1 :]
             place = line_of(next(frame for frame in callers if frame in site.users_frames))

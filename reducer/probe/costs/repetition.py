@@ -55,7 +55,15 @@ def _unrolled_loops(by_site: dict[Site, list[Operation]], outside: int) -> Itera
         plainest = min(ranks.values())
         times = Counter((each.site, each.primitive, each.parent) for each, rank in ranks.items() if rank == plainest)
         if (rounds := min(statistics.multimode(times.values()))) >= LEAST_ROUNDS:
-            yield Repetition(Mechanism.UNROLLED_LOOP, loop, _in_order(inside), rounds, rounds)
+            yield Repetition(
+                Mechanism.UNROLLED_LOOP, loop, _in_order(inside), rounds, min(rounds, _like_copies(inside))
+            )
+
+
+def _like_copies(operations: Sequence[Operation]) -> float:
+    """Rounds on other shapes, such as layers of other widths, are no copies that one round could stand for."""
+    kinds = {(each.site, each.primitive, *(var.aval.str_short() for var in each.eqn.outvars)) for each in operations}
+    return len(operations) / len(kinds)
 
 
 def _in_order(operations: list[Operation]) -> list[Operation]:

@@ -12,7 +12,7 @@ from ..twins import CATALOGUE
 from ..twins.twin import Suspect
 from . import hlo, profiling
 from .bench import Compiled, Form
-from .experiments import Experiment, Lab, anomaly_of
+from .experiments import BEYOND_NOISE, Experiment, Lab, anomaly_of
 from .machine import Machine, has_a_limit
 from .messages import Anomaly, Basis, Contrast, Cost, Mechanism, Study
 from .operations import Operation, elements, spots_of
@@ -46,9 +46,9 @@ def estimated_shares(operations: list[Operation], machine: Machine) -> dict[Oper
 
 
 def study_run_time(
-    study: Study, specimen: Specimen, operations: list[Operation], runs: int, machine: Machine, lab: Lab
+    study: Study, specimen: Specimen, operations: list[Operation], machine: Machine, lab: Lab
 ) -> Suspect:
-    form, one_run = Form.of(specimen), study.cost / max(1, runs)
+    form, one_run = Form.of(specimen), specimen.one_run
     lengths = _shorter_scans(operations, one_run)
     baseline = Compiled(form.with_jaxpr(hlo.tagged(form.jaxpr, operations)).shortened(lengths))
     profile = _profile(baseline, operations, lengths, machine)
@@ -59,8 +59,12 @@ def study_run_time(
     def share_left(twin: Compiled) -> float:
         """The two are timed side by side, and again if the twin looks better, since a machine's speed wanders."""
         ours, theirs = baseline.run_seconds(), twin.run_seconds()
-        if theirs < ours:
+        if theirs < (1 - BEYOND_NOISE) * ours:
             ours, theirs = min(ours, baseline.run_seconds()), min(theirs, twin.run_seconds())
+        if theirs < (1 - BEYOND_NOISE) * ours and len(specimen.takes) > 1:
+            # What a branch or a `while` loop costs depends on the data, so the twin must help in another call too.
+            with specimen.with_the_other_call():
+                return max(theirs / ours, twin.seconds_for_other_arguments() / baseline.seconds_for_other_arguments())
         return theirs / ours
 
     seconds = 2 * baseline.compile_seconds + 4 * (SHORT_RUN if lengths else one_run)
@@ -70,13 +74,13 @@ def study_run_time(
     by_itself = [*_hidden_work(suspect, study.cost), *_copies(suspect, profile, study.cost)]
     study.anomalies = by_itself
     with_twins = list(experiment.contrasts(experiment.twins(CATALOGUE[Cost.RUNNING])))
-    study.anomalies = with_twins or by_itself or _far_from_limit(suspect, study, runs, machine)
+    study.anomalies = with_twins or by_itself or _far_from_limit(suspect, study, machine)
     return suspect
 
 
-def is_off_the_limit(suspect: Suspect, one_run: float, machine: Machine) -> bool:
+def is_off_the_limit(suspect: Suspect, machine: Machine) -> bool:
     """So that a setting of the compiler's might help."""
-    return one_run > OFF_THE_LIMIT * _limit(suspect.operations, machine)
+    return suspect.specimen.one_run > OFF_THE_LIMIT * _limit(suspect.operations, machine)
 
 
 def _limit(operations: list[Operation], machine: Machine) -> float:
@@ -145,9 +149,9 @@ def _hidden_work(suspect: Suspect, cost: float) -> Iterator[Anomaly]:
             yield from anomaly_of(Mechanism.HIDDEN_WORK, suspect, made, spent, contrast, **details)
 
 
-def _far_from_limit(suspect: Suspect, study: Study, runs: int, machine: Machine) -> list[Anomaly]:
+def _far_from_limit(suspect: Suspect, study: Study, machine: Machine) -> list[Anomaly]:
     """A line's time against the limit for the whole computation, since XLA fuses one line's work into another's."""
-    limit = max(1, runs) * _limit(suspect.operations, machine)
+    limit = study.cost / suspect.specimen.one_run * _limit(suspect.operations, machine)
     by_stack = Counter[Any]()
     for operation, share in suspect.shares.items():
         by_stack.update({operation.site.stack: share} if has_a_limit(operation) else {})

@@ -1,4 +1,4 @@
-"""Keeps each computation that the program makes, with one set of its arguments, to be studied alone afterwards."""
+"""Keeps each computation that the program makes, with its arguments, to be studied alone afterwards."""
 
 from __future__ import annotations
 
@@ -7,13 +7,15 @@ import os
 import sys
 import tempfile
 import weakref
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 import numpy as np
 
+from ..compiled import places_of_inputs
 from ..recorder import Record, Recorder
 from . import cache_keys
 from .sites import Site, site_of
@@ -49,64 +51,89 @@ class Specimen:
     site: Site
     call: PythonCall | None
     executor: Any = None
-    arguments: list[Kept] | None = None
-    """All that the executor takes. None until it has run."""
+    takes: list[list[Kept]] = field(default_factory=list)
+    """All that the executor was given in up to two calls. The first of them is the one that experiments use."""
     used: list[int] = field(default_factory=list)
-    """For each input of the jaxpr that is used, its place among `arguments`."""
+    """For each input of the jaxpr, its place among those arguments."""
     identities: list[int] = field(default_factory=list)
-    takes: int = 0
+    runs: int = 0
+    seconds: float = 0.0
+    next_take: int = 0
+    """After so many runs."""
+
+    @property
+    def one_run(self) -> float:
+        return self.seconds / max(1, self.runs)
+
+    def argument(self, place: int) -> Kept:
+        return lambda: self.takes[0][place]()
+
+    @contextlib.contextmanager
+    def with_the_other_call(self) -> Iterator[None]:
+        self.takes.reverse()
+        try:
+            yield
+        finally:
+            self.takes.reverse()
 
 
 class Specimens:
+    """Of a function that is compiled more than once, it keeps the latest form and the one that has run longest."""
+
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
-        self.by_record: dict[int, Specimen] = {}
-        self.changes: dict[int, cache_keys.Changes] = {}
+        self.changes: dict[int, cache_keys.Changes] = defaultdict(cache_keys.Changes)
         self.timed: dict[int, str] = {}
-        """The oracle's timed callable in which a record was first lowered."""
-        self._eager: dict[int, Specimen] = {}
+        """The oracle's timed callable that first used a record."""
+        self._kept: dict[int, list[Specimen]] = defaultdict(list)
         self._traced: dict[int, PythonCall] = {}
         self._vault = Vault()
         recorder.on_trace.append(self._on_trace)
 
+    def of(self, record: Record) -> Specimen | None:
+        return max(self._kept[id(record)], key=lambda specimen: specimen.seconds, default=None)
+
     def _on_trace(self, record: Record, function: Any) -> None:
-        # Arguments are the program's objects, whose methods may raise anything.
-        with contextlib.suppress(Exception):
-            call = cache_keys.call_in_flight(sys._getframe())
-            self.changes.setdefault(id(record), cache_keys.Changes()).note_call(call, record.eager)
-            if not record.eager and id(record) not in self.by_record:
+        # jax makes a function of its own for each eager operation's parameters, so those keys tell nothing.
+        if not record.eager:
+            with contextlib.suppress(Exception):  # arguments are the program's objects, and may raise anything
+                call = cache_keys.call_in_flight(sys._getframe())
                 self._traced[id(record)] = python_call(call)
+                self.changes[id(record)].note_call(call)
 
     def on_lower(self, record: Record, jaxpr: Any, donated: Sequence[bool], options: dict[str, Any]) -> None:
-        self.changes.setdefault(id(record), cache_keys.Changes()).note_lowering(jaxpr, record.eager)
+        self.changes[id(record)].note_lowering(jaxpr, record.eager)
         self.timed.setdefault(id(record), self._recorder.timed)
-        if id(record) not in self.by_record:
-            specimen = Specimen(jaxpr, donated, options, site_of(sys._getframe()), self._traced.pop(id(record), None))
-            # An eager operation's first shape need not be its costly one, unless it is a whole loop.
-            if record.eager and not any(eqn.primitive.name in ("scan", "while") for eqn in jaxpr.eqns):
-                self._eager[id(record)] = specimen
-            else:
-                self.by_record[id(record)] = specimen
+        latest = Specimen(jaxpr, donated, options, site_of(sys._getframe()), self._traced.pop(id(record), None))
+        self._kept[id(record)] = [*filter(None, [self.of(record)]), latest]
 
-    def on_run(self, record: Record, executor: Any, args: Sequence[Any]) -> None:
-        """Before the run, which may use up donated arguments. A first call is often special: a second replaces it."""
-        specimen = self.by_record.get(id(record))
+    @contextlib.contextmanager
+    def running(self, record: Record, executor: Any, args: Sequence[Any]) -> Iterator[None]:
+        """Arguments are taken before the run, which may use them up, and now and then again: early calls mislead."""
         self.timed[id(record)] = self.timed.get(id(record)) or self._recorder.timed
-        if specimen is None and record.run_time > COSTLY_EAGER:
-            specimen = self._eager.get(id(record))
-        if specimen is None or specimen.takes > 1 or specimen.executor not in (None, executor):
-            return
-        with self._recorder.unseen(), contextlib.suppress(Exception):
-            specimen.takes += 1
-            count = len(specimen.jaxpr.in_avals)
-            # Newer releases put the constants first, and their jaxpr has only the arguments that are used.
-            used = [i for i in range(len(args)) if len(args) == count or i in executor.kept_var_idx]
-            used = used[len(used) - count :]
-            if [np.shape(args[i]) for i in used] == [aval.shape for aval in specimen.jaxpr.in_avals]:
-                specimen.arguments = list(map(self._vault.keep, args))
-                specimen.executor, specimen.used = executor, used
-                specimen.identities = specimen.identities or list(map(id, args))
-                self.by_record[id(record)] = specimen
+        specimen, before = self._specimen_for(record, executor, args), record.run_time
+        is_worth_it = not record.eager or "while" in record.inlined or record.run_time > COSTLY_EAGER
+        if specimen and specimen.runs >= specimen.next_take and is_worth_it:
+            specimen.next_take = 3 * specimen.runs + 1
+            with self._recorder.unseen(), contextlib.suppress(Exception):  # such as a Ref, or a full disk
+                specimen.takes = [list(map(self._vault.keep, args)), *specimen.takes[:1]]
+        yield
+        if specimen:
+            specimen.runs, specimen.seconds = specimen.runs + 1, specimen.seconds + record.run_time - before
+
+    def _specimen_for(self, record: Record, executor: Any, args: Sequence[Any]) -> Specimen | None:
+        kept = self._kept[id(record)]
+        if known := next((specimen for specimen in kept if specimen.executor is executor), None):
+            return known
+        if not kept or (latest := kept[-1]).executor:
+            return None
+        used = places_of_inputs(latest.jaxpr, executor, args)
+        if [getattr(args[i], "shape", ()) for i in used] != [
+            getattr(aval, "shape", ()) for aval in latest.jaxpr.in_avals
+        ]:
+            return None
+        latest.executor, latest.used, latest.identities = executor, used, list(map(id, args))
+        return latest
 
 
 def python_call(call: cache_keys.JitCall) -> PythonCall:
@@ -126,26 +153,34 @@ class Vault:
 
     def __init__(self) -> None:
         self._room = MOST_KEPT_BYTES
-        self._known: dict[int, tuple[Any, Kept]] = {}
+        self._known = weakref.WeakValueDictionary[int, Any]()
+        """By the identity of the original, so that weights that every call is given are stored once."""
 
     def keep(self, value: Any) -> Kept:
         if not isinstance(value, (jax.Array, np.ndarray)):
             return lambda: value
         if isinstance(value, np.ndarray):
             return self._copy(value)
-        original, kept = self._known.get(id(value), (lambda: None, None))
-        if kept is None or original() is not value:
-            kept = self._on_device(value)
-            self._known[id(value)] = weakref.ref(value), kept
+        kept = self._known.get(id(value))
+        if kept is None or kept.original() is not value:
+            kept = self._known[id(value)] = self._on_device(value)
+            kept.original = weakref.ref(value)
         return kept
 
-    def _on_device(self, array: Any) -> Kept:
+    def _on_device(self, array: Any) -> Any:
         if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
             data, kind = self._on_device(jax.random.key_data(array)), jax.random.key_impl(array)
             return lambda: jax.random.wrap_key_data(data(), impl=kind)
-        on_host, sharding = self._copy(np.asarray(array)), array.sharding
-        # On a CPU, `device_put` may share the host's memory, and then nothing can be donated.
-        return lambda: jax.device_put(on_host(), sharding).copy()
+        # Shard by shard, since gathering them would make a whole copy.
+        shards = [(self._copy(np.asarray(shard.data)), shard.device) for shard in array.addressable_shards]
+        shape, sharding = array.shape, array.sharding
+
+        def restored() -> Any:
+            # On a CPU, `device_put` may share the host's memory, and then nothing can be donated.
+            parts = [jax.device_put(on_host(), device).copy() for on_host, device in shards]
+            return jax.make_array_from_single_device_arrays(shape, sharding, parts)
+
+        return restored
 
     def _copy(self, array: Any) -> Kept:
         if array.nbytes < IN_MEMORY_BYTES:
@@ -157,4 +192,13 @@ class Vault:
         with os.fdopen(descriptor, "wb") as file:
             array.tofile(file)
         shape, dtype = array.shape, array.dtype
-        return lambda: np.fromfile(path, dtype).reshape(shape)
+
+        def loaded() -> Any:
+            return np.fromfile(path, dtype).reshape(shape)
+
+        weakref.finalize(loaded, self._release, path, array.nbytes)
+        return loaded
+
+    def _release(self, path: str, size: int) -> None:
+        os.remove(path)
+        self._room += size

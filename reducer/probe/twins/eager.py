@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
+import time
 import types
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -24,6 +26,7 @@ from ..ownership import is_users
 ANOTHER_CALL = 3
 # Of a list that is being converted, this share is kept to try it on.
 SAMPLED_SHARE = 0.02
+TRACED = (jax.Array, np.ndarray, np.generic, int, float)
 NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -59,19 +62,21 @@ class ShortCalls:
         items = self._lists[caller]
         return _share_left(lambda: jnp.array(items), lambda: jnp.array(np.asarray(items)))
 
-    def jit_of(self, code: types.CodeType) -> Callable[[], float]:
-        """Measures the share of a call's time that is left under `jit`."""
+    def jit_of(self, code: types.CodeType, cost: float) -> Callable[[], float]:
+        """Measures the share of that cost that is left under `jit`, with its one compile."""
         function, args, kwargs = self.seen[code]
 
         def measure() -> float:
             leaves, tree = jax.tree_util.tree_flatten((args, kwargs))
-            arrays = {i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, (jax.Array, np.ndarray))}
+            # Numbers are traced too, since they may be others in the next call.
+            arrays = {i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, TRACED) and type(leaf) is not bool}
 
             def call(arrays: dict[int, Any]) -> Any:
                 args, kwargs = tree.unflatten([arrays.get(i, leaf) for i, leaf in enumerate(leaves)])
                 return function(*args, **kwargs)
 
-            return _share_left(functools.partial(call, arrays), functools.partial(jax.jit(call), arrays))
+            jitted = functools.partial(jax.jit(call), arrays)
+            return _share_left(functools.partial(call, arrays), jitted, cost)
 
         return measure
 
@@ -94,10 +99,14 @@ def _call_in(frame: Any) -> tuple[Callable[..., Any], list[Any], dict[str, Any]]
     return types.FunctionType(code, frame.f_globals, closure=cells), args, kwargs
 
 
-def _share_left(original: Callable[[], Any], twin: Callable[[], Any]) -> float:
+def _share_left(original: Callable[[], Any], twin: Callable[[], Any], whole_cost: float = math.inf) -> float:
+    """The twin's first call, in which it compiles, counts once against the cost of all calls."""
     ours = jax.tree_util.tree_leaves(original())
     before = quickest(lambda: lambda: jax.block_until_ready(original()))
+    start = time.perf_counter()
+    theirs = jax.tree_util.tree_leaves(jax.block_until_ready(twin()))
+    first_call = time.perf_counter() - start
     # A function that returns nothing works by its effects, which `jit` would drop.
-    if not ours or not same_results(ours, jax.tree_util.tree_leaves(twin())):
+    if not ours or not same_results(ours, theirs):
         raise ValueError("the results are not the same")
-    return quickest(lambda: lambda: jax.block_until_ready(twin())) / before
+    return quickest(lambda: lambda: jax.block_until_ready(twin())) / before + first_call / whole_cost

@@ -76,7 +76,7 @@ def rarer_callback(suspect: Suspect) -> Iterator[Twin]:
     for operation in suspect.operations:
         is_for_its_effect = "callback" in operation.primitive or operation.primitive == "debug_print"
         if is_for_its_effect and not operation.eqn.outvars and operation.loops and suspect.is_costly([operation]):
-            build, edit = functools.partial(_without, suspect, operation), "a `lax.cond` that skips it in most rounds"
+            build, edit = functools.partial(_without, suspect, operation), "no callback at all"
             place, name = operation.site.stack[0], operation.call_name
             yield Twin(Mechanism.CALLBACK_IN_LOOP, place, [operation], edit, build, None, name, operation.rounds, True)
 

@@ -115,7 +115,7 @@ def _substituted(substitution: Substitution) -> Iterator[None]:
 
 def retraced(specimen: Specimen, call: Call, stand_in: StandIn) -> Form:
     python, substitution = specimen.call, Substitution(call, stand_in)
-    if python is None or specimen.arguments is None:
+    if python is None or not specimen.takes:
         raise LookupError("the function or its arguments are not known")
 
     def flat(*leaves: Any) -> Any:
@@ -130,7 +130,7 @@ def retraced(specimen: Specimen, call: Call, stand_in: StandIn) -> Form:
     places = _places(specimen)
     donated = {place for place, is_donated in zip(specimen.used, specimen.donated, strict=True) if is_donated}
     arguments = [
-        _zeros(aval) if place is None else specimen.arguments[place]
+        _zeros(aval) if place is None else specimen.argument(place)
         for place, aval in zip(places, python.leaves, strict=True)
     ]
     return Form(jaxpr, arguments, [place in donated for place in places], specimen.options)
