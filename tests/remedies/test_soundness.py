@@ -92,6 +92,16 @@ SCHEDULE = "class S:\n    lr = 1.0\n    size = 2\n    def decay(self):\n        
         ("R = 1\ndef rate():\n    return R\ndef cut():\n    global R\n    R = 0", "rate()", "cut()", "`R`"),
         ("hp = [1]\ndef get(d):\n    return d[0]\nrate = partial(get, hp)", "rate()", "hp[0] = 2", "`hp`"),
         ("import lib", "lib.RATE", "lib.RATE = 2", "`RATE`"),
+        ("hp = {'a': {'lr': 1}}", "hp['a']['lr']", "for k, group in hp.items(): group['lr'] = 0", "`hp`"),
+        ("hp = {'a': {'lr': 1}}", "hp['a']['lr']", "hp.get('a')['lr'] = 0", "`hp`"),
+        ("hp = [{'lr': 1}]", "hp[0]['lr']", "for k, group in enumerate(hp): group['lr'] = 0", "`hp`"),
+        ("w = np.ones((2, 2))\nflat = w.reshape(-1)", "w", "flat[0] = 0", "flat[0]"),
+        ("both = np.ones(4)\nw = np.asarray(both).ravel()", "w", "both[0] = 0", "both[0]"),
+        (SCHEDULE, "getattr(s, 'lr')", "s.decay()", "`lr`"),
+        (SCHEDULE + "\nimport dataclasses", "dataclasses.astuple(s)[0]", "s.lr = 0", "`lr`"),
+        ("rate = 1", "rate", "globals().update(rate=2)", "globals()"),
+        ("hp = {'lr': 1}", "hp['lr']", "for k, v in hp.items(): print(k, v)", ""),
+        (SCHEDULE, "getattr(s, 'size')", "s.decay()", ""),
         (SCHEDULE, "s.size", "s.decay()", ""),
         ("w = np.ones(2)\nw[0] = 3\nw = w / 2", "w", "print(w.sum())", ""),
         ("import lib", "lib.RATE", "pass", ""),
@@ -112,12 +122,16 @@ def test_a_function_that_reads_what_may_change_stays_in_the_loop(setup, read, la
         ("if x.ndim > 1:\n        x = jnp.zeros(k)", "zeros(k)"),
         ("if x.ndim > 1:\n        x = RATES[k]", "RATES[k]"),
         ("x = 1 if isinstance(k, int) else 2", "isinstance"),
+        ("x = x / (1 + k * 64 * WIDTH)", "32 bits"),
+        ("seen = k * WIDTH\n    x = x / (seen * 64)", "32 bits"),
+        ("x = x / 2**k", "32 bits"),
+        ("x = x * k * 99999 + (2 * k + 1) / WIDTH + k * 1e9 + 0.5**k + (k % 8) * 99999", ""),
         ("if x.ndim > 1 and k is not None:\n        x = jnp.where(k > 3, x, -x)", ""),
     ],
 )
 def test_an_argument_that_python_needs_on_any_path_stays_static(line, sign):
     source = (
-        "RATES = [1]\ndef helper(n):\n    return sum(range(n))\n@partial(jax.jit, static_argnames='k')\n"
+        "RATES, WIDTH = [1], 512\ndef helper(n):\n    return sum(range(n))\n@partial(jax.jit, static_argnames='k')\n"
         f"def f(x, k):\n    {line}\n    return x\nfor i in range(9):\n    x = f(x, k=i)  # slow"
     )
     assert_objects(patches(traced.trace_static_argument, source, recompiled_for="new static values", varying="i"), sign)
@@ -133,6 +147,12 @@ def test_an_argument_that_python_needs_on_any_path_stays_static(line, sign):
         ("x = jnp.zeros(9)", "keep(x)", "KEPT.append"),
         ("x = jnp.zeros(9)", "yield x", "yield x"),
         ("x = jnp.zeros(9)", "if i < 0: trial = f(x, 0)", "trial ="),
+        ("x = {'a': jnp.zeros(9)}", "best = x | {'step': i}", "best ="),
+        ("x = [jnp.zeros(9)]", "best = x + [i]", "best ="),
+        ("x = jnp.zeros(9)", "best = jnp.float32(x)", "best ="),
+        ("x = jnp.zeros(9)", "best = jnp.array(x, copy=False)", "best ="),
+        ("x = jnp.zeros(9)", "best = optax.LookaheadParams(x, x)", "best ="),
+        ("x = shared | {}", "pass", "train(START"),
         ("x = first = jnp.zeros(9)", "pass", "first"),
         ("x = START", "pass", "x = START"),
         ("x = shared", "pass", "train(START"),
@@ -151,10 +171,27 @@ def test_only_an_array_that_nothing_else_holds_is_donated(start, line, sign):
 
 
 @pytest.mark.parametrize(
+    "rest, sign",
+    [
+        ("def run(x=jnp.zeros(9)):\n    x = f(x)  # slow\nrun(jnp.ones(9))\nrun()\nrun()", "x=jnp.zeros"),
+        ("@functools.cache\ndef first():\n    return jnp.zeros(9)\nx = first()\nx = f(x)  # slow", "first()"),
+        ("s.x = jnp.zeros(9)\nbest = copy.copy(s)\ns.x = f(s.x)  # slow", "copy.copy"),
+        ("s.x = jnp.zeros(9)\nbest = dict(s.__dict__)\ns.x = f(s.x)  # slow", "__dict__"),
+        ("s.x = jnp.zeros(9)\nbest = copy.deepcopy(s)\ns.x = f(s.x)  # slow", ""),
+    ],
+)
+def test_a_default_a_cache_and_a_shallow_copy_hold_an_array_too(rest, sign):
+    source = f"import copy, functools\n@jax.jit\ndef f(x):\n    return x + 1\n{rest}"
+    assert_objects(patches(donation.donate, source, "run_time"), sign)
+
+
+@pytest.mark.parametrize(
     "branch, rest, sign",
     [
         ("jnp.sqrt", "if False: jax.grad(f)(1.0)", "gradient"),
         ("lambda x: 1 / x", "if False: jax.grad(f)(1.0)", "gradient"),
+        ("lambda x: (x - DATA) ** 2", "if False: jax.grad(f)(1.0)", "gradient"),
+        ("lambda x: x * DATA", "if False: jax.grad(f)(1.0)", "gradient"),
         ("lambda x: jax.debug.print('rare') or x", "", "not taken"),
         ("jnp.sin", "def other(x):\n    return pick(x)", "was not measured"),
         ("lambda x: x * 2", "if False: jax.grad(f)(1.0)", ""),
@@ -162,9 +199,8 @@ def test_only_an_array_that_nothing_else_holds_is_donated(start, line, sign):
     ],
 )
 def test_where_replaces_only_the_measured_cond_and_only_if_the_other_branch_cannot_show(branch, rest, sign):
-    source = (
-        f"def pick(x):\n    return jax.lax.cond(x > 0, {branch}, jnp.cos, x)\ndef f(x):\n    return pick(x)\n{rest}"
-    )
+    source = f"def pick(x):\n    return jax.lax.cond(x > 0, {branch}, jnp.negative, x)\n"
+    source += f"def f(x):\n    return pick(x)\n{rest}"
     found = patches(select.where_for_cond, source + "\ny = f(1.0)  # slow", inlined={"case": 1})
     assert_objects(found, sign)
     assert len(found) == 1 and found[0].text.count("jnp.where") == 1

@@ -7,6 +7,7 @@ Each analysis reads the source, and returns an objection for the user to read, o
 | `effects`       | May this code run less often, as it does once it is traced?  |
 | `same_trace`    | Would each call trace to the same computation?               |
 | `concrete`      | May these variables hold tracers?                            |
+| `overflow`      | Do their whole numbers then still fit?                       |
 | `read_later`    | May this argument's buffer be given away?                    |
 | `both_branches` | May the branch that is not taken be computed too?            |
 

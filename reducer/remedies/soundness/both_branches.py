@@ -8,11 +8,9 @@ from reducer.remedies.soundness.effects import python_effect
 from reducer.remedies.soundness.reach import DERIVATIVES, definitions, reached
 
 ACTS_OR_LOOPS = re.compile(r"jax\.debug\.|.*(callback|while_loop|checkify\.check|error_if|jax\.ref\.\w+)$")
-# Finite, with finite derivatives, wherever their arguments are.
-FINITE = re.compile(
-    r"jax\.(numpy|nn|lax)\.(sin|cos|tanh|abs|negative|add|subtract|multiply|minimum|maximum|clip|where|sum|mean|dot"
-    r"|matmul|relu|sigmoid|cond|(zeros|ones)(_like)?)$"
-)
+# Their derivatives do not depend on their arguments. That of any other is NaN for a NaN, which a `cond` may be there
+# to skip.
+LINEAR = re.compile(r"jax\.(numpy|lax)\.(negative|add|subtract|where|sum|mean|cond|(zeros|ones)(_like)?)$")
 
 
 def untaken_branch_matters(code: Code, cond: ast.Call, is_differentiated: bool) -> str:
@@ -30,12 +28,12 @@ def untaken_branch_matters(code: Code, cond: ast.Call, is_differentiated: bool) 
 
 def _may_not_be_finite(code: Code, node: ast.AST) -> bool:
     match node:
-        case ast.BinOp(op=ast.Div(), right=ast.Constant()) | ast.BinOp(op=ast.Pow(), right=ast.Constant(value=int())):
+        case ast.BinOp(op=ast.Div() | ast.Mult(), right=ast.Constant()) | ast.BinOp(op=ast.Mult(), left=ast.Constant()):
             return False
         case ast.BinOp(op=operator) | ast.AugAssign(op=operator):
-            return isinstance(operator, ast.Div | ast.Pow | ast.Mod | ast.FloorDiv)
+            return not isinstance(operator, ast.Add | ast.Sub)
         case ast.Name() | ast.Attribute() if code.call_of(node) or _is_a_branch(code, node):
-            return not (FINITE.match(code.library(node)) or definitions(code, node))
+            return not (LINEAR.match(code.library(node)) or definitions(code, node))
     return False
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from reducer.remedies.soundness.code import Code, Variable
 from reducer.remedies.soundness.flow import Flow
+from reducer.remedies.soundness.overflow import may_overflow
 from reducer.remedies.soundness.reach import reached
 
 NEEDS_A_VALUE = re.compile(r"builtins\.(int|float|bool|complex|range|str|repr|format|hash|isinstance|type)$|c?math\.")
@@ -30,7 +31,7 @@ def needs_concrete_value(code: Code, root: ast.AST, variables: Iterable[Variable
             needed += doubtful  # on a line that always runs, the run will tell
         if value := next(filter(flow.reaches, needed), None):
             return f"{code.cite(value)} needs a value in Python that would then be traced"
-    return ""
+    return may_overflow(code, flow)
 
 
 def parameters_of(code: Code, function: ast.AST) -> list[Variable]:

@@ -13,10 +13,11 @@ COMPUTES = re.compile(
     r"(numpy|math|optax|jax\.(numpy|nn|random|scipy|lax))\.|(pickle|json)\.dump|copy\.deepcopy"
     r"|builtins\.(print|float|int|bool|str|repr|len|format|isinstance|abs|round|range)$"
 )
-# Unless there is nothing to do, and they give the array itself.
+# Unless there is nothing to do, and they give the array itself; or they are classes, and hold it.
 MAY_RETURN_IT = re.compile(
     r".*\.(asarray|astype|convert_element_type|reshape|ravel|squeeze|transpose|broadcast_\w+|atleast_\w+|real|conj"
-    r"|moveaxis|swapaxes|stop_gradient|concatenate|with_sharding_constraint)$"
+    r"|moveaxis|swapaxes|stop_gradient|concatenate|with_sharding_constraint|permute_dims|[hvd]stack|identity"
+    r"|\w*key_data|(b?float|u?int|complex)\d+|[A-Z]\w*)$"
 )
 PASSES_ON = re.compile(r"jax\.|builtins\.")
 COMPUTING_METHODS = (
@@ -34,6 +35,8 @@ COMPUTING_METHODS = (
     "item",
     "tolist",
 )
+# They give the arrays in an object's attributes another holder.
+COPY_ATTRIBUTES = ("copy.copy", "dataclasses.replace", "builtins.vars")
 ONLY_READING = LOGGING | {"apply"}
 CONTAINERS = (ast.Tuple, ast.List, ast.Set, ast.Dict, *COMPREHENSIONS)
 
@@ -42,8 +45,41 @@ def read_later(code: Code, call: ast.Call, argument: ast.expr) -> str:
     """Objects if any path may read the argument's arrays after the call."""
     if not _is_replaced(code, call, argument):
         return f"{code.cite(call)} does not replace that argument with its result"
-    holder = _Holders(code).other_than(code.variable(argument), but=argument)
+    holder = _Holders(code).other_than(code.variable(argument), but=argument) or _copy_of_its_object(code, argument)
     return f"{code.cite(holder)} may keep the array, and donation would delete it" if holder else ""
+
+
+def _copy_of_its_object(code: Code, argument: ast.expr) -> ast.AST | None:
+    """Types are not known, so a shallow copy of any object counts."""
+    nodes = (node for file in code.files for node in file.nodes) if isinstance(argument, ast.Attribute) else ()
+    copies = (
+        node for node in nodes if code.library(node) in COPY_ATTRIBUTES or getattr(node, "attr", "") == "__dict__"
+    )
+    return next(copies, None)
+
+
+def _uses_up(code: Code, call: ast.Call) -> bool:
+    """What it gives holds no array of its arguments'."""
+    name, may_not_copy = code.library(call.func), any(keyword.arg == "copy" for keyword in call.keywords)
+    return is_jitted(code, call.func) or bool(COMPUTES.match(name)) and not (MAY_RETURN_IT.match(name) or may_not_copy)
+
+
+def _joins_containers(operation: ast.BinOp) -> bool:
+    """As `state | {"step": i}` does, whose result holds the same arrays."""
+    sides = (operation.left, operation.right)
+    return isinstance(operation.op, ast.BitOr) or any(isinstance(side, CONTAINERS) for side in sides)
+
+
+def _is_cached(function: AnyFunction) -> bool:
+    return any("cache" in ast.unparse(decorator) for decorator in getattr(function, "decorator_list", ()))
+
+
+def _default_of(code: Code, parameter: ast.arg) -> ast.expr | None:
+    if not isinstance(signature := code.parent(parameter), ast.arguments):
+        return None
+    positional = [*signature.posonlyargs, *signature.args]
+    by_position = zip(reversed(positional), reversed(signature.defaults), strict=False)
+    return dict([*by_position, *zip(signature.kwonlyargs, signature.kw_defaults, strict=True)]).get(parameter)
 
 
 def _is_replaced(code: Code, call: ast.AST | None, argument: ast.expr) -> bool:
@@ -78,6 +114,8 @@ class _Holders:
         code = self._code
         statement = next(outer for outer in code.ancestors(binding) if isinstance(outer, ast.stmt))
         if isinstance(binding, ast.arg):
+            if (default := _default_of(code, binding)) and not isinstance(default, ast.Constant):
+                return default  # the function keeps it for its next call
             is_known = all(map(code.call_of, code.uses(code.scope_of(binding)))) and bool(code.given_to(binding))
         elif isinstance(statement, ast.Assign):
             is_known = len(statement.targets) == 1
@@ -97,7 +135,9 @@ class _Holders:
             return self.other_than(code.variable(value), but=value)
         if isinstance(value, ast.Call):
             name, own = code.library(value.func), definitions(code, value.func)
-            if is_jitted(code, value.func) or COMPUTES.match(name) and not MAY_RETURN_IT.match(name):
+            if any(map(_is_cached, own)):
+                return value
+            if _uses_up(code, value):
                 return None
             if own and not is_class(code, value.func):
                 parts = [each for function in own for each in returned(code, function)]
@@ -114,6 +154,8 @@ class _Holders:
             return None if value.attr in OF_THE_TYPE else value
         elif isinstance(value, ast.Subscript | ast.Starred):
             parts = [value.value]
+        elif isinstance(value, ast.BinOp) and _joins_containers(value):
+            parts = [value.left, value.right]
         elif isinstance(value, (*CONTAINERS, ast.IfExp, ast.BoolOp, ast.NamedExpr)):
             parts = [child for child in ast.iter_child_nodes(value) if isinstance(child, ast.expr)]
         return next(filter(None, map(self._shares, parts)), None)
@@ -146,7 +188,7 @@ class _Holders:
             match parent:
                 case ast.Attribute() if parent.attr in (*OF_THE_TYPE, *COMPUTING_METHODS):
                     return None
-                case ast.BinOp() if not is_in_container:
+                case ast.BinOp() if not (is_in_container or _joins_containers(parent)):
                     return None
                 case ast.Compare() | ast.UnaryOp() | ast.FormattedValue() | ast.Expr() | ast.If() | ast.While():
                     return None
@@ -163,8 +205,7 @@ class _Holders:
                     return next(filter(None, kept), None)
                 case ast.Call() if value is not parent.func:
                     name, own = code.library(parent.func), definitions(code, parent.func)
-                    is_used_up = COMPUTES.match(name) and not MAY_RETURN_IT.match(name)
-                    if is_used_up or is_jitted(code, parent.func) or getattr(parent.func, "attr", "") in ONLY_READING:
+                    if _uses_up(code, parent) or getattr(parent.func, "attr", "") in ONLY_READING:
                         return None
                     if own and not is_class(code, parent.func):
                         given = value.value if isinstance(value, ast.keyword) else value

@@ -1,6 +1,7 @@
 """A trace keeps the values that it read from outside its function. If those change later, it goes on with the old."""
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 
 from reducer.remedies.soundness.code import Code, Variable, position, root_of
@@ -12,6 +13,14 @@ CHANGE_THEIR_ARGUMENT = frozenset(
     "builtins.setattr builtins.delattr builtins.vars builtins.next numpy.copyto numpy.put numpy.putmask numpy.place "
     "numpy.put_along_axis numpy.fill_diagonal".split()
 )
+# What these methods and functions give is a view of their object, or holds its parts.
+SHARING_METHODS = frozenset("get items values setdefault reshape ravel view squeeze transpose swapaxes".split())
+SHARING_FUNCTIONS = re.compile(
+    r"builtins\.(enumerate|zip|reversed|sorted|list|tuple|iter|getattr)$|jax\.tree.*leaves$"
+    r"|numpy\.(as\w*array|reshape|ravel|squeeze|transpose|swapaxes|moveaxis|expand_dims|atleast_\w+|\w*split)$"
+)
+READ_ANY_ATTRIBUTE = ("builtins.getattr", "dataclasses.asdict", "dataclasses.astuple", "dataclasses.replace")
+BIND_ANY_GLOBAL = ("globals", "exec")
 
 
 def changing_input(code: Code, root: ast.AST, since: ast.AST, static: Iterable[Variable] = ()) -> str:
@@ -41,7 +50,21 @@ def changing_input(code: Code, root: ast.AST, since: ast.AST, static: Iterable[V
         is_from_outside = node in outer or isinstance(node, ast.Attribute) and flow.reaches(node.value)
         if is_from_outside and not library and (objection := later_change(code, code.variable(node), since)):
             return objection
+        if flow.reaches(code.call_of(node) or node):
+            changing = (later_change(code, attribute, since) for attribute in _read_without_a_dot(code, node))
+            if objection := next(filter(None, changing), ""):
+                return objection
     return ""
+
+
+def _read_without_a_dot(code: Code, read: ast.AST) -> list[Variable]:
+    """The attributes that `getattr`, `asdict` or `__dict__` may give."""
+    if code.library(read) not in READ_ANY_ATTRIBUTE and getattr(read, "attr", "") != "__dict__":
+        return []
+    match code.call_of(read):
+        case ast.Call(args=[_, ast.Constant(value=str(name)), *_]):
+            return [Variable(None, name)]
+    return [variable for variable in code.bindings if variable.scope is None]
 
 
 def _partials(code: Code, read: ast.AST) -> list[ast.expr]:
@@ -58,9 +81,18 @@ def later_change(code: Code, variable: Variable, since: ast.AST) -> str:
     later = [binding for binding in bindings if not _is_setup(code, binding, since)]
     if len(bindings) == 1 and later and _is_bound_once(code, bindings[0], variable, since):
         later = []
+    if not later and isinstance(variable.scope, ast.Module):
+        later = [node for node in _binding_any_global(code, variable.scope) if not _is_setup(code, node, since)]
     if not later and not _is_immutable(code, variable):
         later = [node for node in _changes_in_place(code, variable) if not _is_setup(code, node, since)]
     return f"it reads `{variable.name}`, which {code.cite(later[0])} may change" if later else ""
+
+
+def _binding_any_global(code: Code, module: ast.Module) -> Iterator[ast.AST]:
+    for name in BIND_ANY_GLOBAL:
+        for call in filter(None, map(code.call_of, code.reads[Variable(module, name)])):
+            if not (isinstance(item := code.parent(call), ast.Subscript) and isinstance(item.ctx, ast.Load)):
+                yield call
 
 
 def _is_setup(code: Code, node: ast.AST, since: ast.AST) -> bool:
@@ -107,10 +139,20 @@ def _changes_in_place(code: Code, variable: Variable) -> Iterator[ast.AST]:
                     yield parent
                 found += _handed_to(code, part, parent)
                 is_holder = isinstance(parent, ast.Tuple | ast.List | ast.Dict | ast.keyword | ast.Starred)
-                if not is_holder and not (isinstance(parent, ast.Attribute | ast.Subscript) and parent.value is part):
+                is_part = isinstance(parent, ast.Attribute | ast.Subscript) and parent.value is part
+                if not (is_holder or is_part or part in _shared_by(code, parent)):
                     break
                 part = parent
         aliases += [each for each in dict.fromkeys(found) if each not in aliases]
+
+
+def _shared_by(code: Code, node: ast.AST) -> list[ast.expr]:
+    """Of a call whose result shares memory: the arguments that it shares with, or the method."""
+    if not isinstance(node, ast.Call):
+        return []
+    if name := code.library(node.func):
+        return node.args if SHARING_FUNCTIONS.match(name) else []
+    return [node.func] if getattr(node.func, "attr", "") in SHARING_METHODS else []
 
 
 def _receivers(code: Code, method: ast.Attribute) -> list[Variable]:
@@ -137,6 +179,9 @@ def _named_in(code: Code, value: ast.expr) -> list[ast.expr]:
     """The variables whose object the value is, or is a part of."""
     if isinstance(value, ast.Subscript):
         return _named_in(code, value.value)
+    if (shared := _shared_by(code, value)) and not definitions(code, shared[0]):
+        owners = (part.value if isinstance(part, ast.Attribute) and code.call_of(part) else part for part in shared)
+        return [each for owner in owners for each in _named_in(code, owner)]
     if isinstance(value, ast.Call) and not is_class(code, value.func):
         results = [(each, own) for own in definitions(code, value.func) for each in returned(code, own)]
         named = (pair for pair in results if isinstance(pair[0], ast.Name | ast.Attribute))
@@ -148,7 +193,7 @@ def _handed_to(code: Code, part: ast.AST, parent: ast.AST) -> list[Variable]:
     if isinstance(parent, ast.Assign) and part is parent.value:
         targets = [each for target in parent.targets for each in getattr(target, "elts", [target])]
         return [code.variable(each) for each in targets if isinstance(each, ast.Name | ast.Attribute)]
-    if isinstance(parent, ast.For) and part is parent.iter:
+    if isinstance(parent, ast.For | ast.comprehension) and part is parent.iter:
         return [code.variable(each) for each in ast.walk(parent.target) if isinstance(each, ast.Name)]
     if not isinstance(parent, ast.Call):
         return []
