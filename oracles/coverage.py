@@ -56,6 +56,13 @@ def why_not_comparable(sides: Sides, tolerance: float | None) -> str:
             return f"gets more from `{name}` than can be compared between sides. Use a smaller size. {FOR_CALLABLES}"
     if failed := b.fault or a.fault:
         return f"fails a check of its own ({failed.what}), though all that could be compared agrees. {FOR_CALLABLES}"
+    compared = {_key(ours)[:2] for ours, _ in pairs}
+    alone = next((r.culprit for r in b.results if not r.culprit.eager and _key(r)[:2] not in compared), None)
+    if alone and not any(number[1] or number[2] for number in NUMBER.finditer(CLOCK.sub("", b.stdout))):
+        return (
+            f"calls `{alone.name}` from a line that side A does not have, and prints no real number. "
+            "Print its result, so that the sides can be compared by that."
+        )
     culprits = (result.culprit for result in (*a.results, *b.results))
     is_partial = any(culprit.runs > in_full[culprit.name, culprit.distinction] for culprit in culprits)
     if is_partial and not _print_the_same(a.stdout, b.stdout, tolerance or PRINTED_TOLERANCE):

@@ -37,6 +37,15 @@ def _predecessors(function: Function, gone: Sequence[Function], new: Sequence[Fu
     namesakes = [other for other in gone if other.name == function.name]
     if namesakes:
         return [other for other in namesakes if other.defined_in == function.defined_in] or namesakes
+    # `step` may have become `train_step` and `eval_step`.
+    if not function.eager and (akin := [other for other in gone if not other.eager and _are_akin(other, function)]):
+        return akin
     # If more functions came than went, there is no telling which of them were renamed.
     came, went = (sum(not each.eager for each in functions) for functions in (new, gone))
     return gone if not function.eager and came <= went else []
+
+
+def _are_akin(one: Function, other: Function) -> bool:
+    """The words of one's name are all in the other's."""
+    ours, theirs = (set(function.name.split("_")) - {""} for function in (one, other))
+    return ours <= theirs or theirs <= ours

@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 from oracles import Computation, Oracle
 from oracles.builtin import CallRatio, Comparison, Threshold, all_of, parts_of
 from oracles.choose import Undecided
-from oracles.faults import Mismatch, Wrong
+from oracles.faults import MakesNan, Mismatch, Wrong
 from oracles.gauges import gauge_for
 from oracles.gauges.base import TIMING_NOISE, first_stop
+from oracles.measurement import Fault
 from oracles.parse import parse
 from oracles.plugins import Plugin
 from oracles.reading import Stop
@@ -39,7 +40,7 @@ MOST_ROUNDS = 3
 LEAST_ROUNDS = 2
 # A figure within this factor of its limit may be on either side by luck.
 IN_DOUBT = math.exp(2 * TIMING_NOISE)
-NOT_FOLLOWED = "another function costs more, and a reduction would follow that one"
+NOT_FOLLOWED = "another function costs more or comes first, and a reduction would follow that one"
 
 
 @dataclass(frozen=True)
@@ -156,7 +157,8 @@ class Gate:
         finding = Finding(label, "ok", message, seconds, lead.figure, lead.unit)
         if not holds:
             return finding
-        options = self._to_reduce(rulings) if is_slow else None
+        is_past_a_known_nan = self._past_known_nans(first) is not first
+        options = self._to_reduce(rulings) if is_slow and not is_past_a_known_nan else None
         return replace(
             finding,
             status="slow" if is_slow else "known",
@@ -167,7 +169,8 @@ class Gate:
         )
 
     def _rulings(self, rounds: Sequence[Baseline], before: Figures | None = None) -> list[Ruling]:
-        middle = self._past_known_mismatches(sorted(rounds, key=self._margin)[(len(rounds) - 1) // 2])
+        middle = sorted(rounds, key=self._margin)[(len(rounds) - 1) // 2]
+        middle = self._past_known_nans(self._past_known_mismatches(middle))
         now, *side_a = (typical([Figures.of(each.trials[i]) for each in rounds]) for i in range(len(middle.trials)))
         judge = Judge(
             self.entry.name,
@@ -185,17 +188,24 @@ class Gate:
         """`mismatch` names the first result that differs. If that is known, a later one may not be."""
         if not isinstance(self.oracle, Mismatch) or self.oracle.calls:
             return round_
-
-        def is_known(culprit: Computation) -> bool:
-            file = culprit.defined_in and os.path.relpath(culprit.defined_in)
-            return not set(self.entry.known_ids).isdisjoint(
-                ids(None, Function(culprit.name, file, culprit.distinction))
-            )
-
         b = round_.sides.b
-        others = replace(b, results=[each for each in b.results if not is_known(each.culprit)])
+        others = replace(b, results=[each for each in b.results if not self._is_known(each.culprit)])
         without = replace(round_, sides=replace(round_.sides, b=others))
         return without if without.verdict.holds else round_
+
+    def _past_known_nans(self, round_: Baseline) -> Baseline:
+        """`nan` names the gravest origin. If that is known, another may not be."""
+        b = round_.sides.b
+        if not (isinstance(self.oracle, MakesNan) and b.fault and self._is_known(b.fault.culprit)):
+            return round_
+        others = (Computation(**raw) for raw in round_.trials[0].details.get("other_origins", ()))
+        if not (new := next((other for other in others if not self._is_known(other)), None)):
+            return round_
+        return replace(round_, sides=replace(round_.sides, b=replace(b, fault=Fault(new.name, new))))
+
+    def _is_known(self, culprit: Computation) -> bool:
+        file = culprit.defined_in and os.path.relpath(culprit.defined_in)
+        return not set(self.entry.known_ids).isdisjoint(ids(None, Function(culprit.name, file, culprit.distinction)))
 
     def _margin(self, round_: Baseline) -> float:
         """Of the parts that are judged on one round, and not on the figures of all."""

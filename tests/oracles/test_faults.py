@@ -211,6 +211,7 @@ LOOP = "f = jax.jit(lambda x: x + 1)\nfor i in range(40):\n    y = f(np.float32(
     [
         ("w = np.full(3, 1.0 + is_b)\njax.jit(lambda x: x @ w)(np.ones(3))", "other inputs"),
         (LOOP.format("i + (is_b and i == 39)"), "only part"),
+        ("x = jax.jit(abs)(1.0)\nif is_b:\n    x = jax.jit(lambda x: x * 3)(x)\nprint(4)", "no real number"),
         ("jax.jit(lambda x: x + 1)(1.0)\nif is_b:\n    raise ValueError('too far off')", "check of its own"),
     ],
 )

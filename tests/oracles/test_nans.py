@@ -69,6 +69,8 @@ SEEN = {
     "printed": "y = jnp.sqrt(x)\nprint(y)\njnp.where(x > 0, y, 0)",
     "given to NumPy": "y = jnp.sqrt(x)\nnp.asarray(y)\njnp.where(x > 0, y, 0)",
     "kept": "y = jnp.sqrt(x)\nprint(y[2])",
+    "tested by NumPy": "y = jnp.sqrt(x)\nprint(np.isnan(y).any())\njnp.where(x > 0, y, 0)",
+    "stacked by NumPy": "y = jnp.sqrt(x)\nprint(np.concatenate([y, y]))\njnp.where(x > 0, y, 0)",
     "printed in jit": "jit(lambda x: jax.debug.print('{}', jnp.sqrt(x)))(x)",
 }
 
@@ -76,6 +78,14 @@ SEEN = {
 @pytest.mark.parametrize("source", SEEN.values(), ids=SEEN)
 def test_a_nan_that_was_read_or_kept_is_a_fault_whatever_follows(fault_of, source):
     assert fault_of(source).what == "sqrt"
+
+
+def test_each_origin_is_reported_for_the_gate(run_trial):
+    trial = run_trial(HEADER + "print(jnp.sqrt(x))\nprint(jnp.arccos(x))\n", {"focus": "nan"}, original=True)
+    assert [trial.measurement.fault.what, *(each["name"] for each in trial.details["other_origins"])] == [
+        "sqrt",
+        "acos",
+    ]
 
 
 def test_a_program_that_would_go_on_for_ever_with_an_infinity_is_stopped(fault_of):

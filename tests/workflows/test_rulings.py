@@ -212,6 +212,29 @@ def test_a_known_mismatch_hides_no_later_one(gate):
     assert [gate(config, giving(f=2.0, g=g), before, known).status for g in (1.0, 2.0)] == ["known", "slow"]
 
 
+def test_a_known_nan_hides_no_other(gate):
+    log, sqrt = ({"name": name, "stack": [], "defined_in": "m.py"} for name in ("log", "sqrt"))
+    one = ran(function("f"), fault={"what": "log", "culprit": log}, other_origins=[log])
+    config, both = 'oracle = "nan"', one | {"other_origins": [log, sqrt]}
+    known = [gate(config, one).culprit]
+    assert gate(config, one, known=known).status == "known"
+    assert (later := gate(config, both, known=known)).status == "slow" and later.options is None
+    assert gate(config, both, known=[*known, later.culprit]).status == "known"
+
+
+@pytest.mark.parametrize("stopped", ["time", "enough", "grace"])
+def test_sides_that_agree_as_far_as_they_ran_are_not_ok(gate, stopped):
+    sample = {"shape": [1], "epsilon": 1e-7, "values": [1.0]}
+    whole = ran(function("f"), compared=[{"culprit": {"name": "f", "stack": []}, "outputs": [sample]}])
+    config = f'{RATIO}\noracle = "mismatch"'
+    assert [gate(config, b, whole).status for b in (whole, whole | {"stopped": stopped})] == ["ok", "error"]
+
+
+def test_a_function_that_was_split_is_compared_with_what_it_was(gate):
+    after = ran(START_UP, function("train_step", run_time=0.2, compiles=30), function("eval_step"))
+    assert gate(RATIO, after, FINE).where.startswith("train_step")
+
+
 def test_a_figure_of_nan_is_an_error(gate, project):
     plugin = (
         "from oracles import *\nclass Odd(Oracle):\n    def judge(self, sides): return Verdict.above(float('nan'), 1)"

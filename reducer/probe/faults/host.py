@@ -16,7 +16,7 @@ from ..lift.sites import JAX_FOLDER, PROBE_FOLDER
 METHODS = """__array__ __bool__ __complex__ __float__ __format__ __index__ __int__ __reduce__ __repr__ __str__
     item tobytes tolist""".split()
 # On a CPU these take the array's buffer, and call none of its methods.
-CONVERSIONS = ("array", "asanyarray", "asarray")
+CONVERSIONS = "array asanyarray asarray concatenate hstack isfinite isinf isnan mean stack sum vstack".split()
 
 
 def watch_reads(on_read: Callable[[Any], None]) -> None:
@@ -27,7 +27,8 @@ def watch_reads(on_read: Callable[[Any], None]) -> None:
             # jax reads an array to make a constant of it, and the probe to describe it.
             is_programs = not caller.co_filename.startswith((JAX_FOLDER, PROBE_FOLDER))
             if args and (is_programs or caller.co_name == "_device_get"):
-                on_read(args[0])
+                for array in args[0] if isinstance(args[0], (list, tuple)) else args[:1]:
+                    on_read(array)
             return function(*args, **kwargs)
 
         return read

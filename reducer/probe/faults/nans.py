@@ -222,7 +222,7 @@ class Nans(Watcher):
     def report(self) -> dict[str, Any]:
         if not (faults := self._faults()):
             return {}
-        worst = max(faults, key=lambda mark: (*_gravity(mark), self._codes.of(mark)))
+        worst, *lesser = sorted(faults, key=lambda mark: (*_gravity(mark), self._codes.of(mark)), reverse=True)
         origin, site = worst.origin, worst.origin.site
         if self.recorder.capture:
             self.recorder.capture.keep("", _captured(origin))
@@ -241,7 +241,8 @@ class Nans(Watcher):
             "culprit": own,
             "rivals": list(rivals.values()),
         }
-        return {"fault": fault}
+        origins = (_culprit(mark.origin.primitive, mark.origin.site) for mark in lesser)
+        return {"fault": fault, "other_origins": list({(o["name"], *o["stack"]): o for o in origins}.values())}
 
 
 def _is_a_made_nan(mark: Mark) -> bool:
