@@ -15,7 +15,7 @@ from reducer.program.program import Program
 from reducer.program.slices import SETTINGS
 from reducer.program.syntax import Node
 from reducer.program.values import Value
-from reducer.program.vocabulary import NAMESPACES, USUAL_ALIASES, is_einsum, is_jax_string, is_letter
+from reducer.program.vocabulary import NAMESPACES, USUAL_ALIASES, is_einsum, is_jax_string
 
 IMPORTS = ("Import", "ImportFrom")
 IDENTIFIER = re.compile(r"[^\W\d]\w*")
@@ -25,6 +25,8 @@ WORD_IN_STRING = re.compile(
 )
 # They pass their keywords on, to what may be the program's.
 FORWARDERS = ("partial", "Partial", "replace")
+# Their keywords are any words that the user likes.
+TAKE_ANY_KEYWORD = ("format", "savez", "savez_compressed")
 # Functions and keywords of JAX's whose string is any that the user likes.
 TAKE_ANY_TEXT = ("named_scope", "checkpoint_name", "print", "Mesh", "make_mesh", "PartitionSpec", "axis_name", "name")
 
@@ -82,6 +84,11 @@ def mentions(program: Program, evidence: Evidence, split_strings: bool) -> dict[
     return dict(by_word)
 
 
+def stores_its_keywords(function: str, arguments: int) -> bool:
+    """A dictionary's `update` does. An optimiser's does not, and is given more."""
+    return function in NAMESPACES or function in TAKE_ANY_KEYWORD or function == "update" and arguments < 2
+
+
 def _whole(node: Node) -> Mention:
     return Mention(node.value, node, node.start, node.end)
 
@@ -131,8 +138,8 @@ def _as_one_word(string: Node) -> list[Mention]:
         return [Mention(string.text, string, string.start, string.end, prefix + '"{}"')]
     value = ast.literal_eval(string.text)
     text = value.decode("latin-1") if isinstance(value, bytes) else value
-    says_nothing = text.isascii() and all(map(is_letter, re.findall(r"\w+", text)))
-    return [] if says_nothing and not is_letter(text) else [Mention(text, string, *_inside(string))]
+    says_nothing = text.isascii() and not re.search(r"\w", text)
+    return [] if says_nothing else [Mention(text, string, *_inside(string))]
 
 
 def _words_in(string: Node) -> Iterator[Mention]:
@@ -187,7 +194,9 @@ class _Labels:
         path = used.qualified
         if _is_own_module(path, self._own_modules):
             return True
-        if path and not (is_keyword and path.rpartition(".")[2] in (*NAMESPACES, *FORWARDERS)):
+        if is_keyword and _is_stored(label):
+            return True
+        if path and not (is_keyword and path.rpartition(".")[2] in FORWARDERS):
             return False
         if self._never_ran(label) and not is_common_member(label.value):  # the line may run at a larger size
             return True
@@ -220,4 +229,7 @@ def _used_with(label: Node) -> Node | None:
 def _is_stored(label: Node) -> bool:
     if label.role == "attr":
         return label.parent.binds and not label.parent.qualified
-    return label.parent.parent.callee.rpartition(".")[2] in NAMESPACES
+    if (call := label.parent.parent).kind != "Call":
+        return False
+    positional = [argument for argument in call.all("args") if not argument.get("keyword")]
+    return stores_its_keywords((call.callee or call["func"].text).rpartition(".")[2], len(positional))

@@ -13,10 +13,10 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from reducer.editing import presenting
+from reducer.passes.mentions import FORWARDERS, stores_its_keywords
 from reducer.program import modules
 from reducer.program.api import ALWAYS_PUBLIC, BUILTIN_MEMBERS, Api
 from reducer.program.vocabulary import (
-    NAMESPACES,
     PLAIN_DIGITS,
     USUAL_ALIASES,
     is_einsum,
@@ -34,25 +34,41 @@ DEFINING_FIELDS = ("name", "arg", "rest")
 DUNDER = re.compile(r"__\w+__")
 NUMBER = re.compile(r"(?<![\w.])\.?\d[\d.]*|(?<=\.)\d+")
 ONE_TOKEN = re.compile(r"[\w.+-]+")
+# The tool numbers its names, and seldom gets to two digits. A user's may be the code of a product.
+NUMBERED = re.compile(r"\w*\d\d")
+LONG_CODE = re.compile(r"[a-z]\d{3}")
 FORMAT_SPEC = re.compile(r"[ 0]?[<>^]?[+-]?\d{0,3}[,_]?(\.\d\d?)?[a-z%]?")
 # Of the lines that keep a project's modules apart, where those could not be joined.
 LOADERS_WORDS = frozenset([*re.findall(r"\w+", modules.LOADER), "py", "__init__"])
 
 
-def not_allowed(source: str, packages: Mapping[str, Path], sizes: Collection[int]) -> list[Finding]:
-    """`packages` has the folder of each public one by the name that imports it. `sizes` may have any digits."""
+def not_allowed(
+    source: str, packages: Mapping[str, Path], sizes: Collection[int], written: Collection[str]
+) -> list[Finding]:
+    """`packages` has the folder of each public one by the name that imports it. `sizes` may have any digits.
+
+    `written` are the words of the user's sources, by which one that only looks like the tool's is told.
+    """
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):
         return [(1, "text that could not be checked", source.partition("\n")[0])]
     tokens = tokenize.generate_tokens(io.StringIO(source).readline)
     comments = [(token.start[0], "a comment", token.string) for token in tokens if token.type == tokenize.COMMENT]
-    return [*comments, *_Repro(source, tree, packages, sizes).findings()]
+    return [*comments, *_Repro(source, tree, packages, sizes, written).findings()]
 
 
 class _Repro:
-    def __init__(self, source: str, tree: ast.Module, packages: Mapping[str, Path], sizes: Collection[int]) -> None:
-        self._source, self._sizes, self._nodes = source, sizes, list(ast.walk(tree))
+    def __init__(
+        self,
+        source: str,
+        tree: ast.Module,
+        packages: Mapping[str, Path],
+        sizes: Collection[int],
+        written: Collection[str],
+    ) -> None:
+        self._source, self._sizes, self._written, self._nodes = source, sizes, written, list(ast.walk(tree))
+        self._names = {getattr(node, field, None) for node in self._nodes for field in ("id", "attr", *DEFINING_FIELDS)}
         self._parent = {child: node for node in self._nodes for child in ast.iter_child_nodes(node)}
         aliases = [node for node in self._nodes if isinstance(node, ast.alias)]
         tops = {self._path(alias)[0] for alias in aliases}
@@ -83,6 +99,8 @@ class _Repro:
     def _is_neutral(self, name: str) -> bool:
         if DUNDER.fullmatch(name):
             return name in self._loaders_words or hasattr(builtins, name) or self._api.has_name(name)
+        if name in self._written and NUMBERED.fullmatch(name):
+            return False
         return is_neutral(name) or name.rstrip("0123456789") in presenting.NAMES or name in self._loaders_words
 
     def _own_names(self, node: ast.AST) -> list[str]:
@@ -138,14 +156,21 @@ class _Repro:
             return False
         is_own = not isinstance(call.func, ast.Attribute) and not self._is_imported(call.func)
         is_own = is_own and not hasattr(builtins, _last_name(call.func))
-        return _last_name(call.func) in NAMESPACES or is_own and self._reads_any_keyword
+        name = _last_name(call.func)
+        may_be_own = is_own or name in FORWARDERS or isinstance(call.func, ast.Attribute) and self._is_neutral(name)
+        return stores_its_keywords(name, len(call.args)) or may_be_own and self._reads_any_keyword
 
     def _says_nothing(self, text: str, node: ast.AST) -> bool:
-        if self._is_neutral(text) or text in presenting.STRINGS or is_jax_string(text):
+        if text in presenting.STRINGS or is_jax_string(text) and not _is_a_code(text):
             return True
+        if self._is_neutral(text):
+            # The tool writes a word into a string only along with a name.
+            return is_letter(text) or text in self._names or text in self._loaders_words or text not in self._written
         if isinstance(self._parent.get(self._parent[node]), ast.FormattedValue) and FORMAT_SPEC.fullmatch(text):
             return True
         numbers, words = NUMBER.findall(text), re.findall(r"\w+", NUMBER.sub(" ", text))
+        if any(word in self._written and NUMBERED.fullmatch(word) for word in words) or LONG_CODE.search(text):
+            return False
         has_few_digits = len(re.sub(r"\D", "", "".join(numbers)).strip("0")) <= PLAIN_DIGITS
         names_a_module = self._loaders_words and re.fullmatch(r"[\w./]+", text)
         return text.isascii() and has_few_digits and all(map(self._is_neutral if names_a_module else is_letter, words))
@@ -178,6 +203,12 @@ def is_public_string(text: str, api: Api) -> bool:
     """Whether a public package has it as an option. jax spells the names of its variables in lower case."""
     spelled = text.lower() if text.startswith("JAX_") else text
     return bool(ONE_TOKEN.fullmatch(text)) and (api.has_string(spelled) or api.has_string(text))
+
+
+def _is_a_code(text: str) -> bool:
+    """It has the letters of a convolution's layout, but its digits do not number axes from 0, in any usual order."""
+    digits = "".join(re.findall(r"\d", text))
+    return text.isalnum() and text.isupper() and digits not in ("", "0", "01", "10", "012", "210")
 
 
 def _last_name(node: ast.AST) -> str:

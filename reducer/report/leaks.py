@@ -63,6 +63,8 @@ class Private:
     """The repro should have no name or constant of the user's."""
     sizes: frozenset[int] = frozenset()
     """The whole numbers that may stand in the repro however many digits they have."""
+    written: frozenset[str] = frozenset()
+    """The words of the user's own sources, as they are spelled there."""
 
     @classmethod
     def of(
@@ -151,7 +153,8 @@ def _not_public(source: str, private: Private) -> list[tuple[int, str, str]]:
     """Wherever it came from: the source, a config, a variable or the data."""
     if not private.is_anonymous:
         return []
-    return sorted(not_allowed(source, private.libraries.folders(set(re.findall(r"\w+", source))), private.sizes))
+    packages = private.libraries.folders(set(re.findall(r"\w+", source)))
+    return sorted(not_allowed(source, packages, private.sizes, private.written))
 
 
 def _png_texts(data: bytes) -> Iterator[str]:

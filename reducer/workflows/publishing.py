@@ -94,7 +94,9 @@ class Publisher:
         plugins = [] if options.keep_names else [part for part in parts_of(oracle) if isinstance(part, Plugin)]
         private = leaks.Private.of(texts, options.deny, libraries, is_anonymous=not options.keep_names)
         private = private.with_variables(variables).with_names({str(part): "a plugin's name" for part in plugins})
-        return replace(private, sizes=_harmless_sizes(repro, [*project.texts.values(), *entry.args]))
+        given = [*project.texts.values(), *entry.args]
+        written = frozenset(re.findall(r"\w+", " ".join(given)))
+        return replace(private, sizes=_harmless_sizes(repro, given), written=written)
 
 
 def _harmless_sizes(repro: Repro, given: list[str]) -> frozenset[int]:

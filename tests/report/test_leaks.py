@@ -83,11 +83,28 @@ def test_a_common_or_short_word_is_listed_wherever_it_stands(word):
         *("f = lambda **k: k\nf(cost=1)", "import jax.numpy as cost", "from . import core", "import jax\njax.offer"),
         *("x = 'cost'", "print('total loss')", "x = {'cost': 1}", "raise ValueError('cost')", "x = '4471'"),
         *("x = 'buy->sell'", "x = 'jax_offer'", "x = 'COIN'", "x = '1-23-45'", r"x = b'\x53\x68'", "x = '42.75'"),
+        *("x = 'a320-b737'", "x = 'NC20931'", "x.update(target=1)", "'{}'.format(target=1)"),
+        *("import numpy as np\nnp.savez(x, target=1)", "f = lambda **k: k\nx.f(target=1)"),
+        *("import functools\nf = lambda **k: k\nfunctools.partial(f, target=1)",),
         *("x = 42.75", "x = 0.125", "x = 1.23e-8", "x = 1.25j", "x = [1.5, 2.25]", "x = 4471", "x = 0o7654"),
     ],
 )
 def test_what_is_made_of_jaxs_own_words_or_has_three_digits_is_listed(repro):
     assert listed(repro)
+
+
+@pytest.mark.parametrize("repro", ["model737 = 1", "x = 'a320'", "x = 'weights'"])
+def test_what_looks_neutral_is_listed_if_it_was_the_user_who_wrote_it(repro):
+    assert listed(repro, written=frozenset(["model737", "a320", "weights"])) and not listed(repro)
+
+
+def test_a_string_that_names_an_ordinary_variable_is_not_listed():
+    repro = "import jax\njax.jit(lambda mask, x2: x2, static_argnames='mask')"
+    assert listed(repro, written=frozenset(["mask", "x2"])) == []
+
+
+def test_a_string_of_single_letters_is_renamed():
+    assert "&" not in renamed(program_of("print('m&a')")).source
 
 
 def test_an_ordinary_repro_raises_no_alarm():
@@ -111,6 +128,7 @@ def test_an_ordinary_repro_raises_no_alarm():
         f = functools.partial(jax.jit, static_argnames="n")(lambda n: {"a": f"a{n:02d}"})
         f.lower(1).compile(compiler_options={"xla_disable_hlo_passes": "priority-fusion"}).cost_analysis()
         jnp.vectorize(f, signature="(n),(n)->()"), scipy.linalg.solve_banded, collections.deque(maxlen=2).appendleft
+        x.update(x, x, axis=0)
         xs = sorted([], reverse=True)
         xs.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
         print("slow", min(timeit.repeat(f, number=1000)), "ms", os.path.exists("a"), float("inf"), flush=True)
@@ -143,6 +161,7 @@ def test_what_the_repro_gives_away_is_also_listed_where_the_report_quotes_it():
         ("EVERYWHERE", "d = {'cost': b'offer' + b'Shell', 'größe': 1}\nf'at {d[\"cost\"]} per {d[\"größe\"]}'"),
         ("EVERYWHERE", "def f(**terms):\n    return terms['cost']\nf(cost=1, share=2)"),
         ("EVERYWHERE", "for _ in 'high':\n    cost = None\n    _.upper()"),
+        ("EVERYWHERE", "d = {}\nd.update(target='a320-b737')\nd['target'] + '{cost}'"),
         ("WORD_BY_WORD", "import collections\ncollections.namedtuple('Offer', 'cost total')(1, 2).cost"),
         ("WORD_BY_WORD", "'offer {price} at 42.75\\n'.format(price=1) + '%d per share' % 1"),
         ("ONLY_VARIABLES", "wrap = 'wrap'\nassert len(wrap) == 4"),
