@@ -101,6 +101,7 @@ SCHEDULE = "class S:\n    lr = 1.0\n    size = 2\n    def decay(self):\n        
         (SCHEDULE + "\nimport dataclasses", "dataclasses.astuple(s)[0]", "s.lr = 0", "`lr`"),
         ("rate = 1", "rate", "globals().update(rate=2)", "globals()"),
         ("hp = {'lr': 1}", "hp['lr']", "for k, v in hp.items(): print(k, v)", ""),
+        ("hp, log = {'lr': 1}, {}", "sum(hp.values())", "for rows in log.values(): rows.append(1)", ""),
         (SCHEDULE, "getattr(s, 'size')", "s.decay()", ""),
         (SCHEDULE, "s.size", "s.decay()", ""),
         ("w = np.ones(2)\nw[0] = 3\nw = w / 2", "w", "print(w.sum())", ""),
@@ -177,6 +178,7 @@ def test_only_an_array_that_nothing_else_holds_is_donated(start, line, sign):
         ("@functools.cache\ndef first():\n    return jnp.zeros(9)\nx = first()\nx = f(x)  # slow", "first()"),
         ("s.x = jnp.zeros(9)\nbest = copy.copy(s)\ns.x = f(s.x)  # slow", "copy.copy"),
         ("s.x = jnp.zeros(9)\nbest = dict(s.__dict__)\ns.x = f(s.x)  # slow", "__dict__"),
+        ("s.x = jnp.zeros(9)\nargs = parser.parse_args()\nprint(vars(args))\ns.x = f(s.x)  # slow", ""),
         ("s.x = jnp.zeros(9)\nbest = copy.deepcopy(s)\ns.x = f(s.x)  # slow", ""),
     ],
 )

@@ -50,12 +50,18 @@ def read_later(code: Code, call: ast.Call, argument: ast.expr) -> str:
 
 
 def _copy_of_its_object(code: Code, argument: ast.expr) -> ast.AST | None:
-    """Types are not known, so a shallow copy of any object counts."""
-    nodes = (node for file in code.files for node in file.nodes) if isinstance(argument, ast.Attribute) else ()
-    copies = (
-        node for node in nodes if code.library(node) in COPY_ATTRIBUTES or getattr(node, "attr", "") == "__dict__"
-    )
-    return next(copies, None)
+    """Types are not known, so a shallow copy of any object counts, but for the command line's options."""
+    for node in (node for file in code.files for node in file.nodes) if isinstance(argument, ast.Attribute) else ():
+        if isinstance(node, ast.Attribute) and node.attr == "__dict__":
+            copied = node.value
+        elif isinstance(node, ast.Call) and node.args and code.library(node.func) in COPY_ATTRIBUTES:
+            copied = node.args[0]
+        else:
+            continue
+        values = code.sources(code.variable(copied)) if isinstance(copied, ast.Name) else []
+        if not all("parse_args(" in ast.unparse(value) for value in values or [copied]):
+            return node
+    return None
 
 
 def _uses_up(code: Code, call: ast.Call) -> bool:

@@ -48,9 +48,13 @@ def changing_input(code: Code, root: ast.AST, since: ast.AST, static: Iterable[V
         if (library := code.library(node)).startswith("os.environ"):
             return f"{code.cite(node)} reads what may change between calls"
         is_from_outside = node in outer or isinstance(node, ast.Attribute) and flow.reaches(node.value)
+        # Such a method is no variable. Its object is asked about.
+        is_from_outside &= not (getattr(node, "attr", "") in SHARING_METHODS and code.call_of(node))
         if is_from_outside and not library and (objection := later_change(code, code.variable(node), since)):
             return objection
-        if flow.reaches(code.call_of(node) or node):
+        call = code.call_of(node)
+        owner = call.args[0] if call and call.args else node
+        if not code.library(owner) and flow.reaches(owner):
             changing = (later_change(code, attribute, since) for attribute in _read_without_a_dot(code, node))
             if objection := next(filter(None, changing), ""):
                 return objection
