@@ -212,9 +212,11 @@ class Trial:
         sys.settrace(on_call)
 
     def _join_threads(self) -> None:
+        if pools := sys.modules.get("concurrent.futures.thread"):
+            pools._python_exit()  # as at Python's exit, the work that was submitted is finished
         for thread in threading.enumerate():
-            # Idle pool workers are only woken when the interpreter exits.
-            pooled = thread.name.startswith("ThreadPoolExecutor") or type(thread).__module__.startswith("concurrent")
+            # The threads that serve a pool of processes are only woken when the interpreter exits.
+            pooled = type(thread).__module__.startswith("concurrent")
             if thread is not threading.current_thread() and not thread.daemon and not pooled:
                 thread.join()
 

@@ -90,3 +90,11 @@ def arrays(*values):
 )
 def test_each_number_is_judged_by_its_own_size_and_noise(ours, theirs, agree):
     assert (difference(ours, theirs) is None) == agree
+
+
+def test_work_that_a_pool_finishes_at_exit_is_compared(compare):
+    source = (
+        "import concurrent.futures\npool = concurrent.futures.ThreadPoolExecutor(1)\n"
+        "pool.submit(lambda: time.sleep(0.2) or np.save('w', [{}]))"
+    )
+    assert compare(source.format(1.0), source.format(2.0)).startswith("it changes the file w.npy")
