@@ -137,12 +137,27 @@ class _Mender:
             return False
         while len(self.taken) < MAX_REMEDIES and any(map(self._try, self._patches())):
             if self._is_cured():
+                self._drop_needless_parts()
                 return True
         if self.taken:
             self.refused.append(
                 f"It helps, but not enough, to {self._advice}{self._figures(self.written, self.texts)}."
             )
         return False
+
+    def _drop_needless_parts(self) -> None:
+        """A later part may do an earlier one's work too. The others are then made anew without it, and judged again."""
+        for part in list(dict.fromkeys(self.taken))[:-1]:
+            whole, refused = (self.texts, self.taken), list(self.refused)
+            others = set(self.taken) - {part}
+            self.texts, self.taken, is_cured = self.written, [], False
+            while not is_cured and len(self.taken) < MAX_REMEDIES:
+                if not any(self._try(patch) for patch in self._patches() if patch.advice in others):
+                    break
+                is_cured = self._is_cured()
+            self.refused = refused
+            if not is_cured:
+                self.texts, self.taken = whole
 
     @property
     def _advice(self) -> str:

@@ -1,0 +1,32 @@
+"""Each part of a patch must still be needed once the others are there."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from reducer.workflows.fixing import _Mender
+
+
+class ByRule(_Mender):
+    """Each remedy helps, and the program is cured once it has the needed ones."""
+
+    def __init__(self, needed):
+        self.needed, self.written, self.texts, self.taken, self.refused = needed, (), (), [], []
+        self.runs = SimpleNamespace(sides=lambda texts: True)
+
+    def _patches(self):
+        return (SimpleNamespace(advice=advice) for advice in "abc" if advice not in self.texts)
+
+    def _try(self, patch):
+        self.texts += (patch.advice,)
+        self.taken.append(patch.advice)
+        return True
+
+    def _is_cured(self):
+        return set(self.needed) <= set(self.texts)
+
+
+@pytest.mark.parametrize("needed", ["a", "b", "c", "ac", "bc", "abc"])
+def test_only_the_parts_that_the_cure_needs_are_offered(needed):
+    mender = ByRule(needed)
+    assert mender.mend() and "".join(mender.texts) == "".join(mender.taken) == needed
