@@ -53,8 +53,7 @@ def optimized_hlo(executable: Any) -> str:
     return executable.hlo_modules()[0].to_string() if executable is not None else ""
 
 
-def places_of_inputs(jaxpr: Any, executor: Any, args: Sequence[Any]) -> list[int]:
-    """Among an executor's arguments. Newer releases put the constants first, and their jaxpr has only what is used."""
-    count = len(jaxpr.in_avals)
+def places_of_inputs(count: int, executor: Any, args: Sequence[Any]) -> list[int]:
+    """Of a jaxpr's inputs, among its executor's. Newer releases put the constants first, and drop what is not used."""
     kept = [i for i in range(len(args)) if len(args) == count or i in executor.kept_var_idx]
     return kept[len(kept) - count :]

@@ -1,19 +1,16 @@
-"""Everything that touches jax's private API. On a release that it does not fit, public measurements stand in."""
+"""Puts the probe's hooks into jax's private API. On a release that they do not fit, public measurements stand in."""
 
 from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import compile_cache, compiled, profiles, refs
-from .recorder import Record, Recorder
-from .stopwatch import QUICK_RUN, Stopwatch
+from .compile_hook import CompileHook
+from .recorder import Recorder
+from .run_hook import RunHook
 
-SLOW_COMPILE = 1.0
-# The profiler records every round of a compiled loop, so only short runs of one are profiled.
-SHORT_RUN = 0.02
 EVENTS = {
     "jaxpr_trace_duration": "trace_time",
     "jaxpr_to_mlir_module_duration": "lower_time",
@@ -81,35 +78,26 @@ class Hooks:
         self.pjit, self.pxla, self.bridge, self.partial_eval = pjit, pxla, xla_bridge, partial_eval
         # All are looked up before any is replaced, so that a misfit leaves jax as it was.
         self.log_elapsed_time = dispatch.log_elapsed_time
-        self.compile_or_get_cached = compiler.compile_or_get_cached
         self.lower = pxla.lower_sharding_computation
-        self.execute = pxla.ExecuteReplicated.__call__
         self.executable_type, self.name_of = xla_client.LoadedExecutable, util.fun_name
         self.start_back_end = xla_bridge._init_backend
         self.fastpath = pjit._get_fastpath_data
         self.dce_rules = partial_eval.dce_rules
         self.tracing = partial_eval.DynamicJaxprTrace
         self.process_primitive = self.tracing.process_primitive
-        self.can_cache = hasattr(compilation_cache, "is_cache_used") and hasattr(compiler, "_cache_write")
-        self.caching = False
-        self.keeps_outputs = bool(job["custom_metrics"] or job["outputs"])
-        self.awaits_all = job["await_every_run"] or bool(self.keeps_outputs or recorder.watcher) and not job["calls"]
-        self.profiles_runs = job["focus"] in ("run_time", "wall_time") and not job["calls"]
-        self.times_compiling = job["focus"] in (*EVENTS.values(), "compile_time", "wall_time") and not job["plain"]
-        self.stopwatch, self.last_run = Stopwatch(recorder.clock), 0.0
+        self.compiling = CompileHook(recorder, job, check_stop)
+        self.running = RunHook(recorder, job, check_stop, self.compiling)
         self.originals: list[tuple[Any, str, Any]] = []
-        self.owners: dict[int, Record] = {}
-        self.jaxprs: dict[int, Any] = {}
 
     def install(self) -> None:
-        self.stopwatch.attach(self.executable_type)  # first, since it looks up what may not fit
+        self.running.stopwatch.attach(self.executable_type)  # first, since it looks up what may not fit
         self._replace(self.dispatch, "log_elapsed_time", self.on_phase)
         self._see_traces_under_transformations()
         self._replace(self.bridge, "_init_backend", self.recorder.clock.paused()(self.start_back_end))
-        self._replace(self.compiler, "compile_or_get_cached", self.on_compile)
+        self._replace(self.compiler, "compile_or_get_cached", self.compiling.on_compile)
         if not self.job["plain"]:
             self._replace(
-                self.pxla.ExecuteReplicated, "__call__", lambda executor, *args: self.on_execute(executor, args)
+                self.pxla.ExecuteReplicated, "__call__", lambda executor, *args: self.running.on_execute(executor, args)
             )
         if self.job["lift"]:
             from .lift.capture import Capture
@@ -122,12 +110,12 @@ class Hooks:
             # Newer releases cut each traceback at its trace, so a branch that `vmap` wrote out would lose its `cond`.
             # It stays so after `remove`, since twins are traced then.
             self.partial_eval.TracebackScope = contextlib.nullcontext
-        if self.times_compiling:
+        if self.compiling.times_compiling:
             self._count_traced_operations()
-        if (self.awaits_all or not self.job["calls"]) and not self.job["plain"]:
+        if (self.running.awaits_all or not self.job["calls"]) and not self.job["plain"]:
             self._see_repeated_calls()
-        if self.can_cache:
-            self._replace(self.cache, "is_cache_used", lambda backend: self.caching)
+        if self.compiling.can_cache:
+            self._replace(self.cache, "is_cache_used", lambda backend: self.compiling.caching)
             self._replace(self.compiler, "_cache_write", self.recorder.clock.paused()(self.compiler._cache_write))
 
     def _replace(self, owner: Any, name: str, value: Any) -> None:
@@ -160,17 +148,14 @@ class Hooks:
 
     def _see_repeated_calls(self) -> None:
         """After its first call, jax runs a computation from C++, out of the probe's sight."""
-
-        def needs_watching() -> bool:
-            return self.awaits_all or self.last_run > QUICK_RUN
-
+        needs_watching = self.running.needs_watching
         self._replace(
             self.pjit,
             "_get_fastpath_data",
             lambda *args, **kw: None if needs_watching() else self.fastpath(*args, **kw),
         )
         # Or jax would remember the refusal, though only a first call may have been slow.
-        if (forgets := getattr(self.pjit, "_need_to_rebuild_with_fdo", None)) and not self.awaits_all:
+        if (forgets := getattr(self.pjit, "_need_to_rebuild_with_fdo", None)) and not self.running.awaits_all:
             self._replace(
                 self.pjit, "_need_to_rebuild_with_fdo", lambda profiler: needs_watching() or forgets(profiler)
             )
@@ -186,7 +171,7 @@ class Hooks:
 
                 return cpp_pmap(function, missed, *args, **kwargs)
 
-            pmap_lib.pmap = pmap
+            self._replace(pmap_lib, "pmap", pmap)
 
     def on_phase(self, fmt: str, fun_name: str, event: str | None = None) -> Any:
         phase = EVENTS.get((event or "").rpartition("/")[2])
@@ -231,152 +216,3 @@ class Hooks:
             return prune(used, *args)
 
         self.dce_rules[jit] = prune_unless_recorded
-
-    def on_compile(self, backend: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
-        clock = self.recorder.clock
-        record = self.recorder.current or self.recorder.record_for("computation")
-        if self.recorder.watcher:
-            self.recorder.watcher.before("compiling", record)
-        with clock.paused():
-            # A program on an accelerator may well compile something for the CPU too.
-            if getattr(self.recorder.device, "platform", "cpu") == "cpu":
-                self.recorder.device = backend.local_devices()[0]
-            compiled.read_module(record, module, self.job["observe"] or self.times_compiling, self.recorder.is_users)
-            cost_file = compile_cache.cost_file(
-                self.job["cache"], record.facts["fingerprint"], (*args, *kwargs.values())
-            )
-            reuse = bool(cost_file) and (self.job["reuse_compiles"] or self.job["reuse_eager"] and record.eager)
-            known = compile_cache.known_cost(cost_file) if cost_file and reuse else None
-            # Storing large constants would take longer than compiling them.
-            self.caching = reuse and self.can_cache and not record.facts["constant_bytes"]
-            compile_cache.use(self.job["cache"] if self.caching else None)
-        if known is None:
-            self.check_stop(False)
-            start, cpu_start, passes = clock.now(), clock.cpu(), dict[str, float]()
-            telling = self.times_compiling and (not record.eager or "while" in record.inlined)
-            with self._profiled(telling, lambda events: passes.update(profiles.by_pass(events))):
-                executable = self.compile_or_get_cached(backend, module, *args, **kwargs)
-            with clock.paused():
-                seconds = clock.now() - start
-                seconds -= self.recorder.load.crowding().lost(seconds, clock.cpu() - cpu_start)
-                known = {
-                    "seconds": seconds,
-                    "passes": passes,
-                    "control_flow": compiled.control_flow(record, executable),
-                }
-                _note(record, known)
-                if cost_file:
-                    compile_cache.store_cost(cost_file, known)
-        else:
-            _note(record, known)
-            record.credited += known["seconds"]
-            clock.advance(known["seconds"])
-            self.check_stop(known["seconds"] > SLOW_COMPILE)
-            with clock.paused():
-                executable = self.compile_or_get_cached(backend, module, *args, **kwargs)
-        with clock.paused():
-            record.executable = executable if self.job["hlo"] else None
-            self.owners[id(executable)], self.jaxprs[id(executable)] = record, record.jaxpr
-            compiled.read_executable(record, executable)
-        return executable
-
-    def _profiled(self, wanted: bool, read: Callable[[Any], None]) -> Any:
-        return profiles.profiled(self.recorder.clock, _profiler_session, read) if wanted else contextlib.nullcontext()
-
-    def on_execute(self, executor: Any, args: tuple[Any, ...]) -> Any:
-        recorder = self.recorder
-        recorder.forks.note_work()
-        record = self.owners.get(id(executor.xla_executable)) or recorder.record_for(executor.name)
-        if recorder.investigation and not recorder.is_unseen:
-            record.missed_fast_path += not self.awaits_all and self.last_run <= QUICK_RUN
-            with recorder.investigation.specimens.running(record, executor, args):
-                return self._run(record, executor, args)
-        is_first = record.captured and not record.captured.arguments
-        if is_first and recorder.capture.on_first_run(record, _arguments(record.captured.jaxpr, executor, args)):
-            self.check_stop(False)
-        jaxpr = self.jaxprs.get(id(executor.xla_executable))
-        if not (jaxpr and recorder.watcher) or recorder.is_unseen:
-            return self._run(record, executor, args)
-        recorder.watcher.before("running", record)
-        outputs = self._run_watched(record, jaxpr, executor, args)
-        self.check_stop(False)
-        return outputs
-
-    def _run_watched(self, record: Record, jaxpr: Any, executor: Any, args: tuple[Any, ...]) -> Any:
-        """A watcher sees only arrays: those in Refs as donated arguments, and their new values as further results."""
-        watcher = self.recorder.watcher
-        if not (mutation := getattr(executor, "mut", None)):
-            return watcher.run(
-                record, jaxpr, _arguments(jaxpr, executor, args), lambda: self._run(record, executor, args)
-            )
-        with self.recorder.unseen():
-            pure = refs.without_refs(jaxpr)
-        record.donates = True
-        arrays = list(map(refs.array_in, _arguments(pure, executor, args, mutation.in_mut)))
-        outputs = watcher.run(
-            record, pure, arrays, lambda: [*self._run(record, executor, args), *refs.written_by(executor, args)]
-        )
-        return outputs[: mutation.out_mut.count(None)]
-
-    def _run(self, record: Record, executor: Any, args: tuple[Any, ...]) -> Any:
-        recorder, clock = self.recorder, self.recorder.clock
-
-        def read(events: Any) -> None:
-            text = compiled.optimized_hlo(executor.xla_executable)
-            record.operation_times.update(profiles.by_operation(events, text))
-
-        with self._profiled(
-            self.profiles_runs and _is_due_for_profile(record) and not _profiles_itself(executor), read
-        ):
-            recorder.busy += 1
-            record.cpu_at_start = cpu_start = clock.cpu()
-            record.running_since = start = clock.now()
-            seconds = None
-            try:
-                outputs = self.execute(executor, *args)
-                seconds = self.stopwatch.wait_for([*outputs, *refs.written_by(executor, args)], start, args)
-            finally:
-                elapsed = clock.now() - start
-                self.last_run = elapsed if seconds is None else seconds
-                record.run_cpu += (clock.cpu() - cpu_start) * (self.last_run / elapsed if elapsed > 0 else 0.0)
-                record.running_since, record.run_time = None, record.run_time + self.last_run
-                recorder.busy -= 1
-        record.runs += 1
-        recorder.executions += not recorder.is_unseen
-        if self.keeps_outputs:
-            recorder.last_outputs = outputs
-        if recorder.executions == self.job["stop_after_executions"]:
-            self.check_stop(False)
-        return outputs
-
-
-def _arguments(jaxpr: Any, executor: Any, args: tuple[Any, ...], closed_over: Sequence[Any] = ()) -> Sequence[Any]:
-    return [args[i] for i in compiled.places_of_inputs(jaxpr, executor, args)]
-
-
-def _note(record: Record, known: dict[str, Any]) -> None:
-    record.pass_times.update(known["passes"])
-    record.facts["control_flow"] = known["control_flow"]
-
-
-def _is_due_for_profile(record: Record) -> bool:
-    """The first run, and then every power of two if the runs take any time."""
-    loops = "while" in record.inlined
-    if not record.runs:
-        return not (record.eager or loops)
-    usual = record.run_time / record.runs
-    return not record.runs & (record.runs - 1) and usual > QUICK_RUN and (usual < SHORT_RUN or not loops)
-
-
-def _profiles_itself(executor: Any) -> bool:
-    """With `JAX_ENABLE_PGLE`, jax opens a session around a run, and there can be only one at a time."""
-    own = getattr(executor, "pgle_profiler", None)
-    return own is not None and own.is_enabled() and not own.is_fdo_consumed()
-
-
-def _profiler_session() -> Any:
-    from jax._src.lib import _profiler
-
-    options = _profiler.ProfileOptions()
-    options.python_tracer_level, options.enable_hlo_proto = 0, False
-    return _profiler.ProfilerSession(options)

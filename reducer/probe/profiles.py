@@ -17,15 +17,27 @@ FUSED_ROOT = re.compile(r"^%?([\w.-]+) .*\{\n(?:  (?!ROOT).*\n)*  ROOT .*?\s([a-
 CONTAINERS = ("while", "conditional", "call")
 
 
+def profiled_if(wanted: bool, clock: Clock, read: Callable[[dict[str, float]], None]) -> Any:
+    return _profiled(clock, read) if wanted else contextlib.nullcontext()
+
+
+def _new_session() -> Any:
+    from jax._src.lib import _profiler
+
+    options = _profiler.ProfileOptions()
+    options.python_tracer_level, options.enable_hlo_proto = 0, False
+    return _profiler.ProfilerSession(options)
+
+
 @contextlib.contextmanager
-def profiled(clock: Clock, new_session: Callable[[], Any], read: Callable[[dict[str, float]], None]) -> Iterator[None]:
+def _profiled(clock: Clock, read: Callable[[dict[str, float]], None]) -> Iterator[None]:
     """Hands `read` the seconds by event, unless this jax cannot tell or the program is being profiled already."""
     import jax
 
     session = None
     with clock.paused(), contextlib.suppress(Exception):
         parse = jax.profiler.ProfileData.from_serialized_xspace
-        session = new_session()
+        session = _new_session()
     try:
         yield
     finally:

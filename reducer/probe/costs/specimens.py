@@ -127,7 +127,7 @@ class Specimens:
             return known
         if not kept or (latest := kept[-1]).executor:
             return None
-        used = places_of_inputs(latest.jaxpr, executor, args)
+        used = places_of_inputs(len(latest.jaxpr.in_avals), executor, args)
         if [getattr(args[i], "shape", ()) for i in used] != [
             getattr(aval, "shape", ()) for aval in latest.jaxpr.in_avals
         ]:
