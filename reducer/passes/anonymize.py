@@ -3,6 +3,7 @@
 import itertools
 import keyword
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from enum import Enum, auto
 
@@ -35,15 +36,35 @@ class Way(Enum):
     """A variable may just share its name with a string or an attribute that has to stay."""
 
 
+class _Names:
+    """Hands out new names. One is given twice only in regions of which neither contains the other."""
+
+    def __init__(self, taken: Collection[str]) -> None:
+        self._taken = taken
+        self._given_to = defaultdict[Node, set[str]](set)
+        self._given_within = defaultdict[Node, set[str]](set)
+        # No number is tried twice, or a program with thousands of words would take their square.
+        self._numbers = defaultdict[str, Iterator[int]](lambda: itertools.count(2))
+
+    def give(self, role: str, region: Node) -> str:
+        around = [region, *region.ancestors()]
+        used = [self._taken, BUILTINS, self._given_within[region], *(self._given_to[node] for node in around)]
+        choices = itertools.chain(NAMES_BY_ROLE[role].split(), (f"{role}{number}" for number in self._numbers[role]))
+        new = next(name for name in choices if not keyword.iskeyword(name) and not any(name in each for each in used))
+        self._given_to[region].add(new)
+        for node in around:
+            self._given_within[node].add(new)
+        return new
+
+
 def renames(
     program: Program, evidence: Evidence, deny: Collection[str], way: Way = Way.EVERYWHERE
 ) -> dict[str, tuple[str, Edit]]:
     """For each word of the user's: its new name, and the edit that changes it."""
     places = mentions(program, evidence, split_strings=way is Way.WORD_BY_WORD)
-    taken = program.tree.names | places.keys()
+    names = _Names(program.tree.names | places.keys())
     if way is Way.ONLY_VARIABLES:
         places = {word: [m for m in found if m.node.kind == "Name"] for word, found in places.items()}
-    regions: list[tuple[str, Node]] = []
     edits = {}
     for word, found in places.items():
         is_denied = any(bad.lower() in word.lower() for bad in deny)
@@ -53,13 +74,8 @@ def renames(
         first = next((node for node in nodes if node.kind not in IMPORTS), nodes[0])
         is_text = all(mention.in_string for mention in found) or any(mention.is_partial for mention in found)
         role = "w" if is_text else _role(word, first, program, evidence)
-        region = _region(nodes)
-        clashing = {name for name, other in regions if other.contains(region) or region.contains(other)}
-        if way is Way.EVERYWHERE and all(map(_needs_no_name, nodes)):
-            new = "_"
-        else:
-            new = next(name for name in _names_for(role) if name not in taken and name not in clashing)
-        regions.append((new, region))
+        is_blank = way is Way.EVERYWHERE and all(map(_needs_no_name, nodes))
+        new = "_" if is_blank else names.give(role, _region(nodes))
         edits[word] = (new, Edit.of("rename", 0.95, *(mention.renamed(new) for mention in found)))
     # Strings are the likeliest to matter, and halving finds them sooner side by side.
     return dict(sorted(edits.items(), key=lambda item: any(mention.in_string for mention in places[item[0]])))
@@ -98,15 +114,6 @@ def _is_lone_unused_parameter(node: Node) -> bool:
         p["name"] for p in node.parent.parent.all("params") if not (p["name"].variable and p["name"].variable.uses)
     ]
     return unused == [node] and len(node.parent.parent.all("params")) > 1
-
-
-def _names_for(role: str) -> Iterator[str]:
-    numbered = (f"{role}{number}" for number in itertools.count(2))
-    return (
-        name
-        for name in itertools.chain(NAMES_BY_ROLE[role].split(), numbered)
-        if name not in BUILTINS and not keyword.iskeyword(name)
-    )
 
 
 def _role(word: str, node: Node, program: Program, evidence: Evidence) -> str:

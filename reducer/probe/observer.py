@@ -80,8 +80,8 @@ class Observer:
         slices = isinstance(node, ast.Tuple) and any(isinstance(item, ast.Slice) for item in node.elts)
         if not isinstance(node, WATCHED) or slices or not loaded:
             return node
-        line = self._lines[node.lineno - 1].encode()
-        start, end = (len(line[:offset].decode(errors="ignore")) for offset in (node.col_offset, node.end_col_offset))
+        line = self._lines[node.lineno - 1]
+        start, end = _column(line, node.col_offset), _column(line, node.end_col_offset or 0)
         self._places.append(f"{node.lineno}:{start}:{end}")
         self._counts.append(0)
         self._seen.append([])
@@ -95,6 +95,11 @@ class Observer:
             must_lead = docstring or isinstance(statement, ast.ImportFrom) and statement.module == "__future__"
             block += [statement] if must_lead else [counter, statement]
         return block
+
+
+def _column(line: str, offset: int) -> int:
+    """`ast` counts bytes, and the tool characters."""
+    return min(offset, len(line)) if line.isascii() else len(line.encode()[:offset].decode(errors="ignore"))
 
 
 def call(name: str, *args: ast.expr) -> ast.Call:

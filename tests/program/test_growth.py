@@ -10,13 +10,14 @@ from shapes import SHAPES, lines, lines_run, observed
 
 from reducer import deadline
 from reducer.editing import knobs, offers
-from reducer.passes import FREEZES, PASSES, TRIMS, expressions, repetition, sizes
+from reducer.passes import FREEZES, PASSES, TRIMS, anonymize, expressions, repetition, sizes
 from reducer.probe import values
 from reducer.program import flow, scopes, skim
 from reducer.program.apply import apply
 from reducer.program.bundle import Project
 from reducer.program.edit import Change, Edit, compatible
 from reducer.program.entry import read_entry
+from reducer.program.evidence import Evidence
 from reducer.program.program import Tree
 
 EVERY_PASS = dict.fromkeys([*PASSES, *(find for group in TRIMS + FREEZES for find in group), sizes.shrink_numbers])
@@ -77,6 +78,19 @@ def test_skimming_follows_a_chain_of_functions_in_one_go(project):
         return lines_run(partial(skim.skimmed, whole, {}, boldly=True))
 
     assert skimming(LARGE) < MOST_GROWTH * skimming(SMALL)
+
+
+def test_new_names_are_found_without_going_through_all_earlier_ones():
+    def renaming(n):
+        program = program_of(lines("rate{i} = 1\ndef price{i}(cost{i}):\n    return cost{i} * rate{i}", n))
+        find = partial(anonymize.renames, program, Evidence(program), ())
+        names = {old: new for old, (new, _) in find().items()}
+        outer = [new for old, new in names.items() if not old.startswith("cost")]
+        assert len(set(outer)) == 2 * n
+        assert not set(outer) & {new for old, new in names.items() if old.startswith("cost")}
+        return lines_run(find)
+
+    assert renaming(10 * LARGE) < 11 * renaming(LARGE)
 
 
 def test_a_use_that_may_see_very_many_bindings_keeps_them_all_alive():
