@@ -62,6 +62,8 @@ class Closer:
         sides = 1 + gauge.oracle.needs.two_sides
         growth = max(0.0, gauge.seconds_for(gauge.cost_for(ROOM)) - gauge.seconds_for(outcome.cost)) if scaled else 0.0
         confirming = sides * (FRESH_RUNS if scaled else USUAL_RUNS) * (self.start_up + trial.plain_seconds + growth)
+        if self.trail.door.bench.needs_a_plain_run(trial):
+            confirming *= 2
         return Needed(confirming, confirming + (sides + scaled) * TRIALS_PER_CUT * trial.seconds)
 
     def close(self, length: int) -> Repro | Refusal:
@@ -123,13 +125,16 @@ class Closer:
         program, evidence = trail.program, replace(trail.evidence(), cut_short=bool(trail.outcome().run.trial.stopped))
         renames = anonymize.renames(program, evidence, self.choices.deny, way)
 
+        def new_names(edits: list[Edit]) -> dict[str, str]:
+            made = set(edits)
+            return {old: new for old, (new, edit) in renames.items() if edit in made}
+
         def renamed(edits: list[Edit]) -> Program:
-            names = {old: new for old, (new, edit) in renames.items() if edit in edits}
+            names = new_names(edits)
             return replace(_spliced(program, edits), timed=tuple(names.get(name, name) for name in program.timed))
 
         edits = compatible(edit for _, edit in renames.values())
-        taken = take_most(trail, edits, renamed, TRIALS_FOR_ANONYMITY, HARMLESS)
-        return {old: new for old, (new, edit) in renames.items() if edit in taken}
+        return new_names(take_most(trail, edits, renamed, TRIALS_FOR_ANONYMITY, HARMLESS))
 
 
 def _spliced(program: Program, edits: list[Edit]) -> Program:

@@ -137,7 +137,7 @@ class Door:
     def _once(self, program: Program, bar: Bar, job: Job, final: bool) -> Outcome:
         """The cheapest questions first: a margin can only fall, so one that is lost ends them."""
         bench, scale = self.bench, bar.scale
-        run, lower = bench.run_b(program, job, bar), None
+        run, lower = bench.run_b(program, job, bar, final), None
         cost, floor = run.reading.cost, self.floor(run, bar)
         # Where the cost is that of a module, the same module has the same cost, whatever the noise says.
         inherits = not (job.repeat or bar.least) and bool(bar.module) and run.reading.module == bar.module
@@ -147,7 +147,7 @@ class Door:
         def in_doubt() -> bool:
             return not (run.problem or self._is_refuted(min((*speed.values(), *cause.values())) / bar.spare))
 
-        if (final or in_doubt()) and not (run := bench.with_a(run, job)).problem:
+        if (final or in_doubt()) and not (run := bench.with_a(run, job, final)).problem:
             speed |= self._of_oracle(run, bar, final)
             slide = self.gauge.oracle.slide(self.gauge.original, run.sides)
             slide = slide or self.gauge.drift(bar.marks, run.reading.marks, bar.by_one_edit)

@@ -12,9 +12,11 @@ from oracles.reading import MOST, Reading, Stop
 from reducer.program.program import Program
 from reducer.search.bar import Bar
 from reducer.search.budget import Budget
+from reducer.trials.plain import TOO_HIGH, as_plain, may_be_inflated
 from reducer.trials.trial import Job, Stopped, Trial
 
 OUT_OF_TIME = "it did not end in time"
+NOT_TIMED_PLAINLY = "it could not be timed as plain python runs it"
 
 
 @dataclass(frozen=True)
@@ -63,22 +65,35 @@ class Bench:
             rivals_cost=gauge.original.b[gauge.focus] / MOST if gauge.endless else math.inf,
         )
 
-    def run_b(self, program: Program, job: Job, bar: Bar | None = None) -> Run:
+    def run_b(self, program: Program, job: Job, bar: Bar | None = None, final: bool = False) -> Run:
         trial = run_with_script(self.attempt, job, self.gauge.oracle)
+        trial = self._as_its_reader_runs_it(trial, job) if final else trial
         sides = Sides(self.in_oracles_names(trial.measurement, program))
         if problem := _problem(trial) or self.gauge.problem(sides.b):
             return Run(program, trial, sides, problem=problem)
         at_place = bar.place.after_edit(bar.source, job.source) if bar and bar.place else anywhere
         return Run(program, trial, sides, self.gauge.read(sides, at_place), watched=job.observe)
 
-    def with_a(self, run: Run, job: Job) -> Run:
+    def with_a(self, run: Run, job: Job, final: bool = False) -> Run:
         if run.problem or not self.gauge.oracle.needs.two_sides:
             return run
-        other = self.attempt(replace(job, side="a", observe=False, lift=False, stop=as_far_as(run.trial)))
+        job = replace(job, side="a", observe=False, lift=False, stop=as_far_as(run.trial))
+        other = self._as_its_reader_runs_it(self.attempt(job), job) if final else self.attempt(job)
         if problem := _problem(other):
             return replace(run, problem=f"on side A: {problem}")
         sides = replace(run.sides, a=self.in_oracles_names(other.measurement, run.program))
         return replace(run, sides=sides, reading=self.gauge.read(sides) if self.gauge.reads_both else run.reading)
+
+    def needs_a_plain_run(self, trial: Trial) -> bool:
+        """Watching adds to the wall time. The search can bear that, but a repro must be slow without it."""
+        needs = self.gauge.oracle.needs
+        return not trial.error and "wall_time" in (needs.focus, *needs.reads) and may_be_inflated(trial.measurement)
+
+    def _as_its_reader_runs_it(self, trial: Trial, job: Job) -> Trial:
+        if not self.needs_a_plain_run(trial):
+            return trial
+        trial = as_plain(trial, job, self.gauge.oracle.needs.focus, self.attempt)
+        return replace(trial, error=NOT_TIMED_PLAINLY) if TOO_HIGH in trial.details.get("warnings", ()) else trial
 
     def in_oracles_names(self, measurement: Measurement, program: Program) -> Measurement:
         names = dict(zip(program.timed, self.gauge.oracle.needs.calls, strict=True))

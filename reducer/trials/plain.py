@@ -18,7 +18,7 @@ TOO_HIGH = "Watching the program slowed it, and it could not be run again within
 
 def as_plain(trial: Trial, job: Job, focus: str, run: Callable[[Job], Trial]) -> Trial:
     """`trial` is that of `job`. If the true wall time cannot be had, it is listed in the details as `unmeasured`."""
-    if job.plain or job.calls or not _may_be_inflated(trial.measurement):
+    if job.plain or job.calls or not may_be_inflated(trial.measurement):
         return trial
     stops_by_wall_time = focus == "wall_time" and job.stop.met is not None
     if trial.stopped is Stopped.TIME or trial.stopped and not stops_by_wall_time:
@@ -29,7 +29,7 @@ def as_plain(trial: Trial, job: Job, focus: str, run: Callable[[Job], Trial]) ->
     return _with_times_of(plain, trial)
 
 
-def _may_be_inflated(watched: Measurement) -> bool:
+def may_be_inflated(watched: Measurement) -> bool:
     wall, running = watched["wall_time"], watched["run_time"]
     repeated_calls = max(0, watched["executions"] - watched["compiles"])
     dispatching = min(repeated_calls * DISPATCH_SECONDS, wall - watched["compile_time"])

@@ -1,5 +1,7 @@
 """The runs by which `fix` judges the user's files, as they are and as patched."""
 
+import functools
+import math
 import secrets
 import time
 from collections.abc import Mapping
@@ -7,10 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from oracles import Sides
+from oracles.builtin import Script
 from oracles.reading import Stop
 from reducer.acceptance.harm import Run
 from reducer.program.entry import read_source
 from reducer.search.runs import run_with_script
+from reducer.trials.plain import as_plain
 from reducer.trials.runner import Runner
 from reducer.trials.trial import Job, Results, Trial
 from reducer.workflows.baseline import Baseline
@@ -35,9 +39,12 @@ class PatchRuns:
         # A notebook's text, or a test's driver, is not that of any file.
         if not self._entry.written_in and self._entry.source == read_source(self._entry.path):
             self.written[str(self._entry.path)] = self._entry.source
-        self.original = baseline.trials[0]
-        if self.original.stopped:
-            self.original = self._watched(self._job(self.written, 0, float("inf")))
+
+    @functools.cached_property
+    def original(self) -> Trial:
+        """The user's program, run to its end."""
+        first = self._baseline.trials[0]
+        return self._watched(self._job(self.written, 0, math.inf)) if first.stopped else first
 
     def watched(self, texts: Texts, number: int = 0) -> Trial:
         """As the oracle measures it."""
@@ -64,7 +71,12 @@ class PatchRuns:
         return trial.details["stderr"] + (trial.error or "")
 
     def _watched(self, job: Job) -> Trial:
-        return run_with_script(self._runner.run, job, self._baseline.oracle, judged_later=True)
+        """With the times of plain `python`, like the baseline's, or watching would count against a patch."""
+        oracle = self._baseline.oracle
+        trial = run_with_script(self._runner.run, job, oracle, judged_later=True)
+        if trial.error or isinstance(oracle, Script):
+            return trial
+        return as_plain(trial, job, oracle.needs.focus, self._runner.run)
 
     def _unwatched(self, texts: Texts, number: int) -> Job:
         """Timing a function calls it again and again, which the program itself does not."""

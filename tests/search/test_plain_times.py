@@ -1,0 +1,47 @@
+"""Watching a program slows it, which must neither confirm a repro nor count against a patch. Trials are made up."""
+
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from helpers import door_for, measurement, program_of
+
+from oracles import Computation, Sides
+from oracles.parse import parse
+from reducer.program.entry import read_entry
+from reducer.search.bar import Bar
+from reducer.search.door import CONFIRMATION
+from reducer.trials.trial import Job, Stopped, Trial
+from reducer.workflows.baseline import Baseline
+from reducer.workflows.patch_runs import PatchRuns
+
+ORACLE = "wall_time>2"
+
+
+def taking(seconds, **fields):
+    """Many quick calls, which watching slows most."""
+    python = Computation("", python_time=seconds)
+    return Trial(replace(measurement(wall_time=seconds, executions=10**5), python=[python]), seconds, **fields)
+
+
+@pytest.mark.parametrize(
+    "plain, is_confirmed", [(taking(8.0), True), (taking(1.0), False), (taking(8.0, stopped=Stopped.TIME), False)]
+)
+def test_only_a_confirmation_pays_for_a_plain_run_and_it_goes_by_that(plain, is_confirmed):
+    def run(job):
+        jobs.append(job)
+        return plain if job.plain else taking(9.0)
+
+    jobs, program, door = [], program_of("x = 1"), door_for(ORACLE, taking(9.0).measurement, run)
+    assert door.test(program, Bar()).accepted and not any(job.plain for job in jobs)
+    assert door.test(program, Bar(), CONFIRMATION, Job(program.source, fresh=True)).accepted == is_confirmed
+
+
+def test_a_patched_program_has_the_time_of_plain_python(project):
+    Path("m.py").write_text("x = 1\n")
+    first, subject = taking(9.0), SimpleNamespace(entry=read_entry("m.py", ()))
+    baseline = Baseline(parse(ORACLE), Sides(first.measurement), [first], Job("x = 1\n"))
+    runner = SimpleNamespace(run=lambda job: taking(1.0 if job.plain else 5.0))
+    patched = PatchRuns(subject, baseline, runner, project).sides({str(subject.entry.path): "x = 2\n"})
+    assert patched.b["wall_time"] == 1.0
