@@ -3,12 +3,10 @@
 import contextlib
 import errno
 import json
-import math
 import os
 import re
 import shutil
 import threading
-import time
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -82,8 +80,6 @@ class LocalExecutor:
     def __init__(self, setup: Setup, width: int = 1) -> None:
         self.setup, self.width = setup, width
         self.memory_limit = 0.9 * psutil.virtual_memory().available
-        self.deadline = math.inf
-        """By `time.monotonic`. A trial that is still running then is stopped, whatever its own limit."""
         self._state = threading.Condition()
         self._running: set[int] = set()
         self._exclusive_waiting = 0
@@ -210,7 +206,7 @@ class LocalExecutor:
             "inquiry": job.inquiry and asdict(job.inquiry),
             "studies_file": str(folder / "studies.json"),
             "network": setup.allow_network,
-            "time_limit": min(job.time_limit, self.deadline - time.monotonic()),
+            "time_limit": job.time_limit,
             "memory_limit": self.memory_limit,
             "stop_file": str(worker.scratch / "stop"),
             "last_words_file": str(folder / "last-words.json"),

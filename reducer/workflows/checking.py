@@ -13,6 +13,8 @@ from typing import Any, cast
 
 from oracles.gauges import gauge_for
 from oracles.gauges.base import LONG_ENOUGH
+from reducer import deadline
+from reducer.errors import ReduceError
 from reducer.findings import weighing
 from reducer.findings.sentences import Wording
 from reducer.probe.costs.messages import Line
@@ -31,6 +33,8 @@ from reducer.workflows.subject import Subject, prepare, with_side_b_checked_out
 
 BUSY = 0.2
 FIRST_RUN = Job("", time_limit=LONG_ENOUGH)
+# A first run that gets only what the budget has left, however little that is.
+WITHIN_BUDGET = Job("", time_limit=0.0)
 
 
 @dataclass(frozen=True)
@@ -55,10 +59,22 @@ def local_runner(
 
 def check_program(options: Options, progress: Progress) -> Checked:
     started = time.monotonic()
-    with with_side_b_checked_out(prepare(options, progress)) as subject, local_runner(subject, progress) as runner:
+    prepared = prepared_in_time(options, progress)
+    with with_side_b_checked_out(prepared) as subject, local_runner(subject, progress) as runner:
         with _cut_short_by_ctrl_c(runner) as interrupts:
-            baseline, found = diagnosed(subject, runner, progress, Job("", time_limit=0.0), started)
+            baseline, found = diagnosed(subject, runner, progress, WITHIN_BUDGET, started)
         return replace(as_checked(subject, baseline, found, runner.trials), interrupted=bool(interrupts))
+
+
+def prepared_in_time(options: Options, progress: Progress) -> Subject:
+    """The first runs are left outside the deadline: they keep to the budget themselves, and tell what they saw."""
+    try:
+        with deadline.within(options.countdown()):
+            return prepare(options, progress)
+    except deadline.OutOfTime:
+        raise ReduceError(
+            "The budget ended while the program and its environments were made ready. Give a larger --budget."
+        ) from None
 
 
 @contextlib.contextmanager

@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import cast
 
 from oracles import Sides
 from oracles.builtin import CallRatio, lead_of
@@ -16,7 +15,7 @@ from oracles.faults import Wrong
 from oracles.gauges import gauge_for
 from oracles.gauges.base import ROOM
 from oracles.units import show
-from reducer import remedies
+from reducer import deadline, remedies
 from reducer.acceptance.agreement import Agreement, why_unfinished
 from reducer.acceptance.closeness import TOLERANCE
 from reducer.acceptance.gain import no_gain
@@ -29,14 +28,21 @@ from reducer.remedies.case import Case, Patch
 from reducer.remedies.file import File
 from reducer.report import diffs
 from reducer.trials import environment
-from reducer.trials.local import LocalExecutor
 from reducer.trials.runner import Runner
 from reducer.workflows import reducing
 from reducer.workflows.baseline import Baseline
-from reducer.workflows.checking import FIRST_RUN, as_checked, changed_packages, diagnosed, local_runner
+from reducer.workflows.checking import (
+    WITHIN_BUDGET,
+    Checked,
+    as_checked,
+    changed_packages,
+    diagnosed,
+    local_runner,
+    prepared_in_time,
+)
 from reducer.workflows.options import Options
 from reducer.workflows.patch_runs import PatchRuns, Texts
-from reducer.workflows.subject import Subject, prepare
+from reducer.workflows.subject import Subject
 
 MAX_REMEDIES = 3
 OUT_OF_BUDGET = "The budget ran out before every remedy was tried and checked. Give a larger --budget."
@@ -55,34 +61,44 @@ class Fixed:
 
 
 def fix(options: Options, progress: Progress) -> Fixed:
-    end = time.monotonic() + (options.budget_seconds or reducing.DEFAULT_BUDGET)
-    subject = prepare(options, progress)
+    options = replace(options, budget=f"{options.budget_seconds or reducing.DEFAULT_BUDGET:f}")
+    started, seconds_left = time.monotonic(), options.countdown()
+    subject = prepared_in_time(options, progress)
     if isinstance(subject.oracle, Wrong):
         raise ReduceError(
             f"`reduce fix` mends only slowdowns. For '{subject.oracle}', `reduce check` names the line, "
             "and `reduce` makes a repro."
         )
     with local_runner(subject, progress) as runner, TemporaryDirectory(prefix="reduce-") as folder:
-        cast(LocalExecutor, runner.executor).deadline = end
-        baseline, found = diagnosed(subject, runner, progress, replace(FIRST_RUN, diagnose=True))
+        baseline, found = diagnosed(subject, runner, progress, replace(WITHIN_BUDGET, diagnose=True), started)
         checked = as_checked(subject, baseline, found, runner.trials)
-        verdict, diagnosis = checked.message, [checked.wording.says(finding) for finding in found.findings[:1]]
+        verdict, diagnosis = checked.message, _why(checked)
         if baseline.timed_out:
             return Fixed("unfixed", [verdict, *diagnosis, TOO_LONG])
         if not baseline.verdict.holds:
             return Fixed("not_slow", [verdict])
-        mender = _Mender(subject, baseline, runner, progress, Path(folder).resolve(), end)
-        is_cured = mender.mend()
+        mender = _Mender(subject, baseline, runner, progress, Path(folder).resolve())
+        with deadline.within(seconds_left):
+            is_cured = mender.mend()
         lines = [verdict, *diagnosis, *dict.fromkeys(mender.refused), *_release(subject)]
         if is_cured:
             where = [f"Its paths begin at {mender.root}: apply it there."] if mender.root != subject.cwd else []
             return Fixed("fixed", [*lines, mender.summary, *where], mender.diff)
     lines.append("No patch was found that makes it fast and keeps its results.")
-    if not changed_packages(subject) and end - time.monotonic() > reducing.PATIENCE_RUNS * baseline.seconds:
+    if not changed_packages(subject) and seconds_left() > reducing.PATIENCE_RUNS * baseline.seconds:
         oracle = options.oracle if ".py:" in options.oracle or options.test else str(baseline.oracle)
-        rest = replace(options, oracle=oracle, budget=f"{end - time.monotonic():.0f}")
+        rest = replace(options, oracle=oracle, budget=f"{seconds_left():.0f}")
         lines += _on_a_repro(rest, progress, mender.unsafe)
     return Fixed("unfixed", lines)
+
+
+def _why(checked: Checked) -> list[str]:
+    """The first finding, and whose matter it is."""
+    if not checked.diagnosis.findings:
+        return []
+    finding = checked.diagnosis.findings[0]
+    said, matter = checked.wording.says(finding), checked.wording.matter(finding)
+    return [said, "Whose matter: {}'s, since {}.".format(*matter)] if matter else [said]
 
 
 def _release(subject: Subject) -> list[str]:
@@ -118,10 +134,8 @@ def _on_a_repro(options: Options, progress: Progress, unsafe: Collection[str]) -
 class _Mender:
     """Remedies that each help are taken one after another, until the oracle no longer holds."""
 
-    def __init__(
-        self, subject: Subject, baseline: Baseline, runner: Runner, progress: Progress, folder: Path, end: float
-    ) -> None:
-        self.subject, self.oracle, self.progress, self.end = subject, baseline.oracle, progress, end
+    def __init__(self, subject: Subject, baseline: Baseline, runner: Runner, progress: Progress, folder: Path) -> None:
+        self.subject, self.oracle, self.progress = subject, baseline.oracle, progress
         self.runs = PatchRuns(subject, baseline, runner, folder)
         self.written = self.runs.written
         self.agreement = Agreement(folder, functools.partial(self.runs.outcome, self.written))
@@ -131,14 +145,16 @@ class _Mender:
         """The advice that might break this program, however well it does on a repro."""
 
     def mend(self) -> bool:
-        if self.runs.sides(self.written) is None:
-            failure = f"No patch's results could be compared: {why_unfinished(self.runs.original)}"
-            self.refused.append(TOO_LONG if self.runs.original.stopped else failure)
+        if problem := self._nothing_to_compare_with():
+            self.refused.append(problem)
             return False
-        while len(self.taken) < MAX_REMEDIES and any(map(self._try, self._patches())):
-            if self._is_cured():
-                self._drop_needless_parts()
-                return True
+        try:
+            while len(self.taken) < MAX_REMEDIES and any(map(self._try, self._patches())):
+                if self._is_cured():
+                    self._drop_needless_parts()
+                    return True
+        except deadline.OutOfTime:
+            self.refused.append(OUT_OF_BUDGET)
         if self.taken:
             self.refused.append(
                 f"It helps, but not enough, to {self._advice}{self._figures(self.written, self.texts)}."
@@ -151,13 +167,22 @@ class _Mender:
             whole, refused = (self.texts, self.taken), list(self.refused)
             others = set(self.taken) - {part}
             self.texts, self.taken, is_cured = self.written, [], False
-            while not is_cured and len(self.taken) < MAX_REMEDIES:
-                if not any(self._try(patch) for patch in self._patches() if patch.advice in others):
-                    break
-                is_cured = self._is_cured()
+            with contextlib.suppress(deadline.OutOfTime):  # the whole patch has passed, and stands
+                while not is_cured and len(self.taken) < MAX_REMEDIES:
+                    if not any(self._try(patch) for patch in self._patches() if patch.advice in others):
+                        break
+                    is_cured = self._is_cured()
             self.refused = refused
             if not is_cured:
                 self.texts, self.taken = whole
+
+    def _nothing_to_compare_with(self) -> str:
+        try:
+            if self.runs.sides(self.written):
+                return ""
+        except deadline.OutOfTime:
+            return TOO_LONG
+        return f"No patch's results could be compared: {why_unfinished(self.runs.original)}"
 
     @property
     def _advice(self) -> str:
@@ -180,17 +205,14 @@ class _Mender:
         jaxlib = environment.inspect(self.subject.sides["b"].python).versions.get("jaxlib", "")
         case = Case(files, sides.b, culprit, gauge.focus, jaxlib)
         for remedy in (*remedies.SAFE, flags.set_xla_flag):
-            for patch in remedies.patches(remedy, case):
-                if time.monotonic() + self.runs.original.seconds > self.end and not patch.objection:
-                    self.refused.append(OUT_OF_BUDGET)
-                    return
-                yield patch
+            yield from remedies.patches(remedy, case)
 
     def _try(self, patch: Patch) -> bool:
         if patch.objection:
             self.unsafe.add(patch.advice)
             self.refused.append(f"It may not be safe to {patch.advice}: {patch.objection}.")
             return False
+        deadline.check(needed=self.runs.original.seconds)
         if patch.xla_flag and flags.is_unheeded(patch.xla_flag, self.runs.stderr_with(patch.xla_flag)):
             return False
         self.progress.stage(f"trying to {patch.advice}")
@@ -199,9 +221,7 @@ class _Mender:
         if not problem and (problem := self._does_damage(texts)):
             self.unsafe.add(patch.advice)
         if problem:
-            self.refused.append(
-                OUT_OF_BUDGET if time.monotonic() > self.end else f"Tried to {patch.advice}: {problem}."
-            )
+            self.refused.append(f"Tried to {patch.advice}: {problem}.")
             return False
         self.texts = texts
         self.taken.append(patch.advice)

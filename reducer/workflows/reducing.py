@@ -197,10 +197,8 @@ class _Run:
 
     def _versions(self, baseline: Baseline, door: Door, repro: Repro) -> list[dict[str, Any]]:
         setup = baseline.for_candidates(self.subject.setup(baseline.oracle))
-        with door.budget.bounding_analysis():
+        with deadline.within(lambda: door.budget.left):
             return versions.try_others(setup, door.bench, repro, self.progress)
-        self.progress.note("The budget ended before the other versions were tried. Give a larger --budget.")
-        return []
 
     def _plan(self, baseline: Baseline, gauge: Gauge) -> float:
         """Says what to expect, and returns the budget in seconds."""

@@ -1,9 +1,11 @@
 """`--versions`: is the newest release still slow, and does an XLA flag cure it?"""
 
+import contextlib
 from dataclasses import replace
 from typing import Any
 
 from oracles import Sides
+from reducer import deadline
 from reducer.progress import Progress
 from reducer.remedies.flags import BY_PLATFORM, FOR_COMPILING, is_unheeded
 from reducer.search.closing import Repro
@@ -11,18 +13,19 @@ from reducer.search.runs import Bench
 from reducer.trials import environment, releases
 from reducer.trials.environment import Side
 from reducer.trials.local import LocalExecutor, Setup
-from reducer.trials.trial import Job, Trial
+from reducer.trials.runner import Runner
+from reducer.trials.trial import Job
 
 CURED_SHARE = 0.6
+NO_TIME = "the budget ended before it could be tried"
 
 
 def try_others(setup: Setup, bench: Bench, repro: Repro, progress: Progress) -> list[dict[str, Any]]:
-    """Runs the confirmed repro once with each change to side B."""
+    """Runs the confirmed repro once with each change to side B, for as long as the deadline allows."""
     first, side, lead = repro.confirmed.runs[0], setup.sides["b"], bench.gauge.lead
 
     def measured(change: str, changed: Side, flag: str = "") -> dict[str, Any]:
         progress.stage(f"trying {change}")
-        executor = LocalExecutor(replace(setup, sides={"b": changed}))
         job = Job(
             repro.confirmed.text,
             fresh=True,
@@ -30,11 +33,15 @@ def try_others(setup: Setup, bench: Bench, repro: Repro, progress: Progress) -> 
             data=repro.confirmed.data,
             calls=first.program.timed,
             hlo=bench.gauge.oracle.needs.hlo,
+            time_limit=3 * first.trial.seconds + 30,
         )
         try:
-            trial = Trial.from_json(executor.run(replace(job, time_limit=3 * first.trial.seconds + 30)))
-        finally:
-            executor.close()
+            with contextlib.closing(
+                Runner(LocalExecutor(replace(setup, sides={"b": changed})), None, progress)
+            ) as runner:
+                trial = runner.run(job)
+        except deadline.OutOfTime:
+            return {"change": change, "problem": NO_TIME}
         if flag and is_unheeded(flag, trial.details["stderr"] + (trial.error or "")):
             return {"change": change, "problem": "this release of XLA does not have it, or ignores it"}
         if trial.error or lead is None:
@@ -53,6 +60,8 @@ def try_others(setup: Setup, bench: Bench, repro: Repro, progress: Progress) -> 
         tried = [measured(newest, replace(side, python=python))]
     except releases.CannotInstall:
         tried = [{"change": "the newest jax", "problem": "it could not be installed"}]
+    except deadline.OutOfTime:
+        tried = [{"change": "the newest jax", "problem": NO_TIME}]
     for flag in (*FOR_COMPILING, *BY_PLATFORM.get(first.sides.b.platform, ())):
         flags = f"{side.variables.get('XLA_FLAGS', '')} {flag}".strip()
         if "XLA_FLAGS" in repro.confirmed.text:

@@ -1,0 +1,44 @@
+from types import SimpleNamespace
+
+from helpers import door_for, measurement, program_of
+
+from oracles import Sides
+from reducer import deadline
+from reducer.progress import Progress
+from reducer.remedies import flags
+from reducer.report import findings
+from reducer.search.confirm import Confirmed
+from reducer.search.runs import Run
+from reducer.trials import releases
+from reducer.trials.local import LocalExecutor
+from reducer.trials.trial import Trial
+from reducer.workflows import versions
+
+
+def test_flags_are_tried_until_the_deadline_and_what_was_measured_is_kept(warm_executor, monkeypatch):
+    def run(executor, job):
+        limits.append(job.time_limit)
+        is_cured = executor.setup.sides["b"].variables.get("XLA_FLAGS") == flags.NO_FOLDING
+        return {"seconds": 1.0, "stderr": "", "metrics": {"compile_time": 1.0 if is_cured else 9.0}}
+
+    def endless_install():
+        raise deadline.OutOfTime
+
+    monkeypatch.setattr(LocalExecutor, "run", run)
+    monkeypatch.setattr(releases, "releases", endless_install)
+    limits, program, slow = [], program_of("x = 1"), measurement(compile_time=9.0)
+    repro = SimpleNamespace(
+        confirmed=Confirmed(program.source, program, (Run(program, Trial(slow, 1.0), Sides(slow)),))
+    )
+    with deadline.within(lambda: 15.0 - 10 * len(limits)):
+        rows = versions.try_others(warm_executor.setup, door_for("compile_time>5", slow, None).bench, repro, Progress())
+    assert limits == [15.0, 5.0]
+    assert [row.get("problem") or row["still_slow"] for row in rows] == [
+        True,
+        versions.NO_TIME,
+        False,
+        versions.NO_TIME,
+    ]
+    assert "no longer slow" in "".join(
+        findings.other_versions({"unit": "compile_time", "explanation": {"versions": rows}})
+    )
