@@ -1,15 +1,17 @@
+import contextlib
 import os
 import sys
 from dataclasses import replace
 
 import pytest
 from helpers import door_for
+from servers import Servers
 
 from reducer.editing import offers
 from reducer.program import knob
 from reducer.search.bar import Bar
 from reducer.search.door import Outcome, Ruling
-from reducer.trials import scratch
+from reducer.trials import local, scratch
 from reducer.trials.environment import Side
 from reducer.trials.local import LocalExecutor, Setup
 from reducer.trials.trial import Job, Trial
@@ -66,6 +68,20 @@ def run_trial(warm_executor, project):
 
     yield run
     warm_executor.setup, warm_executor.memory_limit = base, memory_limit
+
+
+@pytest.fixture(scope="session")
+def servers():
+    with contextlib.closing(Servers()) as shared:
+        yield shared
+
+
+@pytest.fixture
+def forked_trials(servers, monkeypatch):
+    """For a test of a whole command that is not about processes: every trial is a fork of a server that is warm."""
+    run = LocalExecutor.run
+    monkeypatch.setattr(LocalExecutor, "run", lambda executor, job: run(executor, replace(job, fresh=False)))
+    monkeypatch.setattr(local, "Worker", servers.lend)
 
 
 @pytest.fixture

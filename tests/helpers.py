@@ -1,13 +1,20 @@
+import contextlib
+import io
+import signal
 import subprocess
 import sys
 import textwrap
 import time
 from pathlib import Path
+from unittest import mock
+
+import pytest
 
 from oracles import Computation, Measurement, Sides
 from oracles.gauges import gauge_for
 from oracles.measurement import METRICS
 from oracles.parse import parse
+from reducer.cli.main import main
 from reducer.program.canonical import canonicalize
 from reducer.program.program import Program
 from reducer.search.budget import Budget
@@ -47,7 +54,24 @@ def write(folder, files):
         (folder / name).write_text(textwrap.dedent(text), encoding="utf-8")
 
 
-def cli(folder, *words, **options):
+def cli(folder, *words):
+    """The command, in this process, which has imported the tool already."""
+    streams = [io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2)]
+    on_term = signal.getsignal(signal.SIGTERM)
+    try:
+        with (
+            contextlib.chdir(folder),
+            mock.patch.multiple(sys, argv=["reduce", *map(str, words)], stdout=streams[0], stderr=streams[1]),
+            pytest.raises(SystemExit) as ended,
+        ):
+            main()
+    finally:
+        signal.signal(signal.SIGTERM, on_term)
+    return subprocess.CompletedProcess(words, ended.value.code, *(s.buffer.getvalue().decode() for s in streams))
+
+
+def cli_process(folder, *words, **options):
+    """For `triage`, which forks only in a process that has no other threads."""
     return subprocess.run([*COMMAND, *words], cwd=folder, capture_output=True, text=True, timeout=400, **options)
 
 

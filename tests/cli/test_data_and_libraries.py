@@ -13,7 +13,7 @@ class Secret(Oracle):
 """
 
 
-def test_data_that_only_the_real_file_can_give_is_shipped_only_on_request(project):
+def test_data_that_only_the_real_file_can_give_is_shipped_only_on_request(project, forked_trials):
     np.save("table.npy", np.array([7, 11, 13]))
     write(project, {"m.py": "import numpy as np\nspare = 1\nprint(np.load('table.npy'))\n", "o.py": SAME_STREAM})
     refused = cli(project, "m.py", "--oracle", "o.py:Secret", "--no-explain")
@@ -22,7 +22,7 @@ def test_data_that_only_the_real_file_can_give_is_shipped_only_on_request(projec
     assert json.loads(kept.stdout)["data"] == ["table.npy"] and (project / "m-repro" / "table.npy").exists()
 
 
-def test_a_computation_that_a_library_builds_is_lifted_to_plain_jax(project, monkeypatch):
+def test_a_computation_that_a_library_builds_is_lifted_to_plain_jax(project, forked_trials, monkeypatch):
     library = """
         import jax, jax.numpy as jnp
         def spread(n):

@@ -2,9 +2,13 @@ import signal
 import subprocess
 import time
 
+import pytest
 from helpers import COMMAND, cli, write
 
+from reducer import deadline
 from reducer.report import diffs
+from reducer.workflows import fixing
+from reducer.workflows.patch_runs import PatchRuns
 
 LIBRARY = """\
 import jax
@@ -17,24 +21,40 @@ def scale(amount, haircut):
 MAIN = "import lib\ntotal = 0.0\nfor quarter in range(8):\n    total += lib.scale(2.0, quarter)\nprint(total)\n"
 
 
-def test_the_patch_applies_to_the_file_as_it_was_saved_and_cures_it(project):
+def test_the_patch_applies_to_the_file_as_it_was_saved_and_cures_it(project, forked_trials):
     write(project, {"main.py": MAIN})
     (project / "lib.py").write_bytes(
         saved := LIBRARY.format("amount * haircut").replace("\n", "\r\n").encode("utf-8-sig")
     )
     done = subprocess.run([*COMMAND, "fix", "main.py", "--oracle", "compiles>5"], capture_output=True)
     assert done.returncode == 0 and (project / "lib.py").read_bytes() == saved, done.stderr
-    assert b"`quarter` changed" in done.stderr and b"the program's" in done.stderr
+    assert b"main.py:4" in done.stderr and b"8 times, for new static values of `haircut`" in done.stderr
+    assert b"the program's" in done.stderr
     subprocess.run(["git", "apply"], input=done.stdout, check=True)
     assert (project / "lib.py").read_bytes() == saved.replace(b"partial(jax.jit, static_argnums=1)", b"jax.jit")
     assert cli(project, "fix", "main.py", "--oracle", "compiles>5").returncode == 1
 
 
-def test_a_rewrite_that_changes_the_results_is_not_offered(project):
+def test_a_rewrite_that_changes_the_results_is_not_offered(project, forked_trials):
     write(project, {"main.py": MAIN, "lib.py": LIBRARY.format("amount * (haircut * 10**9 // 10**9)")})
     done = cli(project, "fix", "main.py", "--oracle", "compiles>5")
     assert done.returncode == 3 and done.stdout == ""
     assert "traced, not static: it changes stdout" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "run, said", [("sides", fixing.TOO_LONG), ("outcome", fixing.OUT_OF_BUDGET)], ids=["the first", "a later one"]
+)
+def test_a_budget_that_ends_in_a_run_is_named_and_no_patch_is_offered(project, forked_trials, monkeypatch, run, said):
+    def outlasts_the_budget(*args):
+        assert deadline.seconds_left() <= 500
+        raise deadline.OutOfTime
+
+    monkeypatch.setattr(PatchRuns, run, outlasts_the_budget)
+    monkeypatch.setattr(fixing, "_on_a_repro", lambda *args: [])
+    write(project, {"main.py": MAIN, "lib.py": LIBRARY.format("amount * haircut")})
+    done = cli(project, "fix", "main.py", "--oracle", "compiles>5", "--budget", "500")
+    assert (done.returncode, done.stdout) == (3, "") and said in done.stderr, done.stderr
 
 
 TWO_CAUSES = """
@@ -50,7 +70,7 @@ TWO_CAUSES = """
     """ + "".join(f"jax.jit(lambda: {k})()\n    " for k in range(12))
 
 
-def test_a_small_gain_that_completes_the_cure_is_taken(project):
+def test_a_small_gain_that_completes_the_cure_is_taken(project, forked_trials):
     write(project, {"main.py": TWO_CAUSES})
     done = cli(project, "fix", "main.py", "--oracle", "compiles>15")
     assert done.returncode == 0 and "from 36 compiles to 14 compiles" in done.stderr, done.stderr
@@ -75,7 +95,7 @@ UNROLLED = """
 """
 
 
-def test_check_names_the_line_inside_the_step_and_no_one_off_operation_as_a_recompile(project):
+def test_check_names_the_line_inside_the_step_and_no_one_off_operation_as_a_recompile(project, forked_trials):
     write(project, {"m.py": UNROLLED})
     printed = cli(project, "check", "m.py", "--oracle", "trace_time>1us").stdout
     assert "x = jnp.sin(x) + 1" in printed and "is compiled" not in printed

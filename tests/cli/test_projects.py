@@ -36,13 +36,13 @@ def test_a_test_is_run_by_pytest_and_its_repro_does_without(project):
 
 
 @pytest.mark.parametrize("name, message", [("test_skipped", "did not run"), ("test_stp", "not found")])
-def test_a_test_that_does_not_run_is_not_called_fast(project, name, message):
+def test_a_test_that_does_not_run_is_not_called_fast(project, forked_trials, name, message):
     write(project, TESTS)
     with pytest.raises(reducer.ReduceError, match=message):
         reducer.check(f"tests/test_it.py::TestIt::{name}", "compiles>4")
 
 
-def test_a_join_that_changes_the_program_is_refused_until_what_stood_in_its_way_is_gone(project):
+def test_a_join_that_changes_the_program_is_refused_until_what_stood_in_its_way_is_gone(project, forked_trials):
     write(
         project,
         {
@@ -80,7 +80,7 @@ LEAKING = """
 """
 
 
-def test_a_leak_is_measured_by_the_round_and_reduced(project):
+def test_a_leak_is_measured_by_the_round_and_reduced(project, forked_trials):
     write(project, {"leak.py": LEAKING, "sound.py": LEAKING.replace("history.append(x)", "history = [x]")})
     done = cli(project, "leak.py", "--oracle", "memory_growth>10MB", "--no-explain", "--json")
     result = json.loads(done.stdout)

@@ -81,11 +81,11 @@ def test_the_report_has_the_repro_its_measurement_and_how_to_run_it(reduced):
         (["ok.py", "--python", "/bin/sh"], 2, "not a working Python"),
         (["ok.py", "--out", "mine"], 2, "mine holds notes.txt"),
         (["fails.py"], 2, "raise KeyError('boom')"),
-        (["ok.py", "--oracle", "compiles>99"], 1, "--oracle '"),
+        (["ok.py", "--oracle", "compiles>99"], 1, "Without --oracle, it looks for"),
         (["check", "ok.py", "--oracle", "time(f)/time(g)>2"], 2, "never calls f"),
     ],
 )
-def test_bad_input_gets_its_exit_code_and_advice(project, words, code, text):
+def test_bad_input_gets_its_exit_code_and_advice(project, forked_trials, words, code, text):
     write(project, {"ok.py": RECOMPILING, "fails.py": "raise KeyError('boom')", "mine/notes.txt": "keep"})
     done = cli(project, *words)
     assert (done.returncode, text in done.stderr) == (code, True), done.stderr
@@ -93,21 +93,22 @@ def test_bad_input_gets_its_exit_code_and_advice(project, words, code, text):
     assert (project / "mine" / "notes.txt").read_text() == "keep"
 
 
-def test_an_interpreter_without_jax_is_named(project):
+def test_an_interpreter_without_jax_is_named(project, monkeypatch):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "bare"], check=True)
     write(project, {"ok.py": "pass"})
-    done = cli(project, "ok.py", env=os.environ | {"VIRTUAL_ENV": str(project / "bare")})
+    monkeypatch.setenv("VIRTUAL_ENV", str(project / "bare"))
+    done = cli(project, "ok.py")
     assert done.returncode == 2 and "bare/bin/python has no jax" in done.stderr
 
 
-def test_check_shows_the_costliest_computations_with_their_lines(project):
+def test_check_shows_the_costliest_computations_with_their_lines(project, forked_trials):
     write(project, {"pkg/__init__.py": "", "pkg/train.py": RECOMPILING})
     done = cli(project, "check", "-m", "pkg.train", "--oracle", "compiles>5")
     assert done.returncode == 0, done.stderr
     assert all(text in done.stdout for text in ("scale_ledger", "pkg/train.py:16", "8 times, for new static values"))
 
 
-def test_the_api_compares_sides_and_raises_on_bad_input(project):
+def test_the_api_compares_sides_and_raises_on_bad_input(project, forked_trials):
     write(project, {"m.py": RECOMPILING.replace("range(8)", "range(int(__import__('os').environ.get('N', 8)))")})
     result = reducer.check("m.py", "b.compiles/a.compiles>3", a="N=2")
     assert (result["status"], result["before"]["figure"]) == ("slow", 4)

@@ -8,7 +8,7 @@ from oracles.parse import parse
 EXAMPLES = ROOT / "docs" / "examples" / "plugins.py"
 
 
-def test_the_nan_example_reduces_a_program(project):
+def test_the_nan_example_reduces_a_program(project, forked_trials):
     source = "import jax.numpy as jnp\nx = jnp.arange(4.0)\nspare = jnp.cos(x)\nprint(spare)\ny = jnp.log(x - 2)\n"
     write(project, {"model.py": source})
     done = cli(project, "model.py", "--oracle", f"{EXAMPLES}:StillNaN", "--json", "--no-explain")
@@ -24,7 +24,7 @@ def test_the_copy_example_tells_a_loop_that_copies_from_one_that_does_not(run_tr
     assert [oracle.judge(Sides(trial.measurement)).holds for trial in trials] == [True, False]
 
 
-def test_a_plugin_that_raises_stops_the_run_with_its_name_and_traceback(project):
+def test_a_plugin_that_raises_stops_the_run_with_its_name_and_traceback(project, forked_trials):
     plugin = "from oracles import Oracle\nclass Bad(Oracle):\n    def judge(self, sides):\n        return 1 / 0\n"
     write(project, {"model.py": "print(1)", "mine.py": plugin})
     done = cli(project, "model.py", "--oracle", "mine.py:Bad")
@@ -49,7 +49,7 @@ def test_a_plugin_is_found_by_entry_point(project, monkeypatch):
         plugins.installed.cache_clear()
 
 
-def test_a_test_script_sees_the_candidate_under_the_programs_own_name(project):
+def test_a_test_script_sees_the_candidate_under_the_programs_own_name(project, forked_trials):
     source = "a = 1\nb = a + 2\nprint(b)\nprint(divmod(1, 0))\n"
     write(project, {"model.py": source, "still.sh": "python model.py 2>&1 | grep -q ZeroDivision\n"})
     done = cli(project, "model.py", "--test", "still.sh", "--no-explain")

@@ -4,7 +4,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from helpers import RECOMPILING, cli, write
+from helpers import RECOMPILING, cli_process, write
 
 from reducer.errors import ReduceError
 from reducer.report import triage_report
@@ -27,7 +27,7 @@ def test_a_slow_commit_fails_with_a_repro_and_the_one_before_passes(project, tmp
         write(project, {"pyproject.toml": config, "model.py": source})
         git("add", "pyproject.toml", "model.py")
         git("commit", "-m", "change")
-    done = cli(
+    done = cli_process(
         project,
         "triage",
         "--a",
@@ -45,7 +45,7 @@ def test_a_slow_commit_fails_with_a_repro_and_the_one_before_passes(project, tmp
     )
     assert "ledger" not in everything and "model.py" not in everything
     git("checkout", "HEAD~1")
-    assert cli(project, "triage", "--a", "git:HEAD~1").returncode == 0
+    assert cli_process(project, "triage", "--a", "git:HEAD~1").returncode == 0
 
 
 def test_findings_are_grouped_can_be_known_and_outlive_a_broken_program(project):
@@ -57,7 +57,7 @@ def test_findings_are_grouped_can_be_known_and_outlive_a_broken_program(project)
         project,
         {"t.toml": config, "broken.py": "1 / 0", "lib.py": RECOMPILING, "a.py": "import lib", "b.py": "import lib"},
     )
-    done = cli(project, "triage", "t.toml", "--json")
+    done = cli_process(project, "triage", "t.toml", "--json")
     result = json.loads(done.stdout)
     assert done.returncode == 2
     assert [program["status"] for program in result["programs"]] == ["error", "known", "known"]
@@ -67,11 +67,11 @@ def test_findings_are_grouped_can_be_known_and_outlive_a_broken_program(project)
 def test_a_stored_baseline_sets_the_threshold(project):
     config = 'baseline = "base.json"\noracle = "b.compiles/a.compiles>3"\nprograms = [{path = "m.py", known = true}]'
     write(project, {"t.toml": config, "m.py": FAST})
-    assert "--save-baseline" in cli(project, "triage", "t.toml").stderr
-    assert cli(project, "triage", "t.toml", "--save-baseline").returncode == 0
+    assert "--save-baseline" in cli_process(project, "triage", "t.toml").stderr
+    assert cli_process(project, "triage", "t.toml", "--save-baseline").returncode == 0
     assert json.loads((project / "base.json").read_text())["programs"]["m.py"]["compiles"] == 1
     write(project, {"m.py": RECOMPILING})
-    assert "compiles>3 holds: 8 compiles" in cli(project, "triage", "t.toml").stdout
+    assert "compiles>3 holds: 8 compiles" in cli_process(project, "triage", "t.toml").stdout
 
 
 @pytest.mark.parametrize(
