@@ -72,10 +72,8 @@ def _show_finding(console: Console, finding: Finding, wording: Wording) -> None:
     source.add_row(f"  {wording.place(finding.place).rpartition(':')[2]} |", _code(finding.place.text))
     _show_table(console, source)
     console.print()
-    for sentence in wording.explanation(finding):
+    for sentence in (*wording.explanation(finding), *wording.whose(finding)):
         _say(console, sentence)
-    if matter := wording.matter(finding):
-        _say(console, "Whose matter: {}'s, since {}.".format(*matter))
 
 
 def _code(line: str) -> Text:

@@ -154,6 +154,10 @@ class Wording:
             return f"Advice, since it changes the results: with {edit}, {outcome}."
         return f"With {edit}, the results are the same and {outcome}."
 
+    def whose(self, finding: Finding) -> list[str]:
+        matter = self.matter(finding)
+        return ["Whose matter: {}'s, since {}.".format(*matter)] if matter else []
+
     def matter(self, finding: Finding) -> tuple[str, str] | None:
         """Whose it is, and why. Nobody is sent to a library's maintainers without a contrast that points there."""
         if finding.contrast is None:

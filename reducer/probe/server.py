@@ -27,7 +27,14 @@ WEIGH_EVERY = 0.1
 # A trial reports what it has when its time is up; this is for one that no longer can.
 KILL_AFTER = 3.0
 # jax imports these on first use, which every trial would pay for.
-LAZY_IMPORTS = ("numpy.random", "jax.numpy", "jax._src.compilation_cache", "jax._src.lax.control_flow")
+LAZY_IMPORTS = (
+    "numpy.random",
+    "jax.numpy",
+    "jax._src.compilation_cache",
+    "jax._src.lax.control_flow",
+    "jaxlib.mlir.dialects.mhlo",
+    "jaxlib.mlir.dialects.builtin",
+)
 
 
 def main(scratch: str, fences: str, *preload: str) -> None:

@@ -22,8 +22,8 @@ from typing import Any, NoReturn
 from . import findings, jax_hooks, overlay, ownership, sandbox, variables
 from .calls import CallTimer
 from .costs.messages import QUICK
-from .diagnosis import Hints
 from .growth import Growth
+from .hints import Hints
 from .load import Load
 from .memory import peak_resident_bytes
 from .observer import Observer

@@ -97,8 +97,7 @@ def _why(checked: Checked) -> list[str]:
     if not checked.diagnosis.findings:
         return []
     finding = checked.diagnosis.findings[0]
-    said, matter = checked.wording.says(finding), checked.wording.matter(finding)
-    return [said, "Whose matter: {}'s, since {}.".format(*matter)] if matter else [said]
+    return [checked.wording.says(finding), *checked.wording.whose(finding)]
 
 
 def _release(subject: Subject) -> list[str]:

@@ -84,7 +84,7 @@ def test_random_draws_are_no_blow_up_but_all_pairs_of_them_are(anomalies_of):
     }
 
 
-def test_with_no_oracle_the_worst_finding_picks_one_and_without_a_finding_no_report_is_written(project):
+def test_with_no_oracle_the_worst_finding_picks_one_and_without_a_finding_no_report_is_written(project, forked_trials):
     loop = "f = jax.jit(lambda x: x + 1)\nfor n in range(1, 30):\n    f(np.ones({}))\n"
     write(project, {"ragged.py": HEADER + loop.format("n"), "even.py": HEADER + loop.format(1)})
     result = json.loads(cli(project, "check", "ragged.py", "--json").stdout)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..diagnosis import bodies
+from ..costs.operations import bodies
 from ..lift import structures
 from . import screen
 from .marks import Codes, Kind, Mark, Marked, Origin, Site, are, is_finite, marked, odd_elements, zeros

@@ -14,7 +14,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..diagnosis import bodies
+from ..costs.operations import bodies
 from ..lift.capture import Captured
 from ..recorder import Recorder
 from ..values import describe

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..diagnosis import bodies
+from ..costs.operations import bodies
 from ..lift import structures
 from .marks import is_float
 

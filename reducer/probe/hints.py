@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Iterator
 from typing import Any
 
 from .recorder import Record, Recorder
@@ -31,13 +30,6 @@ class Hints:
             found = inspect.getclosurevars(inspect.unwrap(function))
             outer = {**found.globals, **found.nonlocals}
             record.facts["closed_over"] = [name for name, value in outer.items() if _is_large(value)]
-
-
-def bodies(eqn: Any) -> Iterator[Any]:
-    for parameter in eqn.params.values():
-        for item in parameter if isinstance(parameter, tuple) else (parameter,):
-            if hasattr(body := getattr(item, "jaxpr", item), "eqns"):
-                yield body
 
 
 def _is_large(value: Any) -> bool:
