@@ -78,7 +78,7 @@ def cli_process(folder, *words, **options):
 def measurement(*computations, calls=None, **metrics):
     """Totals are those of the computations unless they are given."""
     totals = {metric: sum(computation[metric] for computation in computations) for metric in METRICS}
-    return Measurement(totals | {"idle_memory": 0.0} | metrics, computations, calls or {})
+    return Measurement(totals | {"idle_memory": 0.0, "executions": 0} | metrics, computations, calls or {})
 
 
 def door_for(oracle, original, run):

@@ -36,7 +36,7 @@ def test_the_patch_applies_to_the_file_as_it_was_saved_and_cures_it(project, for
 
 
 def test_a_rewrite_that_changes_the_results_is_not_offered(project, forked_trials):
-    write(project, {"main.py": MAIN, "lib.py": LIBRARY.format("amount * (haircut * 10**9 // 10**9)")})
+    write(project, {"main.py": MAIN, "lib.py": LIBRARY.format("amount * ((haircut + 0.1) * 1e9 % 7)")})
     done = cli(project, "fix", "main.py", "--oracle", "compiles>5")
     assert done.returncode == 3 and done.stdout == ""
     assert "traced, not static: it changes stdout" in done.stderr

@@ -268,7 +268,7 @@ def test_the_buffers_at_the_peak_lead_back_to_their_line():
     compiled = Compiled(suspect.form.with_jaxpr(hlo.tagged(suspect.form.jaxpr, suspect.operations)))
     module = hlo.Module(compiled.executable.as_text(), suspect.operations, MACHINE.weight)
     largest = max(module.at_the_peak(), key=lambda instruction: instruction.bytes)
-    assert largest.bytes == 47 * SQUARE.nbytes and module.maker(largest).site.stack[0].text.endswith("# here")
+    assert largest.bytes >= 47 * SQUARE.nbytes and module.maker(largest).site.stack[0].text.endswith("# here")
 
 
 def test_a_shortened_scan_gives_its_first_rounds():

@@ -47,7 +47,8 @@ def call_in_flight(innermost: Any) -> JitCall:
     frames = list(frames_from(innermost))
     found = next(frame.f_locals for frame in frames if frame.f_code.co_name == "_infer_params")
     info, args = found.get("ji") or found["jit_info"], found["args"]
-    names = _parameter_names(found["fun"], len(args))
+    function = found["fun"] if "fun" in found else info.fun
+    names = _parameter_names(function, len(args))
     given = dict(zip(names, args, strict=True)) | found["kwargs"]
     static_names = {*info.static_argnames, *(names[i] for i in info.static_argnums if -len(args) <= i < len(args))}
     static = {name: value for name, value in given.items() if name in static_names}
@@ -56,7 +57,7 @@ def call_in_flight(innermost: Any) -> JitCall:
     if caller := next((frame for frame in frames if is_users(frame.f_code.co_filename)), None):
         words = set(re.findall(r"\w+", line_at(caller.f_code.co_filename, caller.f_lineno).text.partition("(")[2]))
         spelled = {id(value): name for name, value in caller.f_locals.items() if name in words}
-    return JitCall(found["fun"], list(given), len(args), traced, static, spelled)
+    return JitCall(function, list(given), len(args), traced, static, spelled)
 
 
 def _parameter_names(function: Any, count: int) -> list[str]:

@@ -14,6 +14,8 @@ from .sites import Frame, Site, is_jaxs
 # Calls are written out, as XLA does, which can take exponential room. Beyond this they count as one operation.
 MOST_OPERATIONS = 200_000
 LOOPS = ("scan", "while")
+# The frames in which jax begins to trace a function to a jaxpr of its own.
+TRACING = ("trace_to_jaxpr", "trace_to_jaxpr_nocache", "trace_to_jaxpr_dynamic")
 
 
 @dataclass(eq=False)
@@ -101,7 +103,7 @@ def _site(frames: tuple[Frame, ...], outer: Site) -> Site:
     site = Site(frames)
     if outer.outside_jax and site.outside_jax[-len(outer.outside_jax) :] == outer.outside_jax:
         return site
-    entered = (i for i, (code, _) in enumerate(frames) if "trace_to_" in code.co_name and is_jaxs(code.co_filename))
+    entered = (i for i, (code, _) in enumerate(frames) if code.co_name in TRACING and is_jaxs(code.co_filename))
     return Site(frames[: next(entered, len(frames))] + outer.frames)
 
 

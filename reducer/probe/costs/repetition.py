@@ -127,4 +127,5 @@ def outermost(operations: Sequence[Operation]) -> list[Operation]:
 
 
 def is_backward(operation: Operation) -> bool:
-    return any("transpose(" in str(each.eqn.source_info.name_stack) for each in (operation, *operation.ancestors))
+    names = (name for each in (operation, *operation.ancestors) for name in each.eqn.source_info.name_stack.stack)
+    return any(type(name).__name__ == "Transform" and name.name == "transpose" for name in names)
