@@ -45,7 +45,8 @@ class Change:
 def call_in_flight(innermost: Any) -> JitCall:
     """The call of a jitted function that is being traced. StopIteration if this jax has no frame that tells."""
     frames = list(frames_from(innermost))
-    found = next(frame.f_locals for frame in frames if frame.f_code.co_name == "_infer_params")
+    at = next(i for i, frame in enumerate(frames) if frame.f_code.co_name == "_infer_params")
+    found = {**frames[at + 1].f_locals, **frames[at].f_locals}  # the oldest releases leave `args` to its caller
     info, args = found.get("ji") or found["jit_info"], found["args"]
     function = found["fun"] if "fun" in found else info.fun
     names = _parameter_names(function, len(args))
