@@ -106,10 +106,13 @@ def _reason(anomalies: Sequence[Anomaly], difference: float) -> Anomaly | None:
     return best if best and gaps[best] >= EXPLAINS * difference else None
 
 
-def of_a_pair(studies: Sequence[Study], sides: Sides, oracle: CallRatio) -> list[Finding]:
-    slow, fast = oracle.of(oracle.slow, sides), oracle.of(oracle.fast, sides)
+def of_the_slow_one(studies: Sequence[Study], oracle: CallRatio) -> list[Study]:
     kind = Cost.RUNNING if oracle.metric == "time" else Cost.COMPILING
-    own = [study for study in studies if study.timed == oracle.slow and study.kind is kind and study.stack]
+    return [study for study in studies if study.timed == oracle.slow and study.kind is kind and study.stack]
+
+
+def of_a_pair(studies: Sequence[Study], sides: Sides, oracle: CallRatio) -> list[Finding]:
+    slow, fast, own = oracle.of(oracle.slow, sides), oracle.of(oracle.fast, sides), of_the_slow_one(studies, oracle)
     if not own or slow < LEAST_RATIO * fast:
         return []
     study = max(own, key=lambda study: study.cost)

@@ -87,39 +87,45 @@ def inquiry_for(subject: Subject) -> Iterator[Inquiry | None]:
 def diagnose(
     subject: Subject, baseline: Baseline, inquiry: Inquiry | None, runner: Runner, progress: Progress, end: float
 ) -> Diagnosis:
-    oracle, sides, lead = baseline.oracle, baseline.sides, lead_of(baseline.oracle)
     if inquiry is None:
         return Diagnosis(_fault(subject, baseline))
     b, *a = (_studies(subject, trial) for trial in baseline.studied)
-    focus = None if has_no_oracle(subject) else oracle.needs.focus
-    first = baseline.studied[0]
-    spent = first.details.get("investigation", {}).get("seconds", 0.0)
-    search = _CompilerSearch(
-        runner, inquiry, sides.b.platform, min(end, time.monotonic() + allowance(first.seconds) - spent)
-    )
+    reports = [trial.details.get("investigation", {}) for trial in baseline.studied]
+    seconds_left = allowance(baseline.studied[0].seconds) - reports[0].get("seconds", 0.0)
+    search = _CompilerSearch(runner, inquiry, baseline.sides.b.platform, min(end, time.monotonic() + seconds_left))
+    focus = None if has_no_oracle(subject) else baseline.oracle.needs.focus
     for study in sorted(b, key=lambda study: -study.cost):
-        if study.exported and weighing.could_lead(study, b, sides.b, focus):
+        if study.exported and weighing.could_lead(study, b, baseline.sides.b, focus):
             progress.stage(f"trying XLA's passes and options on {study.function}")
             study.anomalies = search.anomalies(study) or study.anomalies
-    is_complete = all(trial.details.get("investigation", {}).get("is_complete", True) for trial in baseline.studied)
+    found = _weighed(subject, baseline, a[0] if a else None, b, focus)
+    if not found.worst and not (search.is_complete and all(each.get("is_complete", True) for each in reports)):
+        progress.note(CUT_SHORT)
+    return found
+
+
+def _weighed(
+    subject: Subject, baseline: Baseline, a: list[Study] | None, b: list[Study], focus: str | None
+) -> Diagnosis:
+    sides, lead = baseline.sides, lead_of(baseline.oracle)
     findings = weighing.of_one_side(b, sides.b, focus)
     if isinstance(lead, SideRatio):
-        findings = comparing.of_two_sides(a[0], b, sides.b, lead.metric) or findings
+        findings = comparing.of_two_sides(a or [], b, sides.b, lead.metric) or findings
     elif isinstance(lead, CallRatio):
-        b = [
-            study for study in b if study.timed == lead.slow and (study.kind is Cost.RUNNING) == (lead.metric == "time")
-        ]
+        b = comparing.of_the_slow_one(b, lead)
         findings = comparing.of_a_pair(b, sides, lead)
     elif focus == "memory_growth" and baseline.verdict.holds:
-        findings = [
-            *(each for each in findings if each.mechanism is Mechanism.KEPT_BY_CACHE),
-            *_leak(subject, baseline),
-        ]
-    if not (is_complete and search.is_complete) and not any(finding.is_abnormal for finding in findings):
-        progress.note(CUT_SHORT)
-    is_about_memory = "memory" in (findings[0].metric if findings else focus or "")
-    b, *a = ([study for study in side if (study.kind is Cost.MEMORY) == is_about_memory] for side in (b, *a))
-    return Diagnosis(findings, listing.by_line(a[0] if a else None, b), listing.by_function(a[0], b) if a else [])
+        in_caches = [each for each in findings if each.mechanism is Mechanism.KEPT_BY_CACHE]
+        findings = in_caches + _leak(subject, baseline)
+
+    def listed(studies: list[Study]) -> list[Study]:
+        """Bytes and seconds cannot share a table, so it has the kind of the first finding."""
+        is_about_memory = "memory" in (findings[0].metric if findings else focus or "")
+        return [study for study in studies if (study.kind is Cost.MEMORY) == is_about_memory]
+
+    if a is None:
+        return Diagnosis(findings, listing.by_line(None, listed(b)))
+    return Diagnosis(findings, listing.by_line(listed(a), listed(b)), listing.by_function(listed(a), listed(b)))
 
 
 def _studies(subject: Subject, trial: Trial) -> list[Study]:

@@ -48,7 +48,7 @@ def call_in_flight(innermost: Any) -> JitCall:
     at = next(i for i, frame in enumerate(frames) if frame.f_code.co_name == "_infer_params")
     found = {**frames[at + 1].f_locals, **frames[at].f_locals}  # the oldest releases leave `args` to its caller
     info, args = found.get("ji") or found["jit_info"], found["args"]
-    function = found["fun"] if "fun" in found else info.fun
+    function = getattr(info, "fun", None) or found["fun"]
     names = _parameter_names(function, len(args))
     given = dict(zip(names, args, strict=True)) | found["kwargs"]
     static_names = {*info.static_argnames, *(names[i] for i in info.static_argnums if -len(args) <= i < len(args))}

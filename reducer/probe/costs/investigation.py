@@ -72,7 +72,7 @@ class Investigation:
         self.specimens, self.samples = Specimens(recorder), python_time.Samples(recorder)
         self._studies: list[Study] = []
         self._experiments: list[tuple[float, Step]] = []
-        """Each with the seconds that are at stake. Memory comes before any time."""
+        """Each with the seconds that are at stake. Those for memory and for Python's time come first, being quick."""
         self._focus = job["focus"] if job["focus"] != "wall_time" else "compile_time"
         # A program that is stopped must not run on beside the experiments. Its thread then waits here for good.
         with contextlib.suppress(ValueError):  # jax is first imported in another thread
@@ -117,8 +117,10 @@ class Investigation:
         was_interrupted = os.path.exists(stop_file := self._job["stop_file"])
         while time.monotonic() < self._started + seconds and (was_interrupted or not os.path.exists(stop_file)):
             time.sleep(LOOK_EVERY)
-        self._save()
-        end()
+        try:
+            self._save()
+        finally:
+            end()
 
     def _save(self, is_done: bool = False) -> None:
         """Whole or not at all, since an experiment may crash the process."""
@@ -258,7 +260,7 @@ class Investigation:
             study.anomalies += python_time.anomalies(self.samples, self._misses(), self._lab)
 
         if self._is_suspect(study.cost, 1.0):
-            self._experiments.append((study.cost, look_into_it))
+            self._experiments.append((math.inf, look_into_it))
 
     def _misses(self) -> dict[Line, float]:
         return {

@@ -20,27 +20,17 @@ from .operations import Operation, elements, size_in_bytes
 READ_A_PART = ("gather", "dynamic_slice", "slice")
 WRITE_A_PART = ("dynamic_update_slice", "scatter")
 FREE = ("reshape", "squeeze", "broadcast_in_dim", "iota", "stop_gradient", "copy", "name")
+# XLA hands these to a library, or back to the program.
+FOREIGN = (
+    *("cholesky", "lu", "qr", "geqrf", "householder", "svd", "eig", "schur", "triangular_solve", "tridiagonal"),
+    *("hessenberg", "fft", "ffi_call", "pallas_call", "pure_callback", "io_callback", "debug_"),
+)
 # Work that flops and bytes do not describe, so that no limit is known for it.
 INTRICATE = (
-    *("sort", "top_k", "approx_top_k", "fft", "cum", "scatter", "gather", "select_and", "reduce_window", "random_"),
-    *("threefry", "rng_", "cholesky", "lu", "qr", "geqrf", "householder", "svd", "eig", "schur", "triangular_solve"),
-    *("tridiagonal", "hessenberg", "igamma", "lgamma", "digamma", "polygamma", "zeta", "bessel", "regularized", "erf"),
-    *(
-        "sin",
-        "cos",
-        "tan",
-        "asin",
-        "acos",
-        "atan",
-        "pow",
-        "log",
-        "exp",
-        "cbrt",
-        "rem",
-        "arg",
-        "ffi_call",
-        "pallas_call",
-    ),
+    *FOREIGN,
+    *("sort", "top_k", "approx_top_k", "cum", "scatter", "gather", "select_and", "reduce_window", "arg"),
+    *("random_", "threefry", "rng_", "igamma", "lgamma", "digamma", "polygamma", "zeta", "bessel", "regularized"),
+    *("erf", "sin", "cos", "tan", "asin", "acos", "atan", "pow", "log", "exp", "cbrt", "rem"),
 )
 INTRICATE_WEIGHT = 8
 # Even on no data an operation takes time: about so many of them as long as a call from Python.
@@ -90,7 +80,7 @@ def bytes_moved(operation: Operation) -> int:
 
 
 def has_a_limit(operation: Operation) -> bool:
-    is_known = not operation.primitive.startswith(INTRICATE) and "callback" not in operation.primitive
+    is_known = not operation.primitive.startswith(INTRICATE)
     return is_known and all(loop.primitive == "scan" for loop in operation.loops)
 
 

@@ -13,7 +13,7 @@ from ..twins.twin import Suspect
 from . import hlo, profiling
 from .bench import Compiled, Form
 from .experiments import BEYOND_NOISE, Experiment, Lab, anomaly_of
-from .machine import Machine, has_a_limit
+from .machine import FOREIGN, Machine, has_a_limit
 from .messages import Anomaly, Basis, Contrast, Cost, Mechanism, Study
 from .operations import Operation, elements, spots_of
 from .rewriting import boundary
@@ -79,8 +79,9 @@ def study_run_time(
 
 
 def is_off_the_limit(suspect: Suspect, machine: Machine) -> bool:
-    """So that a setting of the compiler's might help."""
-    return suspect.specimen.one_run > OFF_THE_LIMIT * _limit(suspect.operations, machine)
+    """So that a setting of the compiler's might help. None changes the code of a library that XLA only calls."""
+    foreign = suspect.share_of(each for each in suspect.operations if each.primitive.startswith(FOREIGN))
+    return foreign < MOST_OF_THE_TIME and suspect.specimen.one_run > OFF_THE_LIMIT * _limit(suspect.operations, machine)
 
 
 def _limit(operations: list[Operation], machine: Machine) -> float:
