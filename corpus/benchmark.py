@@ -84,7 +84,17 @@ def run_ours(case: Case, folder: Path, budget: str) -> dict[str, Any]:
     repro, result = (out / "repro.py").read_text(), json.loads((out / "result.json").read_text())
     (folder / "alone").mkdir()
     shutil.copy(out / "repro.py", folder / "alone")
-    again = [REDUCE, "check", "repro.py", "--oracle", result["oracle"], "--python", needed, *case.sides()]
+    again = [
+        REDUCE,
+        "check",
+        "--no-explain",
+        "repro.py",
+        "--oracle",
+        result["oracle"],
+        "--python",
+        needed,
+        *case.sides(),
+    ]
     confirmed = subprocess.run(again, cwd=folder / "alone", capture_output=True).returncode == 0
     row["sizes"].append([round(row["seconds"], 1), count_tokens(repro)])
     same_cause = all(re.search(pattern, repro) for pattern in settings["ingredients"])
@@ -104,6 +114,7 @@ def run_peer(case: Case, folder: Path, shrinkray: str, seconds: float) -> dict[s
     check = [
         REDUCE,
         "check",
+        "--no-explain",
         settings["program"],
         "--oracle",
         settings["oracle"],

@@ -157,6 +157,7 @@ def check(
         str, Option(metavar="TIME", show_default=False, help="Stop the program after this long. Default: 10m.")
     ] = "",
     as_json: AsJson = False,
+    no_explain: Annotated[bool, Option("--no-explain", help="Only say whether the oracle holds.")] = False,
     allow_write: AllowWrite = None,
     allow_network: AllowNetwork = False,
 ) -> None:
@@ -171,6 +172,7 @@ def check(
         b=as_tuple(b),
         test=test,
         budget=budget,
+        explain=not no_explain,
         allow_write=as_tuple(allow_write),
         allow_network=allow_network,
     )

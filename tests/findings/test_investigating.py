@@ -95,3 +95,9 @@ def test_with_no_oracle_the_worst_finding_picks_one_and_without_a_finding_no_rep
     healthy = cli(project, "even.py")
     assert healthy.returncode == 1 and "Nothing abnormal was found in even.py" in healthy.stdout
     assert "JAX" not in healthy.stdout and not (project / "even-repro").exists()
+
+
+def test_no_explain_gives_the_verdict_alone(project, forked_trials):
+    write(project, {"m.py": HEADER + "for n in range(1, 6):\n    jax.jit(jnp.sin)(np.ones(n))\n"})
+    result = json.loads(cli(project, "check", "m.py", "--oracle", "compiles>3", "--no-explain", "--json").stdout)
+    assert (result["status"], result["findings"]) == ("slow", [])
