@@ -95,7 +95,7 @@ SHOULD = {
     Mechanism.NEW_STRUCTURE: "One compile takes {expected}. Keep the structure the same from call to call.",
     Mechanism.NEW_FUNCTION: "One compile takes {expected}. Make the function once, outside the loop.",
     Mechanism.NEW_SETTING: "One compile takes {expected}.",
-    Mechanism.EAGER_DISPATCH: "Under `jit`, that dispatch is paid once.",
+    Mechanism.EAGER_DISPATCH: "Under `jit`, or as one operation on the whole array, it is dispatched once.",
     Mechanism.COSTLY_UNFLATTEN: "It should only store the leaves: make what it computes a leaf too.",
     Mechanism.MISSED_FAST_PATH: "On the fast path, as many calls take {expected} here.",
 }
@@ -136,7 +136,8 @@ class Wording:
         contrast = finding.contrast
         if contrast is None:
             inside = _inside(finding) if finding.metric == "wall_time" else ""
-            return "" if finding.is_abnormal else f"Nothing shows that this is more than ordinary work{inside}."
+            spent = f"That is time in Python{inside}. " if inside else ""
+            return "" if finding.is_abnormal else f"{spent}Nothing shows that this is more than ordinary work."
         expected = _amount(finding, contrast.expected)
         if contrast.basis is Basis.SIDE:
             return f"`{contrast.edit}` takes {expected}." if contrast.edit else f"On side A, that is {expected}."
@@ -183,7 +184,7 @@ def _amount(finding: Finding, value: float) -> str:
 
 def _inside(finding: Finding) -> str:
     package, _, function = finding.path[-1].partition(".") if finding.path else ("", "", "")
-    return f", mostly in {package}'s `{function}`" if function else ""
+    return f", most often in {package}'s `{function}`" if function else ""
 
 
 def _filled(template: str, finding: Finding, **more: str) -> str:

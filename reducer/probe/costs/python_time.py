@@ -15,7 +15,8 @@ from .messages import WAITING, Anomaly, Basis, Contrast, Line, Mechanism, Spot, 
 from .sites import PROBE_FOLDER, Frame, Site, frames_from, is_jaxs, line_of
 
 # jax's frames that any operation passes which is dispatched by itself.
-DISPATCHING = ("bind", "deferring_binary_op", "apply_primitive")
+DISPATCHING = ("bind", "deferring_binary_op", "apply_primitive", "__iter__", "__getitem__")
+NUMPY_FILES = ("ufunc_api.py", "array_methods.py", "reductions.py")
 # A kind of work is looked into if it has this share of Python's time.
 NOTABLE_SHARE = 0.2
 
@@ -164,7 +165,9 @@ def _is_waiting(site: Site) -> bool:
 def _is_dispatching(site: Site) -> bool:
     below = [code for code, _ in _below_the_user(site) if is_jaxs(code.co_filename)]
     is_transformed = any(call.name in ("grad", "vmap", "jvp", "vjp") for call in site.calls)
-    return (is_transformed or any(code.co_name in DISPATCHING for code in below)) and not _is_waiting(site)
+    # jax.numpy's functions go on to C++ from their own files.
+    is_an_operation = any(code.co_name in DISPATCHING or code.co_filename.endswith(NUMPY_FILES) for code in below)
+    return (is_transformed or is_an_operation) and not _is_waiting(site)
 
 
 def _unflattening_functions() -> set[Any]:
