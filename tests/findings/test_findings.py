@@ -59,6 +59,7 @@ def test_a_cost_that_is_spread_lies_at_the_line_that_leads_to_all_of_it():
     spread = [Spot(stack(number, 20, 30), 1.0) for number in (1, 2, 3)]
     assert hottest(spread).stack == stack(20, 30)
     assert hottest([*spread, Spot(stack(1, 20, 30), 9.0)]).stack == stack(1, 20, 30)
+    assert hottest([*spread, Spot(stack(30), 0.1, ("jit", "scan"))]).stack == stack(30)
 
 
 def test_between_sides_the_finding_is_what_differs_and_not_what_costs_most():

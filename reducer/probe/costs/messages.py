@@ -11,6 +11,7 @@ from enum import Enum
 CONCENTRATED = 0.6
 # Unless it only passes it on: this share of what it has goes to one line further in.
 PASSED_ON = 0.8
+COMPILED_LOOPS = ("scan", "while_loop", "fori_loop", "map")
 # With the program's own run, a diagnosis may take this many seconds, or so many times as long as that run.
 QUICK, RUNS = 27.0, 3
 # jax's functions in which Python only waits for a result.
@@ -168,19 +169,32 @@ def allowance(one_run: float) -> float:
 
 
 def hottest(spots: Iterable[Spot]) -> Spot | None:
-    """From the outermost line inwards, the last that most of the cost passes through. Costs may be negative."""
+    """The line where most of the cost lies. Costs may be negative, as differences between sides are."""
     spots = [spot for spot in spots if spot.stack]
     if not spots:
         return None
-    whole, depth = sum(spot.cost for spot in spots), 0
+    stack = _deepest_shared(spots)
+    if not any(spot.stack == stack for spot in spots):
+        # That line only calls a function over which the cost is spread. A compiled loop around it says more.
+        loops = {spot.stack for spot in spots if spot.path[-1:] and spot.path[-1] in COMPILED_LOOPS}
+        stack = next((stack[depth:] for depth in range(len(stack)) if stack[depth:] in loops), stack)
+    through = [spot for spot in spots if spot.stack[-len(stack) :] == stack]
+    return Spot(stack, _total(through), max(through, key=lambda spot: spot.cost).path)
+
+
+def _deepest_shared(spots: list[Spot]) -> Stack:
+    """From the outermost line inwards, as far as most of the cost goes the same way."""
+    whole, depth = _total(spots), 0
     while True:
         deeper: dict[Line, list[Spot]] = defaultdict(list)
         for spot in spots:
             if len(spot.stack) > depth:
                 deeper[spot.stack[-1 - depth]].append(spot)
-        heaviest = max(deeper.values(), key=lambda group: sum(spot.cost for spot in group), default=[])
-        here, further_in = sum(spot.cost for spot in spots), sum(spot.cost for spot in heaviest)
-        if not heaviest or depth and further_in < min(CONCENTRATED * whole, PASSED_ON * here):
-            top = max(spots, key=lambda spot: spot.cost)
-            return Spot(top.stack[-depth:], here, top.path)
+        heaviest = max(deeper.values(), key=_total, default=[])
+        if not heaviest or depth and _total(heaviest) < min(CONCENTRATED * whole, PASSED_ON * _total(spots)):
+            return spots[0].stack[-depth:]
         spots, depth = heaviest, depth + 1
+
+
+def _total(spots: Iterable[Spot]) -> float:
+    return sum(spot.cost for spot in spots)
