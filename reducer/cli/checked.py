@@ -79,6 +79,7 @@ def _show_finding(console: Console, finding: Finding, wording: Wording) -> None:
 def _code(line: str) -> Text:
     text = Syntax("", "python", theme="ansi_dark", background_color="default").highlight(textwrap.dedent(line))
     text.rstrip()
+    text.no_wrap = None  # its column decides
     return text
 
 

@@ -146,12 +146,12 @@ def test_a_narrow_terminal_shows_each_line_with_its_share_and_as_text(monkeypatc
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "dumb")
-    line = Line("m.py", 12, "        y = x[bold] " + "+ x " * 40)
+    line = Line("m.py", 12, "        y = x[bold] " + "+ x " * 40 + "+ last")
     studies = [Study(Cost.RUNNING, "step", (line,), 2.0, [Spot((line,), 2.0)])]
     diagnosis = Diagnosis(weighing.of_one_side(studies, ran(2), None), listing.by_line(None, studies))
     show_check(Checked({"before": {"b": ran(2).metrics}}, "Done.", diagnosis, WORDING))
     printed = capsys.readouterr().out.splitlines()
-    assert max(map(len, printed)) <= 80
+    assert max(map(len, printed)) <= 80 and any(row.endswith("last") for row in printed)
     assert any(row.split()[:7] == ["100%", "2", "s", "run", "12", "y", "="] and "x[bold]" in row for row in printed)
 
 
