@@ -50,11 +50,12 @@ class CompileHook:
             with profiles.profiled_if(telling, clock, lambda events: passes.update(profiles.by_pass(events))):
                 executable = self.compile_or_get_cached(backend, module, *args, **kwargs)
             with clock.paused():
-                seconds = clock.now() - start
-                seconds -= self.recorder.load.crowding().lost(seconds, clock.cpu() - cpu_start)
+                elapsed = clock.now() - start
+                seconds = elapsed - self.recorder.load.crowding().lost(elapsed, clock.cpu() - cpu_start)
                 known = {
                     "seconds": seconds,
-                    "passes": passes,
+                    # Without the waiting for a core, like the whole of which they are shares.
+                    "passes": {name: time * seconds / elapsed for name, time in passes.items()},
                     "control_flow": compiled.control_flow(record, executable),
                 }
                 _note(record, known)
