@@ -8,13 +8,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from ..lift.sites import PROBE_FOLDER
 from ..recorder import Recorder
 from ..twins.eager import ShortCalls
 from .experiments import LEAST_SAVING, Lab
 from .messages import WAITING, Anomaly, Basis, Contrast, Line, Mechanism, Spot, Stack, hottest
-from .sites import PROBE_FOLDER, Frame, Site, frames_from, is_jaxs, line_of
+from .sites import Frame, Site, frames_from, is_jaxs, line_of
 
-# jax's frames that any operation passes which is dispatched by itself.
+# A sample inside one of these functions or files of jax caught an operation being dispatched outside `jit`.
 DISPATCHING = ("bind", "deferring_binary_op", "apply_primitive", "__iter__", "__getitem__")
 NUMPY_FILES = ("ufunc_api.py", "array_methods.py", "reductions.py")
 # A kind of work is looked into if it has this share of Python's time.

@@ -12,13 +12,11 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
-import jax
-
+from ..lift import sites
+from ..lift.sites import JAX_FOLDER, PROBE_FOLDER
 from ..ownership import is_users
 from .messages import Line, Stack
 
-JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
-PROBE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # What jax's frames are called when the user applies a function that a transformation made.
 APPLIED = {"value_and_grad_f": "grad", "fun_remat": "checkpoint"}
 DERIVATIVES = ("grad", "jvp", "vjp", "linearize", "jacfwd", "jacrev", "hessian")
@@ -98,8 +96,7 @@ def is_jaxs(file: str) -> bool:
 @functools.lru_cache(maxsize=100_000)
 def line_of(frame: Frame) -> Line:
     code, offset = frame
-    number = next((line for start, end, line in code.co_lines() if start <= offset < end and line), code.co_firstlineno)
-    return line_at(code.co_filename, number)
+    return line_at(code.co_filename, sites.line_of(code, offset) or code.co_firstlineno)
 
 
 def line_at(file: str, number: int) -> Line:

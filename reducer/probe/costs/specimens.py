@@ -59,7 +59,7 @@ class Specimen:
     runs: int = 0
     seconds: float = 0.0
     next_take: int = 0
-    """After so many runs."""
+    """Its arguments are kept again once it has run this many times."""
 
     @property
     def one_run(self) -> float:

@@ -10,6 +10,8 @@ from typing import Any
 
 import jax
 
+from ..costs.operations import is_literal
+
 NAMESPACES = ("jax.nn", "jax.numpy", "jax.numpy.linalg", "jax.random", "jax.scipy.special", "jax.scipy.linalg")
 OF_PRIMITIVES = ("jax.lax", "jax.lax.linalg")
 SHORT = {"jax.numpy": "jnp", "jax.lax": "lax"}
@@ -41,7 +43,7 @@ class PublicCalls:
                 if length and _outline(traced.eqns, traced.invars) == _outline(eqns[:length], operands):
                     theirs = (var for eqn in traced.eqns for var in eqn.outvars)
                     ours = dict(zip(theirs, (var for eqn in eqns[:length] for var in eqn.outvars), strict=True))
-                    if all(not _is_literal(var) and var in ours for var in traced.outvars):
+                    if all(not is_literal(var) and var in ours for var in traced.outvars):
                         spelled = spelled_namespace(namespace)
                         return PublicCall(
                             f"{spelled}.{name}", operands, options, [*map(ours.get, traced.outvars)], length
@@ -65,13 +67,9 @@ def spelled_namespace(namespace: str) -> str:
     return next((namespace.replace(*short) for short in SHORT.items() if short[0] in namespace), namespace)
 
 
-def _is_literal(atom: Any) -> bool:
-    return hasattr(atom, "val")
-
-
 def _ways_to_call(eqns: Sequence[Any]) -> Iterator[tuple[list[Any], dict[str, Any]]]:
     made = {var for eqn in eqns for var in eqn.outvars}
-    read = list(dict.fromkeys(a for eqn in eqns for a in eqn.invars if not _is_literal(a) and a not in made))
+    read = list(dict.fromkeys(a for eqn in eqns for a in eqn.invars if not is_literal(a) and a not in made))
     shapes = dict.fromkeys(var.aval.shape for eqn in (eqns[0], eqns[-1]) for var in eqn.outvars[:1])
     for operands in (list(eqns[0].invars), *(read[:count] for count in range(1, min(len(read), MOST_OPERANDS) + 1))):
         yield operands, {}
@@ -86,7 +84,7 @@ def _outline(eqns: Sequence[Any], inputs: Sequence[Any]) -> list[Any]:
         numbers.setdefault(id(atom), ("input", position))
     outline: list[Any] = []
     for eqn in eqns:
-        operands = [numbers.get(id(atom)) or (str(atom.val) if _is_literal(atom) else None) for atom in eqn.invars]
+        operands = [numbers.get(id(atom)) or (str(atom.val) if is_literal(atom) else None) for atom in eqn.invars]
         plain = {key: str(value) for key, value in eqn.params.items() if isinstance(value, (int, float, tuple))}
         nested = [getattr(value, "jaxpr", value) for value in eqn.params.values() if hasattr(value, "eqns")]
         inside = [_outline(jaxpr.eqns, jaxpr.invars) for jaxpr in nested]

@@ -19,7 +19,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..costs.bench import quickest, same_results
-from ..costs.sites import PROBE_FOLDER, Frame, is_jaxs
+from ..costs.sites import Frame, is_jaxs
+from ..lift.sites import PROBE_FOLDER
 from ..ownership import is_users
 
 # A function is short if so many samples found another call of it than the sample before.
