@@ -8,12 +8,14 @@ from oracles.gauges.base import GROWTH, ROOM
 from oracles.reading import MOST
 from reducer.editing import presenting
 from reducer.editing.offers import cuts
+from reducer.findings.finding import Finding
 from reducer.passes import anonymize, idioms, polish, rounding
 from reducer.program.edit import Edit, compatible, splice
 from reducer.program.program import Program
 from reducer.search.confirm import Confirmed, Confirmer, Refusal
 from reducer.search.delta import TRIALS_PER_CUT, take_most
 from reducer.search.door import CONFIRMATION, HARMLESS, Outcome
+from reducer.search.runs import Run
 from reducer.search.trail import EXTRA_SECONDS, Step, Trail
 
 # What a confirmation takes, and with two more runs for sizes that miss.
@@ -33,6 +35,17 @@ class Choices:
 
 
 @dataclass(frozen=True)
+class Fast:
+    """The repro with the one edit that makes it fast."""
+
+    text: str
+    edit: str
+    """In a few words, such as "`lax.map` for the `vmap`"."""
+    runs: tuple[Run, ...]
+    changes_results: bool = False
+
+
+@dataclass(frozen=True)
 class Repro:
     confirmed: Confirmed
     step: Step
@@ -44,6 +57,9 @@ class Repro:
     """Only the last has the new names."""
     sizes: frozenset[int] = frozenset()
     """The whole numbers in it that are dimensions or counts."""
+    finding: Finding | None = None
+    """What `check` finds in the text that is handed over, so it has only that text's names and lines."""
+    fast: Fast | None = None
 
 
 class Needed(NamedTuple):
