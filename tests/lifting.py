@@ -13,7 +13,7 @@ from reducer.graph.model import Graph
 from reducer.graph.recursion import with_uniform_recursions
 from reducer.graph.remove import without
 from reducer.graph.write import written
-from reducer.probe.lift import transformations
+from reducer.probe.lift import noting, transformations
 from reducer.probe.lift.capture import Captured, export
 from reducer.probe.lift.read import Reader
 
@@ -25,9 +25,11 @@ WEIGHTS = np.linspace(-1, 1, SIZE * SIZE, dtype="float32").reshape(SIZE, SIZE)
 @contextlib.contextmanager
 def recording():
     transformations.install(lambda: True)
+    stop_noting = noting.install()
     try:
         yield
     finally:
+        stop_noting()
         vars(jax).update(transformations.REAL)
 
 

@@ -63,6 +63,15 @@ def test_the_culprit_is_taken_with_its_settings_and_the_program_goes_no_further(
     assert not run_trial(program.source).error
 
 
+def test_a_function_of_jax_that_is_called_eagerly_stays_that_call(run_trial):
+    source = "from jax.numpy import ones, roll\nroll(ones(9), 2)\n"
+    trial = run_trial(source, lift=True, fresh=True, stop=Stop(culprit="_roll_static", culprit_line=2))
+    assert [op.text for op in without(Graph.from_json(trial.details["lifted"]["graphs"][0])).ops] == [
+        "jnp.roll($0, 2)",
+        "",
+    ]
+
+
 def test_shardings_and_collectives_are_lifted_with_neutral_names(run_trial):
     source = lifted(run_trial, SHARDED)[0].source
     assert "payroll" not in source and "device_put" in source and "with_sharding_constraint" in source

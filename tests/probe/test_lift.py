@@ -122,6 +122,43 @@ def test_operators_subscripts_and_functions_are_written_as_a_person_would():
     assert texts(lambda x, i: jnp.stack([i] * 20), *inputs()) == [f"jnp.stack([{', '.join(['$0'] * 20)}])"]
 
 
+def segments_differentiated(x, i):
+    return jax.grad(lambda x: jax.ops.segment_max(x, i, 5)[0].sum(), allow_int=False)(x)
+
+
+def sampled(x, i):
+    return jax.random.categorical(jax.random.key(i[0]), x[0], shape=(7,))
+
+
+@pytest.mark.parametrize(
+    "function, text",
+    [
+        (lambda x, i: jax.scipy.signal.convolve(x, x, mode="same"), 'jax.scipy.signal.convolve($0, $0, mode="same")'),
+        (lambda x, i: jax.scipy.ndimage.map_coordinates(x, [i, i], 1), "map_coordinates($0, [$1, $1], 1)"),
+        (lambda x, i: jnp.unique(i, size=3, return_counts=True), "jnp.unique($0, size=3, return_counts=True)"),
+        (lambda x, i: jax.image.resize(x, (6, 6), "linear"), 'jax.image.resize($0, (6, 6), "linear")'),
+        (lambda x, i: [jnp.roll(x, shift) for shift in (1, 3)][1], "jnp.roll($0, 3)"),
+        (segments_differentiated, "segment_max($0, $1, 5)"),
+        (lambda x, i: x * jnp.linspace(0, 1, 4), "jnp.linspace(0, 1, 4)"),
+        (sampled, "jax.random.categorical($0, $1, shape=(7,))"),
+    ],
+)
+def test_a_public_call_stays_one_operation_with_its_options(function, text):
+    assert any(found.endswith(text) for found in texts(function, *inputs()))
+    assert_lifts_faithfully(function, *inputs())
+
+
+def test_a_call_whose_arguments_may_be_private_is_written_out():
+    def computation(x, i):
+        return jnp.einsum("pay,pay->p", x[None], x[None] + 1, optimize=False), jnp.isin(i, np.array([31337, 27182]))
+
+    assert not re.search("pay|31337", source_of(graph_of(computation, *inputs())))
+
+
+def test_a_switch_clamps_its_own_index():
+    assert texts(lambda x, i: lax.switch(i[0], [jnp.sin, jnp.cos, jnp.exp], x), *inputs())[:2] == ["$0[0]", ""]
+
+
 def test_unused_and_unchanged_carries_are_removed():
     def computation(x, i):
         return lax.scan(lambda c, _: ((c[0] * c[1], c[1], c[2] + 1), c[0]), (x, x, i), length=7)[0][0]

@@ -11,7 +11,7 @@ import jax
 
 from ..recorder import Record, Recorder
 from ..values import describe
-from . import transformations
+from . import noting, transformations
 from .export import Exporter
 from .failing_call import graph_of_the_call
 from .graph import Value
@@ -46,6 +46,7 @@ class Capture:
         # Outside a trace, recording makes a computation that the program does not have. A fault is found in that too.
         is_sought = bool(recorder.watcher) and not (job["culprit"] or job["calls"])
         transformations.install(lambda: is_sought or recorder.current is not None)
+        noting.install()
 
     def on_lower(self, record: Record, jaxpr: Any, donated: Sequence[bool], shardings: Sequence[Any]) -> bool:
         """Whether the trial has what it came for."""

@@ -11,8 +11,9 @@ import jax
 import numpy as np
 
 from ..values import describe
-from .public import NAMESPACES, OF_PRIMITIVES, spelled_namespace
+from .public import NAMESPACES, OF_PRIMITIVES
 from .sites import JAX_FOLDER
+from .syntax import spelled_namespace
 
 
 class _Unspellable(Exception):

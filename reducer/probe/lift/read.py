@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from . import structures
+from . import noting, structures
 from .graph import Block, Op, Value, scalar, value_like
 from .public import OF_PRIMITIVES, PublicCall, PublicCalls
 from .sites import Site, Sites, is_jaxs_own
@@ -25,6 +25,8 @@ _MOST_EQUATIONS = 300_000
 # More than any of jax's functions makes outside a `jit` of its own.
 _LONGEST_CALL = 60
 _SAMPLE = 1024
+# Their primitives are spelled as these calls anyway, and the tool knows those spellings.
+_BETTER_SPELLED = ("where", "stack", "concatenate")
 
 
 def _platform_index(platforms: Any) -> int:
@@ -32,6 +34,13 @@ def _platform_index(platforms: Any) -> int:
     names = {"cuda", "rocm", "gpu"} if backend == "gpu" else {backend}
     matches = (index for index, group in enumerate(platforms) if group is None or names & set(group))
     return next(matches, len(platforms))
+
+
+def _is_self_contained(call: PublicCall, eqns: list[Any], start: int, last_reads: dict[int, int]) -> bool:
+    """A derivative that is written out reads values from inside a call, which then has to be written out too."""
+    end = start + call.length
+    inner = {id(var) for eqn in eqns[start:end] for var in eqn.outvars} - set(map(id, call.outputs))
+    return all(last_reads.get(var, start) < end for var in inner)
 
 
 class Reader:
@@ -75,14 +84,19 @@ class Reader:
 
         eqns = list(jaxpr.eqns)
         sites = [caller if self._inside_jax else self._sites.of(eqn, caller) for eqn in eqns]
+        last_reads = {id(atom): position for position, eqn in enumerate(eqns) for atom in eqn.invars}
+        last_reads.update((id(atom), len(eqns)) for atom in jaxpr.outvars)
+        eager = None if caller.path else self._eager_call(jaxpr)
         while start < len(eqns):
             if next(self._equations) > _MOST_EQUATIONS:
                 raise OverflowError
             eqn, self._site, first = eqns[start], sites[start], len(ops)
-            if found := self._public_call(eqns, sites, start):
+            found = self._public_call(eqns, sites, start) if start or not eager else eager
+            if found and not _is_self_contained(found, eqns, start, last_reads):
+                found = None
+            if found:
                 results, outputs = found.outputs, [value_like(var.aval) for var in found.outputs]
-                params = {"function": found.function, "options": found.options}
-                ops.append(Op("public", list(map(look_up, found.operands)), list(outputs), params))
+                ops.append(Op("public", list(map(look_up, found.operands)), list(outputs), {"text": found.text}))
             else:
                 results, outputs = eqn.outvars, self._read_equation(eqn, list(map(look_up, eqn.invars)), ops)
             for op in ops[first:]:
@@ -93,25 +107,34 @@ class Reader:
         return [look_up(atom) for atom in jaxpr.outvars]
 
     def _public_call(self, eqns: list[Any], sites: list[Site], start: int) -> PublicCall | None:
-        eqn, site, name = eqns[start], sites[start], eqns[start].primitive.name
-        if not self._inside_jax:
-            ends = (i for i in range(start + 1, start + _LONGEST_CALL) if i == len(eqns) or sites[i] is not site)
-            together = eqns[start : next(ends, start + _LONGEST_CALL)]
-            # A function that is jitted, or has a derivative of its own, is not on the stack. Its name is in the call.
-            inner = (
-                eqn
-                if name in structures.JITS or name not in structures.CALLS
-                else next(iter(structures.callee(eqn).eqns), eqn)
-            )
-            is_jitted = inner.primitive.name in structures.JITS and is_jaxs_own(structures.callee(inner))
-            called = inner.params["name"] if is_jitted and site.called.startswith("reraise") else site.called
+        eqn, name = eqns[start], eqns[start].primitive.name
+        if not self._inside_jax and sites[start].called not in _BETTER_SPELLED:
+            notes = list(noting.NOTES.get((sites[start].caller, sites[start].called), ()))
+            found = self._public.noted(notes, eqns, start) or self._guessed_call(eqns, sites, start)
             # An operation that is written by an operator, or read as part of an index, is better left as that.
-            if (len(together) > 1 or name in structures.CALLS) and called not in ("where", "stack", "concatenate"):
-                found = self._public.find(called, together)
-                if found and (found.length > 1 or name in structures.CALLS):
-                    return found
+            if found and (found.length > 1 or name in structures.CALLS):
+                return found
         is_known = name in SPELLINGS or name in structures.CALLS or name in _IDENTITIES or name in structures.READERS
-        return None if is_known else self._public.find(name, [eqn], OF_PRIMITIVES)
+        return None if is_known else self._public.guessed(name, [eqn], OF_PRIMITIVES)
+
+    def _guessed_call(self, eqns: list[Any], sites: list[Site], start: int) -> PublicCall | None:
+        """For a call that was not noted, such as that of a method or of a function with a derivative of its own."""
+        eqn, site, name = eqns[start], sites[start], eqns[start].primitive.name
+        ends = (i for i in range(start + 1, start + _LONGEST_CALL) if i == len(eqns) or sites[i] is not site)
+        together = eqns[start : next(ends, start + _LONGEST_CALL)]
+        if len(together) == 1 and name not in structures.CALLS:
+            return None
+        # A function that is jitted, or has a derivative of its own, is not on the stack. Its name is in the call.
+        has_derivative = name in structures.CALLS and name not in structures.JITS
+        inner = next(iter(structures.callee(eqn).eqns), eqn) if has_derivative else eqn
+        is_jitted = inner.primitive.name in structures.JITS and is_jaxs_own(structures.callee(inner))
+        called = inner.params["name"] if is_jitted and site.called.startswith("reraise") else site.called
+        return None if called in _BETTER_SPELLED else self._public.guessed(called, together)
+
+    def _eager_call(self, jaxpr: Any) -> PublicCall | None:
+        """The program's last call, if this whole computation is that of the call."""
+        found = self._public.noted(noting.LATEST, jaxpr.eqns, 0) if is_jaxs_own(jaxpr) else None
+        return found if found and found.length == len(jaxpr.eqns) > 1 else None
 
     def _constant(self, data: Any, aval: Any) -> Value:
         value = value_like(aval)

@@ -6,6 +6,7 @@ import functools
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any
 
 import jax
@@ -24,10 +25,12 @@ class Site:
     """The innermost line of the user's."""
     called: str = ""
     """The function of jax that the place calls."""
+    caller: CodeType | None = None
+    """The code that the place is in."""
 
 
 @functools.cache
-def _is_outside_jax(file: str) -> bool:
+def is_outside_jax(file: str) -> bool:
     return not file.startswith((JAX_FOLDER, PROBE_FOLDER))
 
 
@@ -50,7 +53,7 @@ class Sites:
     def of(self, eqn: Any, caller: Site) -> Site:
         """`caller` is that of the call that the equation is inlined from."""
         codes, instructions = eqn.source_info.traceback.raw_frames() if eqn.source_info.traceback else ((), ())
-        outside = [i for i, code in enumerate(codes) if _is_outside_jax(code.co_filename)]
+        outside = [i for i, code in enumerate(codes) if is_outside_jax(code.co_filename)]
         called = codes[outside[0] - 1].co_name if outside and outside[0] else ""
         frames = [(codes[i], instructions[i]) for i in outside]
         # As a set, so that the levels of a recursion are alike.
@@ -59,7 +62,7 @@ class Sites:
             own = next((i for i in outside if self._is_users(codes[i].co_filename)), None)
             origin = caller.origin if own is None else (codes[own].co_filename, line_of(codes[own], instructions[own]))
             place = self._numbers.setdefault(key[2], len(self._numbers))
-            self._known[key] = Site(len(self._known) + 1, place, origin, called)
+            self._known[key] = Site(len(self._known) + 1, place, origin, called, frames[0][0] if frames else None)
         return self._known[key]
 
 

@@ -126,5 +126,9 @@ def one_or_tuple(items: Sequence[Any]) -> Any:
     return items[0] if len(items) == 1 else tuple(items)
 
 
+def spelled_namespace(module: str) -> str:
+    return module.replace("jax.numpy", "jnp").replace("jax.lax", "lax")
+
+
 def quoted(text: str) -> str:
     return f'"{text}"'

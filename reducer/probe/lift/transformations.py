@@ -116,7 +116,9 @@ def _chosen(function: Any, argnums: Any, args: Sequence[Any], kwargs: Any) -> tu
     return _Traced(of_leaves, leaves), leaves, tree
 
 
-def _value_and_grad(call: Any, fun: Any, argnums: Any = 0, has_aux: bool = False) -> Any:
+def _value_and_grad(call: Any, fun: Any, argnums: Any = 0, has_aux: bool = False, **others: Any) -> Any:
+    if any(others.values()):  # a library hands on each option, also at its default
+        raise _NotRecorded
     traced, leaves, tree = _chosen(fun, argnums, *call)
 
     def apply(flat: Any, *leaves: Any) -> Any:
@@ -126,8 +128,8 @@ def _value_and_grad(call: Any, fun: Any, argnums: Any = 0, has_aux: bool = False
     return traced.returned(outputs[:results]), tree_unflatten(tree, outputs[results:])
 
 
-def _grad(call: Any, fun: Any, argnums: Any = 0, has_aux: bool = False) -> Any:
-    value, gradient = _value_and_grad(call, fun, argnums, has_aux)
+def _grad(call: Any, fun: Any, argnums: Any = 0, has_aux: bool = False, **others: Any) -> Any:
+    value, gradient = _value_and_grad(call, fun, argnums, has_aux, **others)
     return (gradient, value[1]) if has_aux else gradient
 
 

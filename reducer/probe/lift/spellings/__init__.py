@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..graph import Op, Unliftable
-from ..syntax import Expression, Operand, call
+from ..syntax import Expression, Operand
 from . import devices, elementwise, indexing, linalg, random, reductions, shapes
 
 SPELLINGS: dict[str, Callable[..., Expression | str]] = {
-    "public": lambda op, *xs: call(op.params["function"], *xs, **op.params["options"]),
+    "public": lambda op, *xs: op.params["text"].format(*xs),
     **devices.SPELLINGS,
     **elementwise.SPELLINGS,
     **indexing.SPELLINGS,

@@ -118,6 +118,7 @@ SPELLINGS: dict[str, Callable[..., Expression | str]] = {
     "neg": _prefix,
     "not": _prefix,
     "select_n": _select,
+    "clamp": lambda op, *xs: call("lax.clamp", *xs),
     "convert_element_type": _cast,
     "integer_pow": lambda op, x: Expression(f"{x.array} ** {op.params['y']}", Precedence.POWER),
     "one_minus_square": lambda op, x: Expression(f"1 - {x.array} ** 2", Precedence.SUM),
