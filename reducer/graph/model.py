@@ -38,6 +38,8 @@ class Kind(StrEnum):
 
 # What an operation's inputs, and its outputs, line up with: its block's parameters (P) or results (R).
 LAYOUTS = {Kind.COND: ("", "R"), Kind.DERIVATIVE: ("P", "RP"), Kind.JVP: ("PP", "RR"), Kind.VJP: ("PR", "P")}
+# The length of these is a number in Python, and no dimension.
+COUNTED = (Kind.LOOP, Kind.RECURSION, Kind.COND)
 # These can hand out further values, beside their results.
 PASS_ON_SINKS = (Kind.LOOP, Kind.SCAN, Kind.JIT, Kind.CHECKPOINT, Kind.VMAP, Kind.DERIVATIVE)
 
@@ -84,7 +86,7 @@ class Op:
     carries: int = 0
     """How many of the first inputs and outputs go round its loop."""
     length: int = 0
-    """Rounds, lanes or levels."""
+    """Rounds, lanes or levels; or the branches of a switch whose one block stands for all, and takes their number."""
     in_axes: tuple[str, ...] = ()
     out_axes: tuple[str, ...] = ()
     site: int = 0

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from reducer.graph.lineage import ARGUMENT, CONSTANT, FIRST_LEVEL, Lineage
 from reducer.graph.model import INDEX, Block, Graph, Input, Kind, Op, Type, Value, sink
 from reducer.graph.prune import pruned
+from reducer.graph.weights import cheapest_branch
 
 
 def without(graph: Graph, removed: Collection[int] = ()) -> Graph:
@@ -47,6 +48,8 @@ class _Mender:
         """By a sink that is still there."""
         self.wanted: set[Value] = set()
         """In place of a value that was returned."""
+        self.selectors: dict[Value, int] = {}
+        """Predicates and indices, each with the number of its cheapest branch."""
         self.stand_ins: dict[Value, Value] = {}
         self.frames: list[_Frame] = []
         self.new_inputs: dict[Hashable, Value] = {}
@@ -67,7 +70,8 @@ class _Mender:
                 (self.needed if lineage.is_alias(value) else self.returned).add(value)
             elif op.kind is Kind.LINK:
                 for output in op.outputs:
-                    if output in self.needed and (bypass := lineage.bypass(output)):
+                    may_be_bypassed = output not in self.selectors or lineage.is_alias(output)
+                    if output in self.needed and may_be_bypassed and (bypass := lineage.bypass(output)):
                         self.stand_ins[output] = bypass
                         self.needed.add(bypass)
                     elif output not in self.needed and self._is_alive(output):
@@ -77,6 +81,15 @@ class _Mender:
                 for inner in op.blocks:
                     self._demand_results(op, inner)
                     self._demand(inner)
+                self._note_selectors(op)
+
+    def _note_selectors(self, op: Op) -> None:
+        """A costly branch that is taken is honest work. It is a fault only where it costs without being taken."""
+        if op.kind is Kind.COND and not op.length:
+            self.selectors[op.inputs[0]] = cheapest_branch(op)
+        elif op.blocks:
+            given = zip(op.blocks[0].parameters, op.inputs, strict=False)
+            self.selectors |= {value: self.selectors[inside] for inside, value in given if inside in self.selectors}
 
     def _is_alive(self, value: Value) -> bool:
         return value in self.needed or value in self.returned or value in self.wanted
@@ -158,7 +171,8 @@ class _Mender:
         keys = ((producer.place, kind, count) for count in range(len(self.taken) + 1))
         self.taken.add(key := next(key for key in keys if key not in self.taken))
         is_constant = bits & (ARGUMENT | CONSTANT) == CONSTANT or kind.dtype == INDEX
-        value = self.new_inputs.setdefault(key, Value(kind, Input(is_constant)))
+        data = dict.fromkeys(("low", "high"), self.selectors[lost]) if lost in self.selectors else {}
+        value = self.new_inputs.setdefault(key, Value(kind, Input(is_constant, data)))
         for frame, kind in reversed(chain):
             frame.gained[parameter := Value(kind)] = value
             value = parameter

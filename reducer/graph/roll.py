@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from reducer.graph.lists import with_lists
 from reducer.graph.model import INDEX, Block, Graph, Input, Kind, Op, Type, Value, link, sink
 from reducer.graph.remove import without
 from reducer.graph.repeats import NUMBER, Repeats, best_repeats, likeness
@@ -18,7 +19,7 @@ def rolled(graph: Graph) -> Graph:
         functions = tuple(_rolled_at(function, depth, follows) for function in graph.functions)
         if sum(op.kind is Kind.LOOP for f in functions for op in f.walk()) > _loops(graph):
             graph = without(replace(graph, functions=functions, follows=follows))
-    return graph
+    return with_lists(graph)
 
 
 def _loops(graph: Graph) -> int:

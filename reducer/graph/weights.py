@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from oracles.gauges.compiling import BYTES_PER_OPERATION
-from reducer.graph.model import Block, Graph, Kind, Op, Value
+from reducer.graph.model import COUNTED, Block, Graph, Kind, Op, Value
 
 BYTES_PER_ELEMENT = 4
 # Running one operation takes about as long as this many of its elements do.
@@ -30,6 +30,11 @@ def total_weight(graph: Graph) -> float:
     return sum(weight for _, weight, _ in weights(graph)) or 1.0
 
 
+def cheapest_branch(cond: Op) -> int:
+    costs = [sum(weight for _, weight, _ in weights(Graph((branch,)))) for branch in cond.blocks]
+    return costs.index(min(costs))
+
+
 def bulk(op: Op, graph: Graph) -> float:
     """What its arrays add to its cost, in operations."""
     if graph.calls:
@@ -53,4 +58,4 @@ def multiplies(op: Op, graph: Graph) -> float:
 
 def is_repeated(op: Op, graph: Graph) -> bool:
     """Whether the cost of what is inside it grows with its length."""
-    return bool(op.length) and (op.kind in (Kind.LOOP, Kind.RECURSION) or bool(graph.calls) or "unroll=True" in op.text)
+    return bool(op.length) and (op.kind in COUNTED or bool(graph.calls) or "unroll=True" in op.text)

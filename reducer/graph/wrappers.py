@@ -32,6 +32,9 @@ def call_of(op: Op, functions: list[str], operands: list[str], sinks: bool, leng
             return Call(whole, "lax.while_loop", f"{f}, {functions[1]}, {tupled(operands)}")
         case Kind.COND if op.inputs[0].type.dtype == "bool":
             return Call(whole, "lax.cond", f"{given}, {functions[1]}, {f}")
+        case Kind.COND if op.length:
+            branch = f"partial({f}, k)" if parameters else f
+            return Call(whole, "lax.switch", f"{given}, [{branch} for k in range({length})]")
         case Kind.COND:
             return Call(whole, "lax.switch", f"{given}, [{', '.join(functions)}]")
         case Kind.CHECKPOINT:

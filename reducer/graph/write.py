@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from reducer.graph.knobs import NAME, WHOLE_NUMBER
-from reducer.graph.model import INDEX, ROUND, Block, Graph, Input, Kind, Knob, Op, Value
+from reducer.graph.model import COUNTED, INDEX, ROUND, Block, Graph, Input, Kind, Knob, Op, Value
 from reducer.graph.wrappers import call_of, tupled
 from reducer.program import values
 from reducer.program.program import Program
@@ -64,7 +64,11 @@ class _Writer:
         constants = [value for value in inputs if value.input and value.input.constant]
         arguments = [value for value in inputs if value not in constants]
         made = [f"{self._bind(value, 'c')} = {self._synthetic(value)}" for value in constants]
-        calls = [self._top_level(name, f, arguments) for name, f in zip(self.names, graph.functions, strict=True)]
+        # Two functions whose results are compared must be seen to get the same arguments.
+        calls = [
+            self._top_level(name, function, [v for v in arguments if graph.compared or v in function.free])
+            for name, function in zip(self.names, graph.functions, strict=True)
+        ]
         given = [f"{self._bound[value]} = {self._synthetic(value)}" for value in arguments]
         if graph.calls > 1:
             calls = [f"for _ in range({self._count(graph.calls)}):", *_indented(calls)]
@@ -204,7 +208,7 @@ class _Writer:
         for name, block in zip(functions, op.blocks, strict=True):
             definition, is_closed = self._function(name, op, block)
             (self._definitions if is_closed else lines).extend(definition)
-        length = self._count(op.length) if op.kind is Kind.RECURSION else self._sized(str(op.length), 1)
+        length = self._count(op.length) if op.kind in COUNTED else self._sized(str(op.length), 1)
         live = {position for position, value in enumerate(op.outputs) if self._uses[value]}
         pattern, callee, arguments = call_of(op, functions, operands, bool(handed_out), length, live)
         return [*lines, f"{pattern.format(*self._targets(op.outputs), sunk=handed_out)} = {callee}({arguments})"]
@@ -220,6 +224,8 @@ class _Writer:
         if op.kind in (Kind.SCAN, Kind.WHILE):
             groups = [names[: op.carries], names[op.carries :]][: 1 + (op.kind is Kind.SCAN)]
             names = [group[0] if len(group) == 1 else self._fresh("t") for group in groups]
+            if groups[0] and not groups[-1]:
+                names[-1] = "_"
             start = [f"{tupled(group)} = {whole}" for group, whole in zip(groups, names, strict=True) if len(group) > 1]
         if op.kind is Kind.SCAN:
             returned = f"({tupled(results[: op.carries])}, {tupled([*results[op.carries :], *extra])})"

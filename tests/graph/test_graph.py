@@ -11,7 +11,7 @@ from jax import lax
 from lifting import STAGES, WEIGHTS, computation_of, exported, graph_of, inputs, run, source_of
 
 from reducer.graph.cuts import cuts
-from reducer.graph.hoist import hoisted
+from reducer.graph.hoist import around_lines, hoisted
 from reducer.graph.knobs import knobs
 from reducer.graph.model import Graph, Kind
 from reducer.graph.own_loop import hides_a_loop, repeated
@@ -217,3 +217,80 @@ def test_a_recursion_may_call_itself_inside_a_branch():
 
 def test_the_knob_leaves_the_exponent_of_a_float_alone():
     assert "1e-12" in at(graph_of(lambda x: x + 1e-12, jnp.ones((12,) * 3)), 5)
+
+
+def test_a_split_into_many_is_one_list_whose_length_is_the_knob():
+    source = at(rolled(replace(graph_of(lambda x: jnp.split(x, 30)[::-1], jnp.ones(120)), calls=1)), 11)
+    assert "jnp.split(a0, n)" in source and [aval.shape for aval in traced(source).out_avals] == [(4,)] * 11
+
+
+@pytest.mark.parametrize(
+    "function, argument, shape",
+    [
+        (jnp.concatenate, [jnp.ones(3)] * 20, (33,)),
+        (lambda x: jnp.stack([x] * 20), jnp.ones(3), (11, 3)),
+        (lambda x: jnp.stack(jnp.split(x, 20)), jnp.ones(60), (11, 3)),
+    ],
+)
+def test_a_join_of_many_takes_a_list_whose_length_is_the_knob(function, argument, shape):
+    assert traced(at(rolled(graph_of(function, argument)), 11)).out_avals[0].shape == shape
+
+
+@pytest.mark.parametrize("branch", [lambda k, x: x * (k + 0.5), lambda k, x: jnp.minimum(x, k + 0.5)])
+def test_many_alike_branches_become_one_that_differs_by_its_number(branch):
+    graph = rolled(graph_of(lambda i, x: lax.switch(i, [partial(branch, k) for k in range(20)], x), 1, jnp.ones(3)))
+    (switch,) = (e for e in traced(at(graph, 11)).eqns[0].params["jaxpr"].eqns if e.primitive.name == "cond")
+    assert len(set(map(str, switch.params["branches"]))) == 11
+    assert_any_cuts_leave_it_well_typed(graph, [1, 2, 3])
+
+
+def lines_of(graph, *texts):
+    return {op.origin for op in graph.ops if op.text in texts or op.kind in texts}
+
+
+def test_a_finding_keeps_its_cond_under_vmap_and_a_stand_in_takes_the_cheap_branch():
+    def costly(x):
+        y = jnp.sort(x)
+        return y.reshape(2, 2).ravel() + 1
+
+    def lane(x):
+        is_ready = jnp.cos(x).sum() > 0
+        return lax.cond(is_ready, lambda x: x, costly, x)
+
+    def step(x, _):
+        y = jax.vmap(lane)(x)
+        return jnp.tanh(y), None
+
+    graph = graph_of(lambda x: lax.scan(step, x, length=5)[0], jnp.ones((3, 4)))
+    first, second, *_ = around_lines(graph, lines_of(graph, Kind.COND, "jnp.sort($0)"))
+    assert [op.kind for op in first.ops if op.blocks] == [Kind.VMAP, Kind.COND] and "scan" in source_of(second)
+    assert "jnp.sort" in source_of(first) and "cos" not in source_of(first)
+    assert "jnp.ones(3, bool)" in source_of(first)
+    traced(source_of(first)), traced(source_of(second))
+    assert not list(around_lines(graph, [("elsewhere.py", 1)]))
+
+
+def test_a_finding_keeps_the_derivative_around_it():
+    def loss(x):
+        y = jnp.cos(x)
+        pairs = jnp.exp(y[:, None] - y)
+        return jnp.tanh(pairs).sum()
+
+    graph = graph_of(lambda x: jax.grad(loss)(x), jnp.ones(3))
+    source = source_of(next(around_lines(graph, lines_of(graph, "jnp.exp($0)"))))
+    assert "grad(" in source and "exp" in source and "cos" not in source and "tanh" not in source
+
+
+def test_a_finding_in_one_of_a_pair_keeps_the_like_operations_of_the_other():
+    def read_first(x, i):
+        return x.at[i].add(1.0), x[i]
+
+    def write_first(x, i):
+        x = x.at[i].add(1.0)
+        return x, x[i]
+
+    pair = [lambda x, i, step=step: lax.scan(step, jnp.cos(x), i) for step in (read_first, write_first)]
+    graph = without(Graph.from_json(exported(pair, jnp.ones(9), jnp.arange(3))))
+    first = next(around_lines(graph, [next(op.origin for op in graph.ops if ".add" in op.text)]))
+    slow, fast = (sorted(op.text for op in f.walk() if op.outputs) for f in first.functions)
+    assert slow == fast == ["", "$0.at[$1].add(1.0)", "$0[$1]"]
