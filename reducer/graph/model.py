@@ -8,8 +8,6 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 INDEX = "index"
-# A dimension that is another in each round of the outermost list.
-ROUND = -1
 
 
 class Kind(StrEnum):

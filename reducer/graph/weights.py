@@ -1,4 +1,4 @@
-"""A guess at each operation's part of the cost. It decides what is tried first, and bounds thinning out."""
+"""A guess at each operation's part of the cost. It decides what is tried first."""
 
 import math
 from collections.abc import Iterator
@@ -26,10 +26,6 @@ def weights(graph: Graph) -> Iterator[tuple[Op, float, tuple[Op, ...]]]:
         yield from walk(function, 1.0, ())
 
 
-def total_weight(graph: Graph) -> float:
-    return sum(weight for _, weight, _ in weights(graph)) or 1.0
-
-
 def cheapest_branch(cond: Op) -> int:
     costs = [sum(weight for _, weight, _ in weights(Graph((branch,)))) for branch in cond.blocks]
     return costs.index(min(costs))
@@ -44,7 +40,7 @@ def bulk(op: Op, graph: Graph) -> float:
 
 
 def _elements(value: Value) -> int:
-    return abs(math.prod(value.type.shape))
+    return math.prod(value.type.shape)
 
 
 def multiplies(op: Op, graph: Graph) -> float:

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from reducer.graph.knobs import NAME, WHOLE_NUMBER
-from reducer.graph.model import COUNTED, INDEX, ROUND, Block, Graph, Input, Kind, Knob, Op, Value
+from reducer.graph.model import COUNTED, INDEX, Block, Graph, Input, Kind, Knob, Op, Value
 from reducer.graph.wrappers import call_of, tupled
 from reducer.program import values
 from reducer.program.program import Program
@@ -123,13 +123,9 @@ class _Writer:
             typed = "" if dtype == ("float64" if self.graph.x64 else "float32") else f", jnp.{dtype}"
             text = f"jnp.full({array.shape_source}, {odd}{typed})"
         text = self._sized(f"jax.device_put({text}, {about.sharding})" if about.sharding else text, 1)
-        if ROUND in shape:
-            # Each new shape would cost jax a compile of its own.
-            text = re.sub(rf"(?<=\(){ROUND}\b", "i + 2" if lists else "2", text).replace("jnp.ones", "np.zeros")
-        for depth, count in reversed(list(enumerate(map(self._count, lists)))):
-            index = "i" if ROUND in shape and not depth else "_"
-            distinct = about.constant or about.donated and self.graph.calls or index == "i"
-            text = f"[{text} for {index} in range({count})]" if distinct else f"[{text}] * {_factor(count)}"
+        distinct = about.constant or about.donated and self.graph.calls
+        for count in map(self._count, reversed(lists)):
+            text = f"[{text} for _ in range({count})]" if distinct else f"[{text}] * {_factor(count)}"
         return text
 
     def _count(self, count: int) -> str:

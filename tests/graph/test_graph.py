@@ -14,7 +14,7 @@ from reducer.graph.cuts import cuts
 from reducer.graph.hoist import around_lines, hoisted
 from reducer.graph.knobs import knobs
 from reducer.graph.model import Graph, Kind
-from reducer.graph.own_loop import hides_a_loop, repeated
+from reducer.graph.own_loop import hides_a_loop
 from reducer.graph.pairs import with_shared_stacks
 from reducer.graph.remove import without
 from reducer.graph.roll import rolled
@@ -158,13 +158,6 @@ def test_the_functions_of_a_pair_share_their_inputs_and_lose_the_same_operations
     assert written(graph)[0].timed == ("f0", "f1") and source_of(graph).endswith("f0(a0)\nf1(a0)\n")
     twins = {op.key for op in graph.ops if "tanh" in op.text}
     assert {len(twins & keys) for keys in cuts(graph)} == {0, 2}
-
-
-def test_a_graph_without_a_loop_can_be_given_one():
-    source = source_of(repeated(graph_of(lambda x: jnp.sin(x).sum(), jnp.ones(3)), 6))
-    assert [eqn.outvars[0].aval.shape for eqn in traced(source).eqns[0].params["jaxpr"].eqns[::2]] == [
-        (size, 3) for size in range(2, 8)
-    ]
 
 
 def test_a_list_of_layers_and_their_stack_become_one_input():
