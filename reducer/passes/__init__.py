@@ -15,7 +15,10 @@ from reducer.passes import (
     functions,
     hoisting,
     idioms,
+    imports,
+    namespaces,
     parameters,
+    polish,
     pytrees,
     repetition,
     statements,
@@ -53,9 +56,13 @@ TIDYING: tuple[Pass, ...] = (
     blocks.unwrap_constant_branches,
     blocks.drop_unread_zipped,
     parameters.drop_unused_parameters,
+    parameters.drop_unused_options,
+    imports.drop_spare_imports,
     folding.fold,
+    folding.spell_out_keywords,
     variables.split_unpacking,
     variables.inline_variables,
+    variables.merge_aliases,
     functions.inline_calls,
     pytrees.drop_unread_fields,
 )
@@ -80,6 +87,9 @@ PASSES: tuple[Pass, ...] = (
     functions.functions_to_lambdas,
     functions.share_equal_functions,
     functions.drop_forwarding,
+    namespaces.dissolve_stateless_classes,
+    namespaces.attributes_to_variables,
+    imports.plain_imports,
     classes.dissolve_singletons,
     classes.methods_to_functions,
     pytrees.unwrap_fields,
@@ -92,3 +102,6 @@ PASSES: tuple[Pass, ...] = (
     idioms.one_array_library,
     idioms.shorter_imports,
 )
+
+# Last touches, in this order. They make a repro easier to read, and need not make it smaller.
+POLISH: tuple[Pass, ...] = (polish.imports_first, idioms.plain_call, polish.share_repeats, polish.blank_unused_names)

@@ -68,7 +68,9 @@ def renames(
     edits = {}
     for word, found in places.items():
         is_denied = any(bad.lower() in word.lower() for bad in deny)
-        if not found or word == program.knob or not (is_denied or _is_private(word, found, way)):
+        if not is_denied and not _is_private(word, found, way):
+            found = [mention for mention in found if _is_stray_receiver(mention.node)]
+        if not found or word == program.knob:
             continue
         nodes = [mention.node for mention in found]
         first = next((node for node in nodes if node.kind not in IMPORTS), nodes[0])
@@ -89,6 +91,12 @@ def _is_private(word: str, found: list[Mention], way: Way) -> bool:
     if way is not Way.EVERYWHERE:
         return not is_neutral(word)
     return word not in ORDINARY_NAMES or len(word) > 1 and all(mention.in_string for mention in found)
+
+
+def _is_stray_receiver(node: Node) -> bool:
+    """A `self` or `cls` whose code has been taken out of its class."""
+    variable = node.variable if node.kind == "Name" and node.value in ("self", "cls") else None
+    return variable is not None and not variable.scope.node.enclosing("ClassDef")
 
 
 def _region(nodes: list[Node]) -> Node:

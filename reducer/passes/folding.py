@@ -1,11 +1,12 @@
 """Working out what can be worked out from the text alone."""
 
+import keyword
 import math
 from collections.abc import Iterator
 
-from reducer.program.edit import Change, Edit, replace
+from reducer.program.edit import Change, Edit, drop, replace
 from reducer.program.evidence import Evidence
-from reducer.program.precedence import fitted
+from reducer.program.precedence import atom, fitted
 from reducer.program.program import Program
 from reducer.program.syntax import Node
 
@@ -24,7 +25,7 @@ def fold(program: Program, evidence: Evidence) -> Iterator[Edit]:
         number = _arithmetic(node) if node in constant else None
         if number:
             folded_until = node.end
-        if text := number or _projection(node) or _needless_wrapper(node):
+        if text := number or _projection(node) or _plain_lookup(node) or _needless_wrapper(node):
             yield Edit.of("fold", 0.97, replace(node, text))
     for starred in program.tree.find("Arg", "StarredElement"):
         display = starred["value"]
@@ -32,6 +33,40 @@ def fold(program: Program, evidence: Evidence) -> Iterator[Edit]:
         if is_unpacked and display.kind in ("Tuple", "List") and display.children:
             items = program.source[display.children[0].outer[0] : display.children[-1].outer[1]]
             yield Edit.of("fold", 0.97, Change(starred.start, display.outer[1], items))
+
+
+def spell_out_keywords(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """`f(**{"a": 1})` and `f(**dict(a=1))` become `f(a=1)`, whose options can then be dropped one by one."""
+    for argument in program.tree.find("Arg"):
+        if argument.value == "**" and (options := _options(argument["value"])) is not None:
+            text = ", ".join(f"{name}={value.source[slice(*value.outer)]}" for name, value in options.items())
+            yield Edit.of("fold", 0.97, Change(argument.start, argument.end, text) if text else drop(argument))
+
+
+def _options(mapping: Node) -> dict[str, Node] | None:
+    if mapping.callee == "dict":
+        return mapping.keywords if len(mapping.keywords) == len(mapping.all("args")) else None
+    names = [_name_in(item.get("key")) for item in mapping.children]
+    if mapping.kind != "Dict" or not all(names):
+        return None
+    return {name: item["value"] for name, item in zip(names, mapping.children, strict=True)}
+
+
+def _name_in(string: Node | None) -> str:
+    """Empty unless it is a string that could be written as a name."""
+    name = string.text[1:-1] if string and string.kind == "SimpleString" else ""
+    return name if name.isidentifier() and not keyword.iskeyword(name) else ""
+
+
+def _plain_lookup(node: Node) -> str | None:
+    """`getattr(x, "a")` and `globals()["f"]`."""
+    if node.callee == "getattr" and len(node.all("args")) == len(node.positional) == 2:
+        holder, name = node.positional[0], _name_in(node.positional[1])
+        return f"{atom(holder.text)}.{name}" if name else None
+    if node.kind == "Subscript" and node["value"].callee == "globals":
+        variable = node.scope.lookup(_name_in(node["slice"]))
+        return variable.name if variable and variable.scope.parent is None else None
+    return None
 
 
 def _arithmetic(node: Node) -> str | None:
@@ -52,7 +87,8 @@ def _projection(node: Node) -> str | None:
     if node.kind == "Attribute" and node["value"].kind == "Call":
         record = node["value"]["func"].variable
         field = node["value"].keywords.get(node["attr"].value)
-        return field.text if field and record and record.definition and record.definition.kind == "ClassDef" else None
+        is_own_class = record and record.definition and record.definition.kind == "ClassDef"
+        return field.text if field and (is_own_class or node["value"].callee == "types.SimpleNamespace") else None
     if node.kind != "Subscript" or len(node.all("slice")) != 1:
         return None
     display, key = node["value"], node["slice"].text

@@ -1,18 +1,13 @@
 """A frame of the culprit's stack as the whole program, so that launchers, trainers and loaders all go alike."""
 
 import itertools
-import re
-import textwrap
 from collections.abc import Iterator
-from dataclasses import replace as replace_fields
 
-from reducer.program.apply import with_imports
 from reducer.program.edit import Edit, delete, rewrite
 from reducer.program.evidence import Evidence
 from reducer.program.program import Program
-from reducer.program.slices import Slice, growing
+from reducer.program.slices import Slice
 from reducer.program.syntax import Node
-from reducer.program.values import Value
 
 
 def hoist_frames(program: Program, evidence: Evidence) -> Iterator[Edit]:
@@ -40,24 +35,6 @@ def call_directly(program: Program, evidence: Evidence) -> Iterator[Edit]:
     if not by_name or function.all("decorators") and not any(call.all("args") for call in by_name):
         code = Slice(program, evidence, outermost, []).calling(function)
         yield Edit.of("launcher", 0.7, rewrite(outermost, code), *map(delete, function.all("decorators")), opens=True)
-
-
-def call_in_library(program: Program, evidence: Evidence) -> Program | None:
-    """The innermost frame may be a library's, which calls a jitted function of its own with ever new shapes."""
-    culprit = evidence.culprit
-    if not culprit.reshaped or culprit.package not in program.libraries.values() or program.kept_lines:
-        return None
-    first, second = (Value("array", shape=tuple(shape), dtype="float32", home="numpy") for shape in culprit.reshaped)
-    name = re.sub(r"\W", "_", culprit.name)
-    source = f"""\
-        @jax.jit
-        def {name}(x):
-            return x
-        for i in range({culprit.compiles}):
-            {name}({growing(first, second, "i", program.x64)})
-    """
-    is_plain = culprit.recompiled_for == "new shapes" and not program.kept_imports
-    return with_imports(replace_fields(program, source=textwrap.dedent(source), knob="")) if is_plain else None
 
 
 def _is_applied(call: Node, inner: Node, evidence: Evidence) -> bool:

@@ -25,6 +25,43 @@ def drop_unused_parameters(program: Program, evidence: Evidence) -> Iterator[Edi
                 settled.update((member, position) for member in together)
 
 
+def drop_unused_options(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """`*args`, `**kwargs` and defaults that no call of the program fills, and keyword-only parameters.
+
+    No position changes, so the function may also be one that a library calls.
+    """
+    for function in program.tree.find(*FUNCTIONS):
+        own = [child for child in function.children if child.kind == "Param"]
+        unused = [p for p in own if p.role != "params" or p.get("default") and p.sibling(1) is None]
+        unused = [p for p in unused if _is_unused([p], 0)]
+        if not unused or function.get("posonly_ind"):
+            continue
+        calls = callers_of(function, program.tree).sites
+        for parameter in unused:
+            given = [call.keywords[parameter.name] for call, _ in calls if parameter.name in call.keywords]
+            if not any(_fills(call, shift, parameter) for call, shift in calls):
+                rest = _parameter_list([other for other in own if other is not parameter])
+                start = min(child.start for child in function.children if child in own or child.role == "star_arg")
+                yield Edit.of("option", 0.8, Change(start, own[-1].end, rest), *(drop(v.parent) for v in given))
+
+
+def _fills(call: Node, shift: int, parameter: Node) -> bool:
+    """Whether the call may give it a value in another way than by its name."""
+    function, (positional, keywords, has_starred) = parameter.parent, _arguments(call)
+    if parameter.role == "star_kwarg":
+        named = {other.name for other in (*function.all("params"), *function.all("kwonly_params"))}
+        return has_starred or not keywords.keys() <= named
+    before = len(function.all("params")) - (parameter.role == "params")
+    return has_starred or parameter.role != "kwonly_params" and len(positional) - shift > before
+
+
+def _parameter_list(parameters: list[Node]) -> str:
+    texts, roles = [parameter.text for parameter in parameters], [parameter.role for parameter in parameters]
+    if "kwonly_params" in roles and "star_arg" not in roles:
+        texts.insert(roles.index("kwonly_params"), "*")
+    return ", ".join(texts)
+
+
 def _is_unused(parameters: list[Node], position: int) -> bool:
     variable = parameters[position]["name"].variable if position < len(parameters) else None
     return variable is not None and not variable.uses

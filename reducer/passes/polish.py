@@ -1,18 +1,21 @@
 """Last touches, which make a program shorter to read though not simpler."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 
 from reducer.passes.synthetic import is_self_contained
-from reducer.program.edit import Edit, block_with, delete, insert_before, replace
+from reducer.program.edit import Change, Edit, block_with, delete, insert_before, replace
 from reducer.program.evidence import Evidence
 from reducer.program.program import Program
-from reducer.program.scopes import fresh_name
+from reducer.program.scopes import fresh_name, reached
 from reducer.program.size import count_tokens
 from reducer.program.slices import SETTINGS
-from reducer.program.syntax import Node
+from reducer.program.syntax import FUNCTIONS, Node
 
 IMPORTS = ("Import", "ImportFrom")
+# From this many unused targets in a row, `*_` is easier to read than a `_` for each.
+LONG_RUN = 3
 
 
 def imports_first(program: Program, evidence: Evidence) -> Iterator[Edit]:
@@ -47,3 +50,50 @@ def share_repeats(program: Program, evidence: Evidence) -> Iterator[Edit]:
             yield Edit.of(
                 "share", 0.8, insert_before(first, f"{name} = {text}"), *(replace(call, name) for call in calls)
             )
+
+
+def blank_unused_names(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """`_` for the parameters and targets that have to be there, though nothing reads them."""
+    tree = program.tree
+    if any(name.value == "_" and not name.binds for name in tree.find("Name")):
+        return
+    # A parameter may also be named by a keyword, or in `static_argnames`.
+    named = {label.value for label in tree.find("Label") if label.role == "keyword"}
+    named |= {string.text[1:-1] for string in tree.find("SimpleString")}
+    blanks = [_blank_parameters(function, named) for function in tree.find(*FUNCTIONS)]
+    blanks += [_blank_targets(loop["target"]) for loop in tree.find("For", "CompFor")]
+    blanks += [_blank_targets(s["targets"]) for s in tree.find("Assign") if s["targets"].kind in ("Tuple", "List")]
+    for changes in blanks:
+        if new := [change for change in changes if program.source[change.start : change.end] != change.text]:
+            yield Edit.of("blank", 0.95, *new)
+
+
+def _is_unread(name: Node) -> bool:
+    return name.kind == "Name" and not reached(name) and name.scope.node.kind != "ClassDef"
+
+
+def _blank_parameters(function: Node, named: set[str]) -> list[Change]:
+    """Only one parameter can be called `_`, so several at the end become `*_`."""
+    parameters = [child for child in function.children if child.kind == "Param"]
+    if any(parameter.role != "params" for parameter in parameters):
+        return []
+    if function.parent.kind == "ClassDef":
+        parameters = parameters[1:]
+    unused = [p for p in parameters if _is_unread(p["name"]) and p.name not in named and not p.get("default")]
+    last = list(itertools.takewhile(unused.__contains__, reversed(parameters)))
+    if any(parameter.name == "_" for parameter in parameters if parameter not in last):
+        return []
+    if len(last) > 1:
+        return [Change(last[-1].start, last[0].end, "*_")]
+    return [replace(parameter["name"], "_") for parameter in unused[-1:]]
+
+
+def _blank_targets(target: Node) -> list[Change]:
+    if target.kind not in ("Tuple", "List"):
+        return [replace(target, "_")] if _is_unread(target) else []
+    runs = [list(run) for is_unread, run in itertools.groupby(target.children, _is_unread) if is_unread]
+    longest = max(runs, key=len, default=[])
+    if len(longest) < LONG_RUN or target.find("StarredElement") or len(longest) == len(target.children):
+        return [change for item in target.children for change in _blank_targets(item)]
+    others = [change for item in target.children if item not in longest for change in _blank_targets(item)]
+    return [Change(longest[0].outer[0], longest[-1].outer[1], "*_"), *others]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from oracles.reading import MOST
 from reducer.program.edit import Change, Edit, insert_before, replace
 from reducer.program.evidence import Evidence
 from reducer.program.liveness import mutated_by
@@ -22,6 +21,8 @@ GENERATORS = (
     "range",
 )
 MAX_PLAIN_LENGTH = 200
+# An array with this share of the peak memory is itself the cost.
+DOMINANT_SHARE = 0.5
 
 
 def freeze_settings(program: Program, evidence: Evidence) -> Iterator[Edit]:
@@ -59,6 +60,8 @@ def freeze_inputs(program: Program, evidence: Evidence, arrays: bool = True) -> 
             and node.parent.role != "func"
         ):
             continue
+        if evidence.is_a_librarys_option(node):
+            continue  # the library needs an object of its own class, so only the arguments are frozen
         if evidence.is_a_librarys_state(value):
             done = node.end
             continue
@@ -108,7 +111,11 @@ def replace_lookups(program: Program, evidence: Evidence) -> Iterator[Edit]:
 
 def _stand_ins(node: Node, value: Value, program: Program, evidence: Evidence) -> Iterator[Edit]:
     traced = "traced" in value.homes
-    if traced and evidence.focus == "peak_memory" and value.nbytes > MOST * evidence.culprit["peak_memory"] > 0:
+    if (
+        traced
+        and evidence.focus == "peak_memory"
+        and value.nbytes > DOMINANT_SHARE * evidence.culprit["peak_memory"] > 0
+    ):
         return  # what makes so large an array is the cause, and its stand-in would only ask for the memory outright
     if ones := value.spelled(program.x64, "ones"):
         live = evidence.culprit.live_lines

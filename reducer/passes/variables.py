@@ -21,6 +21,30 @@ def inline_variables(program: Program, evidence: Evidence) -> Iterator[Edit]:
             yield Edit.of("inline", 0.95, delete(statement), *(replace(use, value.text) for use in uses))
 
 
+def merge_aliases(program: Program, evidence: Evidence) -> Iterator[Edit]:
+    """After `b = a`, where nothing needs `a` any more, `a` can go on in place of `b`, even if `b` is set again."""
+    for statement in program.tree.find("Assign"):
+        alias, original = statement["targets"].variable, statement["value"].variable
+        if not alias or not original or len(statement.all("targets")) > 1 or statement.parent is not alias.scope.node:
+            continue
+        if alias.scope is not original.scope or alias.scope.node.kind == "ClassDef":
+            continue
+        if alias is original:
+            yield Edit.of("alias", 0.97, delete(statement))
+        elif {alias.name, original.name}.isdisjoint((*evidence.timed, program.knob)):
+            later = [node for node in (*alias.bindings, *alias.uses) if node.statement is not statement]
+            earlier = [node for node in (*original.bindings, *original.uses) if node.statement is not statement]
+            # A function may run at any time, so what it reads is never over.
+            is_over = all(node.end <= statement.start and node.scope.frame is alias.scope for node in earlier)
+            takes_over = all(
+                node.kind == "Name" and node.start > statement.start and node.scope.lookup(original.name) is original
+                for node in later
+            )
+            if is_over and takes_over and len(alias.bindings) > 1 and not original.imported:
+                renames = (replace(node, original.name) for node in later)
+                yield Edit.of("alias", 0.95, delete(statement), *renames)
+
+
 def move_into_use(program: Program, evidence: Evidence) -> Iterator[Edit]:
     """Move a value into the function or loop that uses it, which changes when it is computed."""
     for statement, uses in _inlinable(program, evidence):

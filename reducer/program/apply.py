@@ -53,6 +53,12 @@ def apply(program: Program, edits: Iterable[Edit], pinned: frozenset[str] = froz
     return candidate if _compiles(candidate.source) or not _compiles(program.source) else None
 
 
+def swept(program: Program, pinned: frozenset[str]) -> Program:
+    """Without all that is dead, however long it has been so."""
+    dead = Liveness(program.tree, pinned).dead
+    return program.with_source(_with_blocks_filled(splice(program.source, map(delete, dead))))
+
+
 def with_imports(program: Program) -> Program:
     tree = program.tree
     return program.with_source(splice(program.source, [_imports(tree, {name.value for name in tree.unbound})]))

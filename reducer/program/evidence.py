@@ -166,6 +166,24 @@ class Evidence:
             return False
         return not any(key[1:-1] in self.program.source for key in value.keys)
 
+    def is_a_librarys_option(self, node: Node) -> bool:
+        """An object such as a solver's controller, which the program makes with a library and hands back to it.
+
+        It holds only plain values, as a config does. But no dictionary or namespace can stand in for it.
+        """
+        made = (node.variable.definition if node.variable else None) or node
+        package = made.callee.partition(".")[0]
+        if package not in (*self.program.libraries.values(), *self.program.kept_imports):
+            return False
+        variable = made.parent["targets"].variable if made.plays("value", "Assign") else None
+        is_handed_back = any(
+            use.parent.kind == "Arg" and not use.parent.value and use.parent.parent.callee.startswith(f"{package}.")
+            for use in (variable.uses if variable else [made])
+        )
+        return is_handed_back and any(
+            value.kind in ("dict", "record") and not value.homes for value in self.values(node)
+        )
+
     @functools.cached_property
     def _attributes(self) -> frozenset[str]:
         return frozenset(node["attr"].value for node in self.program.tree.find("Attribute") if not node.qualified)

@@ -9,6 +9,8 @@ from reducer.program.syntax import LOOPS, Node
 
 MUTATING_METHODS = {"append", "extend", "insert", "add", "update", "sort", "setdefault", "add_argument", "setLevel"}
 ALWAYS_NEEDED = ("Return", "Raise", "Assert", "Del", "Global", "Nonlocal")
+# jax calls these methods of a registered class, though the program never names them.
+PYTREE_METHODS = ("tree_flatten", "tree_flatten_with_keys", "tree_unflatten")
 ASSIGNMENTS = ("Assign", "AugAssign", "AnnAssign")
 
 
@@ -47,6 +49,13 @@ def mutated_by(statement: Node) -> list[Variable | None]:
     return [base_variable(node) for node in stores if node.kind in ("Attribute", "Subscript")]
 
 
+def _may_be_registered(cls: Node) -> bool:
+    """By its own decorator, by a base class or a subclass, or by a call that is given the class."""
+    variable = cls["name"].variable
+    is_handed_on = variable is not None and any(use.parent.kind == "Arg" for use in variable.uses)
+    return bool(cls.all("decorators") or cls.all("bases")) or is_handed_on
+
+
 class Liveness:
     """Marks outward from the statements that have effects, and from those whose `head` is pinned."""
 
@@ -82,6 +91,8 @@ class Liveness:
         """If not, files it under what it supplies."""
         if statement.parent.kind == "ClassDef" and statement.kind != "Pass":
             if statement.kind != "FunctionDef" or statement.name.startswith("__"):
+                return True
+            if statement.name in PYTREE_METHODS and _may_be_registered(statement.parent):
                 return True
             self._suppliers[statement.name].append(statement)
             return False

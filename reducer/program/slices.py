@@ -55,6 +55,16 @@ class Slice:
         called = f"{owner.name}.{function.name}" if owner else function.name
         return "\n".join([*self._once, *self._each_round, f"{called}({', '.join(arguments)})"])
 
+    def constructing(self, name: str, cls: Node, construction: Node) -> str:
+        """Gives the name an instance, made with the values that this call of the class was first given."""
+        self._keep_settings(construction.statement)
+        self._import(cls, cls.name)
+        changes = [replace(construction["func"], cls.name)]
+        for argument in construction.all("args"):
+            spelled = self._spelled(value := argument["value"])
+            changes += [replace(value, spelled[0])] if spelled else self._needs(value)[0]
+        return "\n".join([*self._once, f"{name} = {text_with(construction, changes)}"])
+
     def _keep_settings(self, statement: Node) -> None:
         """Nothing reads them by name."""
         frames = {call.scope.frame for call in (*self.callers, statement)}
@@ -113,7 +123,7 @@ class Slice:
         values, x64 = self.evidence.values(node), self.program.x64
         if not values or any("traced" in value.homes for value in values) and self._rounds > 1:
             return None
-        if self.evidence.is_a_librarys_state(values[0]):
+        if self.evidence.is_a_librarys_state(values[0]) or self.evidence.is_a_librarys_option(node):
             return None
         first, varies = values[0], len(self.evidence.signature(node)) > 1 and self._rounds > 1
         if first.kind == "plain" and len(values) > 1 and self._rounds > 1:
@@ -188,7 +198,10 @@ class Slice:
             return None
         is_method, called = function.parent.kind == "ClassDef", call["func"]
         by_name = called.text.rpartition(".")[2] == function.name and (called.kind == "Attribute" or not is_method)
-        return call if by_name or function.name == "__call__" else None
+        constructs = (
+            is_method and function.name == "__init__" and called.text.rpartition(".")[2] == function.parent.name
+        )
+        return call if by_name or constructs or function.name == "__call__" else None
 
     def _made_by_namesake(self, name: str) -> Node | None:
         """What a decorated function of that name gave: the convention of test fixtures."""

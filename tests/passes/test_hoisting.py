@@ -1,10 +1,9 @@
-from dataclasses import replace
-
 from helpers import program_of, write
 
 from reducer.passes import hoisting, synthetic
 from reducer.program.apply import apply
 from reducer.program.bundle import Project, bundle
+from reducer.program.edit import compatible
 from reducer.program.entry import read_entry
 from reducer.program.program import Program
 
@@ -82,15 +81,6 @@ def test_a_config_object_becomes_the_values_that_are_read_of_it(evidence_of):
     assert evidence_of(program).value(made).spelled(x64=False) == "SimpleNamespace(scale=3, gain=2)"
 
 
-def test_a_librarys_own_jitted_function_is_called_with_the_shapes_that_it_saw(evidence_of, run_trial):
-    program = program_of(TRAINER)
-    evidence = evidence_of(program)
-    assert hoisting.call_in_library(program, evidence) is None, "the function is the program's"
-    evidence = replace(evidence, culprit=replace(evidence.culprit, package="trainer"))
-    source = hoisting.call_in_library(program_of("import trainer"), evidence).source
-    assert "(2, i + 1)" in source and run_trial(source).measurement["compiles"] == 6
-
-
 def test_an_object_whose_methods_are_called_is_no_config(evidence_of):
     program = program_of("import jax, random\nrng = random.Random(0)\njax.jit(abs)(rng.randrange(3))")
     assert evidence_of(program).value(program.tree.find("Call")[0]).spelled(x64=False) is None
@@ -100,3 +90,38 @@ def test_a_lookup_becomes_the_function_that_it_gave_and_a_transformation_does_no
     program = program_of("import jax\ndef f(x):\n    return x\njax.jit(jax.grad({'a': f}['a']))(1.0)")
     (edit,) = synthetic.replace_lookups(program, evidence_of(program))
     assert apply(program, [edit]).source.endswith("jax.jit(jax.grad(f))(1.0)\n")
+
+
+def test_a_librarys_option_object_stays_its_own_when_its_call_is_hoisted_or_frozen(evidence_of, run_trial, project):
+    solvers = """\
+import jax
+class Controller:
+    def __init__(self, rtol):
+        self.rtol = rtol
+def solve(x, controller):
+    assert isinstance(controller, Controller)
+    return jax.jit(lambda x: x * controller.rtol)(x)
+"""
+    write(project, {"solvers.py": solvers})
+    program = program_of("""
+        import solvers
+        def main(rtol):
+            controller = solvers.Controller(rtol)
+            solvers.solve(1.0, controller)
+        main(0.5)
+    """)
+    evidence = evidence_of(program)
+    frozen = apply(program, compatible(synthetic.freeze_settings(program, evidence)), evidence.pins)
+    for candidate in (hoisted(program, evidence), frozen):
+        assert "solvers.Controller(" in candidate.source and run_trial(candidate.source).error is None
+
+
+def test_a_hoisted_constructor_gets_the_arguments_of_its_call(evidence_of):
+    program = program_of("""
+        import jax
+        class Model:
+            def __init__(self, activation):
+                jax.jit(activation)(1.0)
+        Model(jax.nn.relu)
+    """)
+    assert "activation = jax.nn.relu" in hoisted(program, evidence_of(program)).source

@@ -21,6 +21,7 @@ from reducer.trials.trial import Job
 EVERY_PASS = (
     *passes.PASSES,
     *passes.REVEALING,
+    *passes.POLISH,
     *(cut for group in (*passes.TRIMS, *passes.FREEZES) for cut in group),
     sizes.shrink_numbers,
 )
