@@ -7,11 +7,11 @@ import sys
 from ruff.__main__ import find_ruff_bin
 
 from oracles import Oracle, Sides
-from oracles.builtin import CallRatio, lead_of
+from oracles.builtin import CallRatio, Comparison, lead_of
 from reducer.passes.folding import fold
 from reducer.program import knob
 from reducer.program.apply import with_imports
-from reducer.program.edit import Change, insert_before, rewrite, splice
+from reducer.program.edit import Change, insert_before, rewrite, splice, text_with
 from reducer.program.evidence import Evidence
 from reducer.program.precedence import TUPLE, fitted, required
 from reducer.program.program import KEEP, Program
@@ -19,14 +19,14 @@ from reducer.program.scopes import fresh_name
 from reducer.program.slices import SETTINGS
 from reducer.program.syntax import LOOPS, Node
 
-LISTEN = "jax.monitoring.register_event_duration_secs_listener"
+LOG_COMPILES = 'jax.config.update("jax_log_compiles", True)'
 # Calls that are quicker than this are timed a thousand at once.
 QUICK_CALL = 1e-3
-# Compiling is taken out of a printed run time once it is more than one part in so many.
-SHOWING = 10
+# Compiling gets a warm-up call of its own once it is more than this share of the run time.
+NOTABLE_COMPILING = 0.1
 # The names and strings in the added lines that no public code has, so that the leak check knows them.
-NAMES = ("start", "compiling", "events", "name", "seconds", "kw", "memory_stats")
-STRINGS = ("backend_compile", "compiles", "peak_bytes_in_use", "MB", "ms")
+NAMES = ("start", "name", "memory_stats")
+STRINGS = ("jax_log_compiles", "warm-up", "timed", "peak_bytes_in_use", "MB")
 
 
 def present(program: Program, *, oracle: Oracle, evidence: Evidence, sides: Sides) -> str:
@@ -38,7 +38,7 @@ def present(program: Program, *, oracle: Oracle, evidence: Evidence, sides: Side
         quick = lead.of(lead.slow, sides) < QUICK_CALL
         changes = [change for name in program.timed for change in _time_call(program, name, lead.metric, quick)]
     elif lead and lead.metric == "compiles":
-        changes = _count_compiles(program)
+        changes = _log_compiles(program)
     elif lead and lead.metric == "peak_memory":
         changes = [
             *_awaited(_slow_statements(program, evidence)[-1], evidence),
@@ -48,10 +48,10 @@ def present(program: Program, *, oracle: Oracle, evidence: Evidence, sides: Side
         loops = [s for s in program.tree.find(*LOOPS) if evidence.is_anchor(s)]
         line = _memory_line(sides.b.platform not in ("", "cpu"))
         changes = [insert_before(loop["body"], line) for loop in loops[-1:]]
+    elif lead and _needs_a_warm_up(lead, sides) and (statement := _repeatable_call(program, evidence)):
+        changes = _warm_up_and_time(program, statement, evidence)
     elif lead:
-        # A threshold on run time is far above what a small repro takes to compile, unless it is measured not to be.
-        compiling_shows = sides.a is not None or sides.b.metrics.get("compile_time", 0) > lead.threshold / SHOWING
-        changes = _stopwatch(program, evidence, lead.metric, lead.metric == "run_time" and compiling_shows)
+        changes = _stopwatch(program, evidence, lead.metric)
     return laid_out(with_imports(_with_knob_in_place(program.with_source(splice(program.source, changes)))).source)
 
 
@@ -93,15 +93,40 @@ def _at_end(program: Program, line: str) -> Change:
     return Change(len(program.source), len(program.source), f"{_code(program)[-1].indent}{line}\n")
 
 
-def _stopwatch(program: Program, evidence: Evidence, metric: str, without_compiling: bool) -> list[Change]:
+def _stopwatch(program: Program, evidence: Evidence, metric: str) -> list[Change]:
     statements, start = _slow_statements(program, evidence), fresh_name("start", program.tree.names)
     awaited = _awaited(statements[-1], evidence) if metric in ("run_time", "wall_time") else []
-    before, elapsed = f"{start} = time.perf_counter()", f"time.perf_counter() - {start}"
-    if without_compiling:
-        spent = fresh_name("compiling", program.tree.names)
-        before = f"{spent} = []\n{LISTEN}(lambda _, seconds, **kw: {spent}.append(seconds))\n{before}"
-        elapsed += f" - sum({spent})"
-    return [insert_before(statements[0], before), *awaited, _at_end(program, f'print(f"{{{elapsed}:.2f}} s")')]
+    printed = f'print(f"{{time.perf_counter() - {start}:.2f}} s")'
+    return [insert_before(statements[0], f"{start} = time.perf_counter()"), *awaited, _at_end(program, printed)]
+
+
+def _needs_a_warm_up(lead: Comparison, sides: Sides) -> bool:
+    """Whether compiling would show in a printed run time. Of two sides, it shows first on the fast one."""
+    if lead.metric != "run_time":
+        return False
+    side, run_time = (sides.a, sides.a["run_time"]) if sides.a else (sides.b, lead.threshold)
+    return side.metrics.get("compile_time", 0.0) > NOTABLE_COMPILING * run_time
+
+
+def _repeatable_call(program: Program, evidence: Evidence) -> Node | None:
+    """The one slow statement, if running it again does the same work and compiles nothing."""
+    statement, *others = _slow_statements(program, evidence)
+    is_one_direct_call = statement.kind in ("Expr", "Assign") and not others and len(evidence.anchor_lines) <= 1
+    makes_a_function = statement.find("Lambda") or any(call["func"].kind == "Call" for call in statement.find("Call"))
+    consumes_its_arguments = "donate_arg" in program.source
+    return statement if is_one_direct_call and not (makes_a_function or consumes_its_arguments) else None
+
+
+def _warm_up_and_time(program: Program, statement: Node, evidence: Evidence) -> list[Change]:
+    """Both calls print their time, since the oracle counts both. They come from one line, as the one call did."""
+    name, start = (fresh_name(word, program.tree.names) for word in ("name", "start"))
+    lines = [
+        f'for {name} in "warm-up", "timed":',
+        f"    {start} = time.perf_counter()",
+        f"    {text_with(statement, _awaited(statement, evidence))}",
+        f'    print({name}, f"{{time.perf_counter() - {start}:.3f}} s")',
+    ]
+    return [rewrite(statement, "\n".join(lines))]
 
 
 def _show_values(program: Program) -> list[Change]:
@@ -122,7 +147,11 @@ def _show_values(program: Program) -> list[Change]:
 
 
 def _print_for(call: Node, line: str) -> Change:
-    return rewrite(call.statement, line) if call.parent.kind == "Expr" else insert_before(call.statement, line)
+    """In place of a statement that only makes the call, and perhaps waits for it."""
+    statement = call.statement
+    waiting = (f"{call.text}.block_until_ready()", f"jax.block_until_ready({call.text})")
+    is_all_it_does = call.parent.kind == "Expr" or statement.text in waiting
+    return rewrite(statement, line) if is_all_it_does else insert_before(statement, line)
 
 
 def _first_call(program: Program, name: str) -> Node | None:
@@ -131,14 +160,12 @@ def _first_call(program: Program, name: str) -> Node | None:
     return next((call for call in calls if call.scope.parent is None), None)
 
 
-def _count_compiles(program: Program) -> list[Change]:
-    events = fresh_name("events", program.tree.names)
-    listen = f"{events} = []\n{LISTEN}(lambda name, _, **kw: {events}.append(name))"
-    printed = f'print(sum("backend_compile" in name for name in {events}), "compiles")'
+def _log_compiles(program: Program) -> list[Change]:
+    """jax's own log counts every compile, whichever function or library asks for it, and gives its shapes."""
     first = _code(program)[0]
-    imports = [s for s in first.parent.all("body") if s.start < first.start and s.text == "import jax"]
-    listen = listen if imports or "jax" not in program.tree.module.scope.variables else f"import jax\n{listen}"
-    return [insert_before(first, listen), _at_end(program, printed)]
+    is_imported = any(s.start < first.start and s.text == "import jax" for s in first.parent.all("body"))
+    is_imported_too_late = not is_imported and "jax" in program.tree.module.scope.variables
+    return [insert_before(first, f"import jax\n{LOG_COMPILES}" if is_imported_too_late else LOG_COMPILES)]
 
 
 def _memory_line(on_device: bool) -> str:
@@ -155,8 +182,7 @@ def _time_call(program: Program, name: str, metric: str, quick: bool) -> list[Ch
         timed = f"timeit.timeit(lambda: {call.text}, number=1)"
     else:
         timed = f"min(timeit.repeat(lambda: jax.block_until_ready({call.text}), number={1000 if quick else 1}))"
-    line = f'print("{name}", {timed}, "{"ms" if quick and metric == "time" else "s"}")'
-    return [_print_for(call, line)]
+    return [_print_for(call, f'print("{name}", {timed})')]
 
 
 def _with_knob_in_place(program: Program) -> Program:

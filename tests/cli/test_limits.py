@@ -16,7 +16,7 @@ def test_a_program_that_never_ends_gets_a_repro_that_does(project, forked_trials
     done = cli(project, "m.py", "--oracle", "compiles>4", "--no-explain", "--json")
     result = json.loads(done.stdout)
     assert "One run takes" in done.stderr and result["failed_passes"] == {}
-    assert int(result["prints"].removesuffix(" compiles\n")) > 4
+    assert result["after"]["figure"] > 4
     assert result["before"]["hot_spot"] == result["after"]["hot_spot"] == {"recompiling for new shapes": 1}
     assert "Hot spot of the repro: recompiling" in (project / "m-repro" / "report.md").read_text()
 
