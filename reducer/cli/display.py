@@ -60,8 +60,10 @@ class Display(Progress):
 
     def _status(self) -> str:
         now = time.monotonic()
-        times = _clock(now - self._started) + f", at most {_clock(self._end - now)} left" * (self._end > now)
-        trials = f"{self._trials} trial{'s' * (self._trials != 1)}"
+        times = _clock(now - self._started)
+        if self._end > now:
+            times += f", at most {_clock(self._end - now)} left"
+        trials = "1 trial" if self._trials == 1 else f"{self._trials} trials"
         return " | ".join(filter(None, [times, self._stage, self._size, trials]))
 
     def _plain_line(self) -> None:

@@ -18,32 +18,38 @@ def say(text: str, style: str = "", stderr: bool = False) -> None:
 
 def show_repro(reduced: Reduced) -> None:
     console, summary = Console(), reduced.result
+    say(f"\n{summary['title']}", "bold")
     if console.is_terminal:
         console.print(
             "", Syntax(reduced.repro.rstrip(), "python", theme="ansi_dark", line_numbers=True, word_wrap=True), ""
         )
     else:
         say(f"\n{reduced.repro}")
-    say(findings.measured(summary), "bold")
+    for line in filter(None, _found(summary)):
+        say(line)
     before, after = summary["before"], summary["after"]
-    if after.get("detail"):
-        say(after["detail"])
     say(
-        f"From {before['lines']} lines to {after['lines']} ({before['tokens']} tokens to {after['tokens']}), in "
+        f"\nFrom {before['lines']} lines to {after['lines']} ({before['tokens']} tokens to {after['tokens']}), in "
         f"{summary['seconds']:.0f} s and {summary['trials']} trials."
     )
-    for line in (*findings.hot_spots(summary), *findings.caveats(summary)):
+    for line in findings.caveats(summary):
         say(line)
-    if reasons := findings.reasons(summary):
-        say("".join([f"\n{findings.scale_note(summary)}:", *(f"\n  {line}" for line in reasons)]))
-    if summary["explanation"].get("growth"):
-        say(findings.growing(summary))
-    for line in findings.other_versions(summary):
-        say(line)
-    if summary["explanation"].get("rewrites"):
-        say("A fix is known. `reduce fix`, with the same program and oracle, tries it on your own code.")
     _show_private(reduced)
     say(f"\nWrote {reduced.out}/: {', '.join([*summary['files'], 'result.json'])}", "bold")
+
+
+def _found(summary: dict[str, Any]) -> list[str]:
+    """The report in short."""
+    lines = [findings.measured(summary), summary["after"].get("detail", ""), findings.oracles_contrast(summary)]
+    if finding := summary["finding"]:
+        lines.append(finding["says"])
+    if finding and finding["matter"]:
+        lines.append("Whose matter: {whose}'s, since {why}.".format(**finding["matter"]))
+    ways_out = [findings.fast_twin(summary)] if summary["fast"] else [text for text, _ in findings.ways_out(summary)]
+    lines += [*ways_out, *findings.ingredients(summary), findings.growing(summary), *findings.other_versions(summary)]
+    if ways_out:
+        lines.append("`reduce fix`, with the same program and oracle, looks for a patch to your own code.")
+    return lines
 
 
 def _show_private(reduced: Reduced) -> None:

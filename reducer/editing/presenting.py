@@ -24,9 +24,11 @@ LOG_COMPILES = 'jax.config.update("jax_log_compiles", True)'
 QUICK_CALL = 1e-3
 # Compiling gets a warm-up call of its own once it is more than this share of the run time.
 NOTABLE_COMPILING = 0.1
+# What the first of two calls prints before its time.
+WARM_UP = "warm-up"
 # The names and strings in the added lines that no public code has, so that the leak check knows them.
 NAMES = ("start", "name", "memory_stats")
-STRINGS = ("jax_log_compiles", "warm-up", "timed", "peak_bytes_in_use", "MB")
+STRINGS = ("jax_log_compiles", WARM_UP, "timed", "peak_bytes_in_use", "MB")
 
 
 def present(program: Program, *, oracle: Oracle, evidence: Evidence, sides: Sides) -> str:
@@ -121,7 +123,7 @@ def _warm_up_and_time(program: Program, statement: Node, evidence: Evidence) -> 
     """Both calls print their time, since the oracle counts both. They come from one line, as the one call did."""
     name, start = (fresh_name(word, program.tree.names) for word in ("name", "start"))
     lines = [
-        f'for {name} in "warm-up", "timed":',
+        f'for {name} in "{WARM_UP}", "timed":',
         f"    {start} = time.perf_counter()",
         f"    {text_with(statement, _awaited(statement, evidence))}",
         f'    print({name}, f"{{time.perf_counter() - {start}:.3f}} s")',

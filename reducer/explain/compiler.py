@@ -1,47 +1,14 @@
-"""What XLA did with the repro: its costliest passes, and its modules without names or paths."""
+"""XLA's modules of the repro: without names or paths, and how those of two sides differ."""
 
 import re
-from collections import defaultdict
+from collections import Counter
 from typing import Any
 
-from reducer.explain.lab import Lab
-from reducer.search.runs import Run
-from reducer.trials.trial import Job
-
-# XLA logs each pass as it begins, with a time stamp.
-PASS_LOGGING = (("TF_CPP_MIN_LOG_LEVEL", "0"), ("TF_CPP_VMODULE", "hlo_pass_pipeline=1"))
-LOGGED = re.compile(
-    r"(\d\d):(\d\d):(\d\d\.\d+).*hlo_pass_pipeline\.cc:\d+\]\s+(?:HLO pass:? ([\w-]+)|Running HLO pass pipeline "
-    r"on module (\S+):)"
-)
-SHOWN_PASSES = 4
-
-
-def costliest_passes(lab: Lab, base: Run) -> list[dict[str, Any]]:
-    job = Job("", fresh=True, variables=PASS_LOGGING, output_limit=8_000_000)
-    outcome = lab.run(base.program, base.trial.seconds + 1.5, job)
-    if outcome is None:
-        return []
-    seconds = pass_times(outcome.trial.details["stderr"])
-    if not seconds:
-        return []
-    rest = max(0.0, outcome.sides.b["xla_time"] - sum(seconds.values()))
-    ranked = sorted([*seconds.items(), ("code generation and the rest", rest)], key=lambda item: -item[1])
-    return [
-        {"pass": name, "seconds": round(time, 4)} for name, time in ranked[:SHOWN_PASSES] if time > ranked[0][1] / 50
-    ]
-
-
-def pass_times(log: str) -> dict[str, float]:
-    """A pass lasts until the next line of its module. The last one's end is not logged, so it is left to the rest."""
-    seconds: dict[str, float] = defaultdict(float)
-    running, since, module = "", 0.0, ""
-    for hours, minutes, second, name, new_module in LOGGED.findall(log):
-        now = 3600 * int(hours) + 60 * int(minutes) + float(second)
-        if running and new_module in ("", module):
-            seconds[running] += max(0.0, now - since)
-        running, since, module = name, now, new_module or module
-    return seconds
+INSTRUCTION = re.compile(r"^ +(?:ROOT )?\S+ = (?P<type>.*?[\]})]) (?P<opcode>[a-z][\w-]*)\((?P<rest>.*)", re.MULTILINE)
+# What says which code runs for a call or a fusion, the most exact first.
+VARIETIES = (r'custom_call_target="([\w$.-]+)"', r'"kind":"(\w+)"', r"\bkind=(\w+)")
+# These only name or pass on values.
+PLUMBING = ("parameter", "constant", "tuple", "get-tuple-element", "bitcast")
 
 
 def without_names(hlo: str) -> str:
@@ -50,3 +17,33 @@ def without_names(hlo: str) -> str:
     hlo = re.sub(r',? metadata=\{(?:"(?:\\.|[^"\\])*"|[^}"])*\}', "", hlo)
     hlo = re.sub(r' loc\(.*?\)+| \{jax\.(result|arg)_info = "[^"]*"\}', "", hlo)
     return re.sub(r'dense<"0x[0-9A-F]+">', "dense_resource<__elided__>", hlo)
+
+
+def compared(a: str, b: str) -> dict[str, Any]:
+    """Of two optimised modules: whether they are the `same`, and the `counts` that differ, the widest first."""
+    on_a, on_b = _operations(a), _operations(b)
+    counts = [{"operation": name, "a": on_a[name], "b": on_b[name]} for name in _widest_first(on_a, on_b)]
+    return {"same": _nameless(a) == _nameless(b), "counts": counts}
+
+
+def _widest_first(a: Counter[str], b: Counter[str]) -> list[str]:
+    return sorted((a - b) | (b - a), key=lambda name: (-abs(a[name] - b[name]), name))
+
+
+def _operations(hlo: str) -> Counter[str]:
+    found = (instruction for instruction in INSTRUCTION.finditer(hlo) if instruction["opcode"] not in PLUMBING)
+    return Counter(_operation(instruction["opcode"], instruction["rest"]) for instruction in found)
+
+
+def _operation(opcode: str, rest: str) -> str:
+    varieties = (found[1] for pattern in VARIETIES if (found := re.search(pattern, rest)))
+    variety = next(varieties, "") if opcode in ("fusion", "custom-call") else ""
+    return f"{opcode} {variety}".rstrip()
+
+
+def _nameless(hlo: str) -> list[tuple[str, str, str]]:
+    """Its instructions in order. Releases name them differently, and only older ones print an operand's type."""
+    return [
+        (found["type"], found["opcode"], re.sub(r"(\w+\[[\d,]*\]\S* )?%[\w.-]+", "%", found["rest"]))
+        for found in INSTRUCTION.finditer(hlo)
+    ]

@@ -1,23 +1,27 @@
-"""Asks the questions, the most telling first, for as long as the allowance lasts."""
+"""Asks what the repro's finding leaves open, for as long as the allowance lasts."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from oracles.gauges.base import GROWTH
-from oracles.reading import MOST
 from reducer.explain import compiler, variants
 from reducer.explain.growth import growth
-from reducer.explain.lab import Lab
+from reducer.explain.lab import Lab, Search
+from reducer.probe.costs.messages import Mechanism
 from reducer.program import knob
 from reducer.search.closing import Repro
-from reducer.search.door import Door, Outcome, Ruling
 from reducer.search.runs import Run
-from reducer.search.sizing import DEEPEST_TURN
 from reducer.trials.trial import Job
 
-# A larger size is taken only if so many trials of it fit in the time.
-ROOM_FOR_VARIANTS = 6
+STABLEHLO, OPTIMIZED, OPTIMIZED_ON_A = "stablehlo.mlir", "optimized_hlo.txt", "optimized_hlo_a.txt"
+# A variant without the cause is clearly fast if no more than this share of the figure is overhead.
+MOST_OVERHEAD = variants.FAST / 2
+# To get there, the knob is turned up at most so many times over, and only if so many trials then fit in the time.
+MOST_ENLARGED, ROOM_FOR_VARIANTS = 4, 6
+# A value of the knob under this may be a depth, where twice as much can cost a thousand times as much.
+LARGEST_DEPTH = 16
+# Of the time that is left, so that growth gets the rest.
+INGREDIENTS_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Explanation:
     fast_twin: dict[str, Any] | None = None
     growth: dict[str, Any] | None = None
     xla_passes: list[dict[str, Any]] = field(default_factory=list)
+    modules_compared: dict[str, Any] | None = None
     versions: list[dict[str, Any]] = field(default_factory=list)
     modules: dict[str, str] = field(default_factory=dict)
     """Text by file name."""
@@ -42,59 +47,66 @@ class Explanation:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "modules" and getattr(self, f.name)}
 
 
-def _where_the_cause_dominates(lab: Lab, repro: Repro) -> Run | None:
-    """The repro at the search's size, or larger if a variant without the cause would not count as fast there."""
-    program, scale = repro.step.program, repro.step.bar.scale
-    may_watch = not lab.gauge.minds_watching
+def explain(search: Search, repro: Repro) -> Explanation:
+    lab, finding = Lab.of(search, repro), repro.finding
+    gauge, may_watch = lab.gauge, not lab.gauge.minds_watching
+    slow_pass = finding and finding.xla_pass
+    known = Explanation(xla_passes=[{"pass": slow_pass[0], "seconds": round(slow_pass[1], 4)}] if slow_pass else [])
     job = Job("", observe=may_watch, hlo=True, outputs=may_watch, diagnose=True)
-    base = lab.run(program, repro.trial_seconds, job)
-    if not (base and scale and program.knob and lab.gauge.absolute):
-        return base
-    lower = lab.run(knob.turned(program, scale.lower), base.trial.seconds)
-    rise = lab.figure(base) - lab.figure(lower) if lower else 0.0
-    following = rise * scale.value / (scale.value - scale.lower)
-    overhead = lab.figure(base) - following
-    if (
-        rise <= 0
-        or overhead < variants.FAST * MOST * lab.figure(base)
-        or scale.value < DEEPEST_TURN
-        and scale.exponent > 1
-    ):
-        return base
-    times = min(
-        math.ceil(overhead / variants.FAST / MOST / following), int(GROWTH), repro.confirmed.value // scale.value
-    )
-    is_affordable = times > 1 and ROOM_FOR_VARIANTS * times * base.trial.seconds < lab.seconds_left
-    return is_affordable and lab.run(knob.turned(program, scale.value * times), base.trial.seconds * times, job) or base
-
-
-def explain(door: Door, repro: Repro) -> Explanation:
-    lab, step, gauge = Lab(door.bench), repro.step, door.gauge
-    if (base := _where_the_cause_dominates(lab, repro)) is None:
-        return Explanation()
-    texts = {"stablehlo.mlir": base.sides.b.stablehlo, "optimized_hlo.txt": base.sides.b.optimized_hlo}
-    modules = {name: compiler.without_names(text) for name, text in texts.items() if text}
-    size = value if (value := knob.value_of(base.program)) != repro.confirmed.value else None
+    if (base := lab.run(repro.step.program, repro.trial_seconds, job)) is None:
+        return known
+    lacks_a_reason = finding is None or finding.mechanism is Mechanism.DIFFERS
+    lacks_a_way_out = repro.fast is None
+    if gauge.follows_a_culprit and (lacks_a_reason or lacks_a_way_out):
+        base = _where_the_cause_dominates(lab, repro, base, job)
+    size = knob.value_of(base.program)
+    known = _with_modules(replace(known, measured_at=None if size == repro.confirmed.value else size), lab, base)
     if not gauge.follows_a_culprit:
-        return Explanation(measured_at=size, modules=modules)
-    evidence, figure = door.evidence(Outcome(Ruling.ACCEPTED, base), step.bar), lab.figure(base)
+        return known
     if gauge.lead is None:
-        return Explanation(figure, ingredients=variants.ingredients(lab, base, evidence))
-    rewrites = variants.rewrites(lab, base)
-    with lab.bench.budget.share(MOST):
-        ingredients = variants.ingredients(lab, base, evidence)
-    curve = growth(lab, repro, base)
-    in_xla = gauge.focus in ("compile_time", "xla_time") and base.sides.b["xla_time"] > base.sides.b["compile_time"] / 3
-    passes = compiler.costliest_passes(lab, base) if in_xla else []
-    return Explanation(
-        figure=figure,
-        cost=base.reading.cost,
-        measured_at=size,
-        changing_arguments=variants.changing_arguments(evidence) if gauge.focus == "compiles" else [],
+        return replace(known, figure=lab.figure(base), ingredients=variants.ingredients(lab, base, lab.evidence(base)))
+    counts_compiles = gauge.focus == "compiles"  # a count only grows with its loop
+    rewrites = variants.rewrites(lab, base) if lacks_a_way_out else []
+    with lab.share_of_time(INGREDIENTS_SHARE):
+        ingredients = variants.ingredients(lab, base, lab.evidence(base)) if lacks_a_reason else []
+    return replace(
+        known,
+        figure=lab.figure(base),
+        cost=lab.cost(base),
+        changing_arguments=variants.changing_arguments(lab.evidence(base)) if counts_compiles else [],
         rewrites=rewrites,
         ingredients=ingredients,
         fast_twin=variants.nearest_fast_twin(rewrites),
-        growth=curve,
-        xla_passes=passes,
-        modules=modules,
+        growth=None if counts_compiles else growth(lab, repro, base),
     )
+
+
+def _where_the_cause_dominates(lab: Lab, repro: Repro, base: Run, job: Job) -> Run:
+    """The repro at the search's size, or larger if a variant without the cause would not count as fast there."""
+    program, scale = base.program, lab.scale
+    if not (scale and program.knob and lab.gauge.absolute):
+        return base
+    may_be_a_depth = scale.value < LARGEST_DEPTH and scale.exponent > 1
+    if may_be_a_depth or (lower := lab.run(knob.turned(program, scale.lower), base.trial.seconds)) is None:
+        return base
+    following = (lab.figure(base) - lab.figure(lower)) * scale.value / (scale.value - scale.lower)
+    overhead = lab.figure(base) - following
+    if following <= 0 or overhead < MOST_OVERHEAD * lab.figure(base):
+        return base
+    times = min(math.ceil(overhead / MOST_OVERHEAD / following), MOST_ENLARGED, repro.confirmed.value // scale.value)
+    if times <= 1 or ROOM_FOR_VARIANTS * times * base.trial.seconds > lab.seconds_left:
+        return base
+    return lab.run(knob.turned(program, scale.value * times), base.trial.seconds * times, job) or base
+
+
+def _with_modules(explanation: Explanation, lab: Lab, base: Run) -> Explanation:
+    """A fault has them only where two sides may compile it differently."""
+    b = base.sides.b
+    a = lab.modules_on_side_a(base) if b.optimized_hlo else None
+    is_a_fault = lab.gauge.follows_a_culprit and lab.gauge.lead is None
+    if is_a_fault and a is None:
+        return explanation
+    texts = {STABLEHLO: b.stablehlo, OPTIMIZED: b.optimized_hlo, OPTIMIZED_ON_A: a.optimized_hlo if a else ""}
+    modules = {name: compiler.without_names(text) for name, text in texts.items() if text}
+    compared = compiler.compared(modules[OPTIMIZED_ON_A], modules[OPTIMIZED]) if OPTIMIZED_ON_A in modules else None
+    return replace(explanation, modules=modules, modules_compared=compared)

@@ -14,6 +14,8 @@ from reducer.search.fit import fit
 from reducer.search.runs import Run
 
 POINTS = 5
+# All sizes together may take so long. The law is seldom worth more.
+MOST_SECONDS = 4.0
 # A step that is this many times steeper than all others is a cliff.
 CLIFF = 3.0
 LEAST_POINTS = 4
@@ -22,25 +24,25 @@ FIT = 1.2
 
 
 def growth(lab: Lab, repro: Repro, base: Run) -> dict[str, Any] | None:
-    scale, final, runs = repro.step.bar.scale, repro.confirmed.value, repro.confirmed.runs
+    scale, final, runs = lab.scale, repro.confirmed.value, repro.confirmed.runs
     if scale is None or not final:
         return None
     points: dict[float, float] = {
-        (start := knob.value_of(base.program)): base.reading.cost,
-        final: statistics.median(run.reading.cost for run in runs),
+        (start := knob.value_of(base.program)): lab.cost(base),
+        final: statistics.median(map(lab.cost, runs)),
     }
     if min(points.values()) <= 0:
         return None
     low, high, model = min(min(points), final / 4), max(points), fit(points)
     spread = [low * (high / low) ** (i / (POINTS - 1)) for i in range(POINTS - 1)]
     wanted = range(final - POINTS + 1, final) if model.steep else spread
-    allowance = lab.seconds_left * 3 / 4
+    allowance = min(lab.seconds_left, MOST_SECONDS)
     for size in sorted({max(1, round(float(f"{n:.2g}") / scale.granule)) * scale.granule for n in wanted if n >= 1}):
         expected = base.trial.seconds * max(1.0, size / start) ** max(1.0, model.exponent)
         expected = min(expected, runs[0].trial.seconds)
         is_new = all(abs(size / known - 1) > 0.08 for known in points)
         if is_new and expected < allowance and (run := lab.run(knob.turned(base.program, size), expected)):
-            points[size] = run.reading.cost
+            points[size] = lab.cost(run)
             allowance -= run.trial.seconds
     table = sorted((size, cost) for size, cost in points.items() if cost > 0)
     if len(table) < 2:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from oracles.units import show
 from reducer.findings.finding import Finding
-from reducer.probe.costs.messages import Basis, Line, Mechanism
+from reducer.probe.costs.messages import Basis, Contrast, Line, Mechanism
 
 WHOLES = {
     "run_time": "of run time",
@@ -115,41 +115,46 @@ class Wording:
         if finding.mechanism is Mechanism.FAULT:
             return f"{place} is the origin of {finding.subject}."
         if finding.mechanism is Mechanism.GROWING_LOOP:
-            return f"{place} leaves {_amount(finding, finding.cost)} more alive in each round."
+            return f"{place} leaves {amount(finding, finding.cost)} more alive in each round."
         verb = "holds" if finding.metric == "peak_memory" else "takes"
-        cost, whole = _amount(finding, finding.cost), _amount(finding, finding.whole)
+        cost, whole = amount(finding, finding.cost), amount(finding, finding.whole)
         if finding.mechanism is Mechanism.DIFFERS and finding.function:
             return f"`{finding.function}` {verb} {cost} {WHOLES[finding.metric]}, and differs most at {place}."
         return f"{place} {verb} {'all' if cost == whole else cost} of the {whole} {WHOLES[finding.metric]}."
 
     def explanation(self, finding: Finding) -> list[str]:
         """Why, and what it should cost."""
-        lines = [_filled(WHY[finding.mechanism], finding), self._contrast(finding)]
+        return list(filter(None, [*self.why(finding), self.should(finding)]))
+
+    def why(self, finding: Finding) -> list[str]:
+        """The mechanism, and XLA's pass."""
+        lines = [filled(WHY[finding.mechanism], finding)]
         if finding.xla_pass:
-            lines.insert(1, f"XLA's pass `{finding.xla_pass[0]}` takes {show(finding.xla_pass[1], 'time')}.")
+            lines.append(f"XLA's pass `{finding.xla_pass[0]}` takes {show(finding.xla_pass[1], 'time')}.")
         return list(filter(None, lines))
 
     def says(self, finding: Finding) -> str:
         return " ".join([self.headline(finding), *self.explanation(finding)])
 
-    def _contrast(self, finding: Finding) -> str:
+    def should(self, finding: Finding) -> str:
+        """What it should cost, by its contrast."""
         contrast = finding.contrast
         if contrast is None:
             inside = _inside(finding) if finding.metric == "wall_time" else ""
             spent = f"That is time in Python{inside}. " if inside else ""
             return "" if finding.is_abnormal else f"{spent}Nothing shows that this is more than ordinary work."
-        expected = _amount(finding, contrast.expected)
+        expected = amount(finding, contrast.expected)
         if contrast.basis is Basis.SIDE:
             return f"`{contrast.edit}` takes {expected}." if contrast.edit else f"On side A, that is {expected}."
         if contrast.basis in (Basis.BLOW_UP, Basis.LIMIT):
-            return _filled(SHOULD[finding.mechanism], finding, expected=expected)
-        edit = f"`compiler_options={{{contrast.edit}}}`" if contrast.basis is Basis.COMPILER else contrast.edit
+            return filled(SHOULD[finding.mechanism], finding, expected=expected)
+        edit = edit_of(contrast)
         if contrast.at and contrast.at != finding.place:
             edit += f" at {self.place(contrast.at)}"
         verb, before = "holds" if finding.metric == "peak_memory" else "takes", finding.function_cost
         outcome = f"it {verb} {expected}"
         if finding.function:
-            figures = f"{_amount(finding, before - finding.gap)}, not {_amount(finding, before)}"
+            figures = f"{amount(finding, before - finding.gap)}, not {amount(finding, before)}"
             outcome = f"`{finding.function}` {verb} {figures}"
         if contrast.changes_results:
             return f"Advice, since it changes the results: with {edit}, {outcome}."
@@ -178,7 +183,11 @@ class Wording:
         return "the program", "it can be written to cost less"
 
 
-def _amount(finding: Finding, value: float) -> str:
+def edit_of(contrast: Contrast) -> str:
+    return f"`compiler_options={{{contrast.edit}}}`" if contrast.basis is Basis.COMPILER else contrast.edit
+
+
+def amount(finding: Finding, value: float) -> str:
     return show(value, "peak_memory" if "memory" in finding.metric else "time")
 
 
@@ -187,7 +196,7 @@ def _inside(finding: Finding) -> str:
     return f", most often in {package}'s `{function}`" if function else ""
 
 
-def _filled(template: str, finding: Finding, **more: str) -> str:
+def filled(template: str, finding: Finding, **more: str) -> str:
     return template.format(
         subject=finding.subject,
         function=finding.function,

@@ -1,43 +1,29 @@
-"""A result's findings as sentences, for the report and the terminal alike."""
+"""What `result.json` holds, as sentences for the report and the terminal alike."""
 
 import re
 from typing import Any
 
+from oracles.measurement import PHASES
 from oracles.units import show
-from reducer.explain.growth import LEAST_POINTS
+from reducer.editing.presenting import WARM_UP
 from reducer.explain.variants import LOOP, cures
-from reducer.report.causes import listed
 from reducer.report.diagnosis import WORDS
 
-
-def title(summary: dict[str, Any]) -> str:
-    """It names only the ingredients that were measured to matter."""
-    sides, after, why = summary["environment"]["sides"], summary["after"], summary["explanation"]
-    release = f"jax {sides['b']['packages']['jax']}"
-    is_ratio = summary.get("unit") == "ratio"
-    needed = [item["without"] for item in why.get("ingredients", ()) if cures(item, why, is_ratio)]
-    named = ["a Python loop" if name == LOOP else f"`{name}`" for name in needed[:3]]
-    subject = re.sub("^a", "A", " + ".join(named)) or f"A program of {after['lines']} lines"
-    where = f"{release}, {summary['environment']['platform'].upper() or 'CPU'}"
-    if "metric" not in summary:
-        return f"{subject}: {after.get('found', summary['oracle']).partition(', where')[0]} ({where})"
-    metric, figure = WORDS[summary["metric"]], show(after["figure"], summary["unit"])
-    if "a" in sides:
-        return f"{subject}: {figure} the {metric} of {side_label(sides['a'], sides['b'])} ({where})"
-    if is_ratio:
-        return f"{subject}: {figure} the {metric} of another form ({where})"
-    return f"{subject}: {figure}{'' if summary['metric'] == 'compiles' else f' of {metric}'} ({where})"
+# A smaller part of a printed time is not worth a sentence.
+NOTABLE_PART = 0.1
 
 
 def side_label(side: dict[str, Any], other: dict[str, Any]) -> str:
-    """How it differs from the other."""
+    """What it has that the other has not."""
     changes = [
         f"{name} {version}"
         for name, version in side["packages"].items()
         if other["packages"].get(name) != version and (name, version) != ("jaxlib", side["packages"].get("jax"))
     ]
-    changes += [f"{name}={value}" for name, value in side["variables"].items() if other["variables"].get(name) != value]
-    return ", ".join(changes) or "the base environment"
+    changes += [
+        f"`{name}={value}`" for name, value in side["variables"].items() if other["variables"].get(name) != value
+    ]
+    return ", ".join(changes)
 
 
 def measured(summary: dict[str, Any]) -> str:
@@ -53,16 +39,59 @@ def measured(summary: dict[str, Any]) -> str:
     return f"`{summary['oracle']}` holds: {figure} ({spread} {len(runs)} fresh processes)."
 
 
-def hot_spots(summary: dict[str, Any]) -> list[str]:
-    if "found" in summary["before"]:
-        return [f"The program had {summary['before']['found']}."]
-    if not summary["before"]["hot_spot"]:
-        return []
-    heading = "What the two have in common in" if "calls" in summary["before"] else "Hot spot of"
-    return [
-        f"{heading} the {which}: {listed(summary[key]['hot_spot']) or 'none stands out'}."
-        for which, key in (("program", "before"), ("repro", "after"))
-    ]
+def about_the_printed(summary: dict[str, Any]) -> str:
+    """Why what the repro prints is not the oracle's figure, if it is not."""
+    metric, b = summary.get("metric"), summary["after"]["b"]
+    if "calls" in summary["after"]:
+        return "Those are seconds, for as many calls as `number` says."
+    if metric == "run_time" and WARM_UP in summary["prints"]:
+        return "The warm-up call compiles too. Run time counts the running of both calls."
+    if metric == "run_time" and b["compile_time"] > NOTABLE_PART * b["run_time"]:
+        return f"Its clock also counts compiling, which takes {show(b['compile_time'], 'time')}."
+    if metric in ("compile_time", *PHASES):
+        return "Its clock counts the whole first call, and in this run also the cost of being measured."
+    return ""
+
+
+def timed_names(summary: dict[str, Any]) -> list[str]:
+    """Of a pair: the slow one, then the fast one."""
+    return re.findall(r"time\((\w+)\)", summary["oracle"])[:2]
+
+
+def oracles_contrast(summary: dict[str, Any]) -> str:
+    """The two costs behind a ratio."""
+    after, sides, metric = summary["after"], summary["environment"]["sides"], summary.get("metric", "")
+    if "calls" in after:
+        slow, fast = timed_names(summary)
+        costs = {role: show(seconds, "time") for role, seconds in after["calls"].items()}
+        return f"The {WORDS[metric]} is {costs['slow']} for `{slow}`, and {costs['fast']} for `{fast}`."
+    if "a" not in after or metric not in after["a"]:
+        return ""
+
+    def on(name: str, other: str) -> str:
+        label = side_label(sides[name], sides[other])
+        return f"{show(after[name][metric], metric)} on side {name.upper()}" + (f" ({label})" if label else "")
+
+    text = f"The {WORDS[metric]} is {on('b', 'a')}, and {on('a', 'b')}."
+    if metric == "compile_time":
+        phase = max(PHASES, key=lambda phase: after["b"][phase] - after["a"][phase])
+        figures = " against ".join(show(after[name][phase], phase) for name in "ba")
+        text += f" It differs most in {WORDS[phase]}: {figures}."
+    return text
+
+
+def fast_twin(summary: dict[str, Any]) -> str:
+    fast = summary["fast"]
+    text = f"`fast.py` is the repro with {fast['edit']}"
+    text += ", which changes the results." if fast["changes_results"] else "."
+    if fast["figure"] is None:
+        return text
+    now, before = (show(fast[key], summary["metric"]).partition(" compile")[0] for key in ("figure", "repro_figure"))
+    return f"{text} That takes the {WORDS[summary['metric']]} from {before} to {now}."
+
+
+def has_a_law(curve: dict[str, Any] | None) -> bool:
+    return curve is not None and any(key in curve for key in ("cliff", "bend", "factor", "exponent"))
 
 
 def growth_law(curve: dict[str, Any]) -> str:
@@ -74,67 +103,55 @@ def growth_law(curve: dict[str, Any]) -> str:
         )
     if "factor" in curve:
         return f"grows {curve['factor']:.1f}x with each step of n"
-    if "exponent" in curve:
-        return (
-            "grows in line with n, on top of a fixed part"
-            if "overhead" in curve
-            else f"grows as n^{curve['exponent']:.1f}"
-        )
-    count = len(curve["points"])
-    return f"was measured at {count} sizes, {'too few for a' if count < LEAST_POINTS else 'which show no simple'} law"
-
-
-def scale_note(summary: dict[str, Any]) -> str:
-    why = summary["explanation"]
-    if "metric" not in summary:
-        return "Run once each"
-    size = ""
-    if at := why.get("measured_at"):
-        use = f" in `{why['growth']['size']}`" if "growth" in why else ""
-        size = f"at a {'smaller' if at < summary['driving_size']['after'] else 'larger'} scale, n = {at:,}{use}, "
-    has = show(why["figure"], summary["unit"])
-    if summary["unit"] == "ratio":
-        has += f", with the slow side at {show(why.get('cost', 0.0), summary['metric'])}"
-    return f"Measured once each {size}where the repro has {has}{_of_the_culprit(summary)}"
+    if "overhead" in curve:
+        return "grows in line with n, on top of a fixed part"
+    return f"grows as n^{curve['exponent']:.1f}"
 
 
 def growing(summary: dict[str, Any]) -> str:
-    """The sentence about growth."""
-    curve = summary["explanation"]["growth"]
-    return (
-        f"The repro's {WORDS[summary['metric']]}{_of_the_culprit(summary)} {growth_law(curve)}, "
-        f"with n as in `{curve['size']}`."
-    )
-
-
-def _of_the_culprit(summary: dict[str, Any]) -> str:
-    """The oracle's figure for memory is that of the whole process, and those of the explanation are not."""
-    if summary["metric"] != "peak_memory":
+    """Empty if the sizes show no law."""
+    curve = summary["explanation"].get("growth")
+    if not has_a_law(curve):
         return ""
-    is_buffers = any(spot.startswith("one computation's") for spot in summary["after"]["hot_spot"])
-    return " (XLA's buffers alone)" if is_buffers else " (without what jax takes by itself)"
+    return f"The {_cost_in_words(summary)} {growth_law(curve)}, with n as in `{curve['size']}`."
 
 
-def reasons(summary: dict[str, Any]) -> list[str]:
-    """The short form: those that were measured at the scale of `scale_note`."""
+def _cost_in_words(summary: dict[str, Any]) -> str:
+    """The oracle's figure for memory is that of the whole process, and those of the explanation are not."""
+    return "memory beyond jax's own" if summary["metric"] == "peak_memory" else WORDS[summary["metric"]]
+
+
+def at_size(summary: dict[str, Any]) -> str:
+    """Where the explanation was measured, if that is not at the repro's own size."""
+    size, own = summary["explanation"].get("measured_at"), summary.get("driving_size")
+    return f" at a size of {size:,} in place of {own['after']:,}" if size and own else ""
+
+
+def ways_out(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    """Each with its diff."""
+    why = summary["explanation"]
+
+    def sentence(item: dict[str, Any]) -> str:
+        before, now = (show(figure, summary["unit"]) for figure in (why["figure"], item["figure"]))
+        result = "The result is the same." if item["same_result"] else "The padding must then be masked."
+        return f"If you {item['rewrite']}, it goes from {before} to {now}{at_size(summary)}. {result}"
+
+    return [(sentence(item), item["diff"]) for item in why.get("rewrites", ())]
+
+
+def ingredients(summary: dict[str, Any]) -> list[str]:
+    """Only those that the fault or the cost goes away with."""
     why, unit = summary["explanation"], summary.get("unit", "")
-    lines = [
-        f"The {item['changes']} of the argument `{item['argument']}` changes between compiles."
-        for item in why.get("changing_arguments", ())
-    ]
-    for item in why.get("ingredients", ()):
-        slow_side = f", with the slow side at {show(item['cost'], summary['metric'])}" if unit == "ratio" else ""
+
+    def sentence(item: dict[str, Any]) -> str:
         change = "With one round of the loop" if item["without"] == LOOP else f"Without `{item['without']}`"
-        outcome = show(item["figure"], unit) if unit else item.get("found", "it is gone")
-        outcome = "it is still there" if outcome == summary["after"].get("found") else outcome
-        verdict = ", which is no better" if unit and item["figure"] >= why["figure"] else ""
-        lines.append(f"{change}: {outcome}{verdict}{slow_side}.")
-    lines += [
-        f"A way out, {'with the same result' if item['same_result'] else 'if the padding is masked'}: "
-        f"{item['rewrite']}: {show(item['figure'], unit)}."
-        for item in why.get("rewrites", ())
-    ]
-    return lines
+        if not unit:
+            return f"{change}: it is gone."
+        return f"{change}: {show(item['figure'], unit)}, down from {show(why['figure'], unit)}{at_size(summary)}."
+
+    # A variant that costs nothing at all has only left out the work.
+    found = [item for item in why.get("ingredients", ()) if not unit or item["figure"] > 0]
+    return [sentence(item) for item in found if cures(item, why, is_ratio=unit == "ratio")]
 
 
 def other_versions(summary: dict[str, Any]) -> list[str]:
@@ -164,19 +181,12 @@ def caveats(summary: dict[str, Any]) -> list[str]:
             f"Not safe to share unread: the repro is still {share:.0%} of the program by size. "
             "Its names are changed, but its design shows."
         )
-    if size and _is_more_than_rounded(size["before"], size["after"]) and "own_loop" not in notes:
+    if size and _is_more_than_rounded(size["before"], size["after"]):
         lines.append(
-            f"The driving size grew from {size['before']:,} to {size['after']:,}, to pay for the code that was removed."
+            f"A size grew from the original's {size['before']:,} to {size['after']:,}, to make up for removed code."
         )
-    if "lifted" in notes:
-        lines.append("This is the original's traced computation, written out as plain JAX and reduced.")
     if "stand_in" in notes:
         lines.append("The function stands in for one that a library jits, and that the original gives ever new shapes.")
-    if "own_loop" in notes:
-        lines.append(
-            "The original has many different operations, none of which stands out. The repro repeats a few of them, in "
-            "a loop that the original does not have."
-        )
     if "library_is_the_cause" in notes:
         library = notes["library_is_the_cause"]
         lines.append(f"The cause is in {library}'s own code, so this belongs in {library}'s tracker, not in JAX's.")

@@ -1,8 +1,8 @@
 """The check that all text passes on its way out. It reads bytes, and knows nothing of how they were made anonymous.
 
-In a repro, only what `allowed.py` knows to be public may stand. The other files are made from the repro, but the
-vocabulary of XLA and of jax's messages is open. So there it looks for what the repro gave away, and for the words of
-all that the user gave.
+In a repro or its fast twin, only what `allowed.py` knows to be public may stand. The other files are made from the
+repro, but the vocabulary of XLA and of jax's messages is open. So there it looks for what the repro gave away, and for
+the words of all that the user gave.
 """
 
 import contextlib
@@ -31,7 +31,7 @@ CHECKSUM = re.compile(r"\b[0-9a-f]{8}\b")
 # The other detectors of detect-secrets look at entropy, which any hash or mangled name has.
 NOISY_DETECTORS = ("Base64HighEntropyString", "HexHighEntropyString", "IPPublicDetector")
 NO_LIBRARIES = Libraries()
-REPRO = "repro.py"
+SOURCES = ("repro.py", "fast.py")
 A_WORD = "a word of the program"
 
 
@@ -126,9 +126,10 @@ def find(files: Mapping[str, bytes], private: Private, data_files: Collection[st
     """The first place of each leak in each file."""
     found: dict[tuple[str, str], Leak] = {}
     mentioned = set[str]()
-    in_repro = _not_public(files[REPRO].decode(errors="replace"), private) if REPRO in files else []
+    in_source = {name: _not_public(files[name].decode(errors="replace"), private) for name in SOURCES if name in files}
     # The report quotes the repro, its messages and its modules.
-    elsewhere = private.with_names({what: kind for _, kind, what in in_repro if len(what) >= SHORTEST_WORD})
+    given_away = {what: kind for leaks in in_source.values() for _, kind, what in leaks if len(what) >= SHORTEST_WORD}
+    elsewhere = private.with_names(given_away)
     for name, data in files.items():
         if name in data_files:
             found[name, ""] = Leak(name, 0, "your data", "kept by --keep-data")
@@ -139,9 +140,9 @@ def find(files: Mapping[str, bytes], private: Private, data_files: Collection[st
             if name.endswith(".png")
             else list(enumerate(text.split("\n"), 1))
         )
-        sought = private if name == REPRO else elsewhere
+        sought = private if name in SOURCES else elsewhere
         seen = [(number, *leak) for number, line in [(0, name), *lines] for leak in sought.in_line(line)]
-        for number, kind, what in [*(in_repro if name == REPRO else ()), *sorted([*seen, *_credentials(lines)])]:
+        for number, kind, what in [*in_source.get(name, ()), *sorted([*seen, *_credentials(lines)])]:
             found.setdefault((name, what.lower()), Leak(name, number, kind, what))
         mentioned.update(re.findall(r"\w+", text))
     suspects = {leak.text for leak in found.values() if leak.kind == A_WORD}

@@ -2,16 +2,19 @@
 
 import re
 import shlex
+from collections.abc import Collection
 from typing import Any
 
-from oracles.measurement import METRICS, PHASES
-from oracles.units import show
+from reducer.explain.explanation import OPTIMIZED, OPTIMIZED_ON_A, STABLEHLO
+from reducer.findings.finding import Finding
+from reducer.probe.costs.messages import Basis
 from reducer.report import findings
-from reducer.report.diagnosis import WORDS
+from reducer.report.result import IN_THE_REPRO
 from reducer.trials.requirements import ACCELERATOR_EXTRAS, ACCELERATOR_PACKAGES
 
-# Figures are shown to three digits.
-ROUNDED = 1.01
+SHOWN_OPERATIONS = 6
+# XLA's modules say nothing about these.
+SPENT_IN_PYTHON = ("trace_time", "wall_time", "compiles", "memory_growth")
 
 
 def fenced(text: str, language: str = "") -> str:
@@ -28,56 +31,80 @@ def _bullets(lines: list[str]) -> str:
     return "\n".join(f"- {line}" for line in lines)
 
 
-def report(summary: dict[str, Any], repro: str, module_files: list[str]) -> str:
+def report(summary: dict[str, Any], finding: Finding | None, repro: str, files: Collection[str]) -> str:
+    """`files` are the others in the folder."""
+    sides = summary["environment"]["sides"]
     blocks = [
-        f"# {findings.title(summary)}",
+        f"# {summary['title']}",
         "### Description",
         fenced(repro, "python"),
-        findings.measured(summary),
-        _printed(summary),
-        fenced(detail) if (detail := summary["after"].get("detail")) else "",
-        "" if "found" in summary["after"] else _phases(summary),
-        _bullets(findings.hot_spots(summary)),
-        " ".join(findings.caveats(summary)),
-        "To run it:",
-        fenced(
-            "\n".join(
-                _command(name, side, len(summary["environment"]["sides"]))
-                for name, side in summary["environment"]["sides"].items()
-            ),
-            "sh",
-        ),
-        *_why(summary, module_files),
+        *_what_it_shows(summary),
+        *_section("What it should cost", _contrast(summary, finding)),
+        *_section("Why", [*_mechanism(finding, repro), *_experiments(summary), *_modules(summary, files)]),
+        *_section("Other versions and flags", [_bullets(findings.other_versions(summary))]),
         "### System info (python version, jaxlib version, accelerator, etc.)",
         fenced(_system(summary["environment"])),
+        "To run it:",
+        fenced("\n".join(_command(name, side, len(sides)) for name, side in sides.items()), "sh"),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _printed(summary: dict[str, Any]) -> str:
-    # The repro's own clock runs on while its modules are read, and the probe's does not.
-    caveat = " (this includes the cost of being measured)" * summary.get("metric", "").endswith("_time")
-    return f"It printed{caveat}:\n\n{fenced(summary['prints'])}" if summary["prints"].strip() else ""
+def _section(heading: str, blocks: list[str]) -> list[str]:
+    return [f"#### {heading}", *blocks] if any(blocks) else []
 
 
-def _phases(summary: dict[str, Any]) -> str:
-    after, sides = summary["after"], summary["environment"]["sides"]
-    # Awaiting every call bends the wall time, and without that the run time misses the quick ones.
-    bent = "wall_time" if summary.get("metric") == "run_time" else "run_time" if "calls" in after else ""
-    metrics = [metric for metric in METRICS if metric != bent]
-    header = ["median", *(["side B", "side A"] if "a" in sides else ["repro"])]
-    rows = [
-        [WORDS[metric], *(show(after[side][metric], metric).partition(" compile")[0] for side in sides)]
-        for metric in metrics
+def _what_it_shows(summary: dict[str, Any]) -> list[str]:
+    blocks = [findings.measured(summary)]
+    if detail := summary["after"].get("detail"):
+        blocks.append(fenced(detail))
+    if summary["prints"].strip():
+        blocks += ["It prints:", fenced(summary["prints"]), findings.about_the_printed(summary)]
+    return [*blocks, " ".join(findings.caveats(summary))]
+
+
+def _contrast(summary: dict[str, Any], finding: Finding | None) -> list[str]:
+    blocks = [findings.oracles_contrast(summary)]
+    if summary["fast"]:
+        return [*blocks, findings.fast_twin(summary), fenced(summary["fast"]["diff"], "diff")]
+    is_the_oracles_own = finding and finding.contrast and finding.contrast.basis is Basis.SIDE
+    if finding and not is_the_oracles_own:
+        blocks.append(IN_THE_REPRO.should(finding))
+    for sentence, diff in findings.ways_out(summary):
+        blocks += [sentence, fenced(diff, "diff")]
+    return blocks
+
+
+def _mechanism(finding: Finding | None, repro: str) -> list[str]:
+    if finding is None:
+        return []
+    line = "".join(repro.splitlines()[finding.place.number - 1 : finding.place.number]).strip()
+    return [IN_THE_REPRO.headline(finding), fenced(line, "python") if line else "", " ".join(IN_THE_REPRO.why(finding))]
+
+
+def _experiments(summary: dict[str, Any]) -> list[str]:
+    law = findings.growing(summary)
+    return [_bullets(findings.ingredients(summary)), f"{law}\n\n![Cost against size](growth.png)" if law else ""]
+
+
+def _modules(summary: dict[str, Any], files: Collection[str]) -> list[str]:
+    compared, at_size = summary["explanation"].get("modules_compared"), findings.at_size(summary)
+    if not compared:
+        is_telling = STABLEHLO in files and OPTIMIZED in files and summary.get("metric") not in SPENT_IN_PYTHON
+        return (
+            [f"`{STABLEHLO}` and `{OPTIMIZED}` have what XLA is given and makes of it{at_size}."] if is_telling else []
+        )
+    modules = f"XLA's optimised modules{at_size} (`{OPTIMIZED}` of side B, `{OPTIMIZED_ON_A}` of side A)"
+    if compared["same"]:
+        return [f"{modules} have the same instructions."]
+    if not compared["counts"]:
+        return [f"{modules} have the same operations, and differ in their order, shapes, layouts or attributes."]
+    rows = [[f"`{row['operation']}`", f"{row['b']:,}", f"{row['a']:,}"] for row in compared["counts"]]
+    most = "most " if len(rows) > SHOWN_OPERATIONS else ""
+    return [
+        f"{modules} differ {most}in these counts:",
+        table(["operation", "side B", "side A"], rows[:SHOWN_OPERATIONS]),
     ]
-    names = re.findall(r"time\((\w+)\)", summary["oracle"])
-    calls = [
-        [f"{WORDS[summary['metric']]} of `{name}`", show(seconds, "time")]
-        for name, seconds in zip(names, after.get("calls", {}).values(), strict=False)
-    ]
-    overlap = any(sum(after[side][phase] for phase in PHASES) > ROUNDED * after[side]["compile_time"] for side in sides)
-    why = "\n\nThe phases need not add up: each is a median, and one that runs inside another counts in both."
-    return table(header, calls + rows) + why * overlap
 
 
 def _command(name: str, side: dict[str, Any], sides: int) -> str:
@@ -89,48 +116,16 @@ def _command(name: str, side: dict[str, Any], sides: int) -> str:
     packages = [f"--with {shlex.quote(pin)}" for pin in pins if not pin.startswith((*ACCELERATOR_PACKAGES, *own))]
     words = [*variables, "uv run --no-project --python", side["python"].rpartition(".")[0], *packages, "repro.py"]
     # A private name must not be asked of a public index, where anyone may have taken it.
-    also = f"# It also needs {', '.join(side['not_known_to_be_public'])}, from where you trust.\n" * bool(own)
-    return f"# side {name.upper()}\n" * (sides > 1) + also + " ".join(words)
-
-
-def _why(summary: dict[str, Any], module_files: list[str]) -> list[str]:
-    why, blocks = summary["explanation"], []
-    if reasons := findings.reasons(summary):
-        heading = "What it takes" if "found" in summary["after"] else "Why it is slow"
-        blocks += [f"#### {heading}", f"{findings.scale_note(summary)}:", _bullets(reasons)]
-    shown = [item["diff"] for item in why.get("rewrites", ())]
-    blocks += [f"To {item['rewrite']}:\n\n{fenced(item['diff'], 'diff')}" for item in why.get("rewrites", ())]
-    if twin := why.get("fast_twin"):
-        diff = "the rewrite above." if shown == [twin["diff"]] else f"\n\n{fenced(twin['diff'], 'diff')}"
-        blocks.append(
-            f"The nearest fast twin has {show(twin['figure'], summary['unit'])}: {diff}".replace(
-                " \n", "\n", diff[0] == "\n"
-            )
-        )
-    if curve := why.get("growth"):
-        rows = [[f"{size:,}", show(cost, summary["metric"])] for size, cost in curve["points"]]
-        law = findings.growing(summary)
-        blocks += ["#### Growth", law, table(["n", WORDS[summary["metric"]]], rows), "![Cost against size](growth.png)"]
-    at_scale = f" (at n = {why['measured_at']:,})" if "measured_at" in why else ""
-    if why.get("xla_passes") or module_files:
-        blocks.append(f"#### In the compiler{at_scale}")
-    if passes := why.get("xla_passes"):
-        blocks.append(table(["XLA pass", "time"], [[item["pass"], show(item["seconds"], "time")] for item in passes]))
-    if module_files:
-        files = " and ".join(f"`{name}`" for name in module_files)
-        blocks.append(f"The costliest computation's modules are in {files}.")
-    if versions := findings.other_versions(summary):
-        blocks += ["#### Other versions and flags", "The repro as above, run once with each:", _bullets(versions)]
-    return blocks
+    also = [f"# It also needs {', '.join(side['not_known_to_be_public'])}, from where you trust."] if own else []
+    return "\n".join([*([f"# side {name.upper()}"] if sides > 1 else []), *also, " ".join(words)])
 
 
 def _system(environment: dict[str, Any]) -> str:
     lines = []
     for name, side in environment["sides"].items():
-        lines += [f"side {name.upper()}"] * (len(environment["sides"]) > 1)
-        lines += [
-            f"{package}: {version}" for package, version in {**side["packages"], "python": side["python"]}.items()
-        ]
+        versions = {**side["packages"], "python": side["python"]}
+        listed = ", ".join(f"{package} {version}" for package, version in versions.items())
+        lines.append(f"side {name.upper()}: {listed}" if len(environment["sides"]) > 1 else listed)
     return "\n".join(
         [
             *lines,

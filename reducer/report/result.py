@@ -1,25 +1,30 @@
 """The content of `result.json`. docs/reports.md describes the format."""
 
+import difflib
 import os
 import platform
 import statistics
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from decimal import ROUND_UP, Context
 from typing import Any
 
 from packaging.utils import canonicalize_name
 
 from oracles import Computation, Measurement, Oracle, Sides
-from oracles.builtin import CallRatio, lead_of
+from oracles.builtin import CallRatio, Comparison, lead_of
 from oracles.faults import Wrong
 from oracles.gauges import Gauge
 from oracles.measurement import METRICS
 from oracles.reading import Reading
+from reducer.findings.sentences import Wording
 from reducer.program import size
 from reducer.program.entry import Entry
 from reducer.program.place import PROGRAM_FILE
 from reducer.program.vocabulary import PLAIN_DIGITS, is_plain
-from reducer.search.closing import Repro
+from reducer.report.diagnosis import finding_as_json
+from reducer.search.closing import Fast, Repro
+from reducer.search.runs import Run
 from reducer.trials.environment import Interpreter
 from reducer.trials.requirements import ACCELERATOR_PACKAGES, public_packages
 
@@ -27,6 +32,8 @@ FORMAT = 1
 SHOWN_COMPUTATIONS = 8
 # A repro that has this share of the program's tokens, beyond those that any repro needs, still shows its design.
 MUCH = 0.25
+# A finding's lines are in a private copy of the repro, whose path must not be written.
+IN_THE_REPRO = Wording(lambda line: f"repro.py:{line.number}")
 
 
 def of_check(gauge: Gauge, entry: Entry, seconds: float, trials: int) -> dict[str, Any]:
@@ -56,8 +63,7 @@ def of_repro(
 ) -> dict[str, Any]:
     confirmed, scale = repro.confirmed, repro.step.bar.scale
     oracle, original, before, after = gauge.oracle, gauge.original, _size(source), _size(confirmed.text)
-    applies = {"kept_library": confirmed.program.libraries, "own_loop": repro.step.lifted_from and confirmed.value}
-    applies["stand_in"] = not confirmed.program.libraries
+    applies = {"kept_library": bool(confirmed.program.libraries), "stand_in": not confirmed.program.libraries}
     notes = {name: text for name, text in notes.items() if text and applies.get(name)}
     if (library := gauge.library(confirmed.runs[0].reading)) in size.libraries(confirmed.text).values():
         notes["library_is_the_cause"] = library
@@ -86,7 +92,35 @@ def of_repro(
     summary["after"] |= _found(restated, confirmed.runs[0].sides, in_detail=True)
     if scale and confirmed.value:
         summary["driving_size"] = {"before": _rounded_up(round(scale.original)), "after": confirmed.value}
+    wording = replace(IN_THE_REPRO, changed_package=_changed_package(summary["environment"]["sides"]))
+    summary["finding"] = repro.finding and finding_as_json(repro.finding, wording)
+    summary["fast"] = repro.fast and _fast(repro.fast, repro, lead_of(oracle))
     return summary
+
+
+def _changed_package(sides: Mapping[str, Any]) -> str:
+    ours, theirs = sides["b"]["packages"], sides.get("a", sides["b"])["packages"]
+    return next((name for name in ours if theirs.get(name) != ours[name]), "")
+
+
+def _fast(fast: Fast, repro: Repro, lead: Comparison | None) -> dict[str, Any]:
+    lines = difflib.unified_diff(repro.confirmed.text.splitlines(), fast.text.splitlines(), n=1, lineterm="")
+    costs = _costs(lead, fast.runs)
+    return {
+        "edit": fast.edit,
+        "changes_results": fast.changes_results,
+        "figure": statistics.median(costs) if costs else None,
+        "runs": costs,
+        "repro_figure": statistics.median(_costs(lead, repro.confirmed.runs)) if costs else None,
+        "diff": "\n".join("..." if line.startswith("@@") else line for line in list(lines)[3:] if line.strip()),
+    }
+
+
+def _costs(lead: Comparison | None, runs: Sequence[Run]) -> list[float]:
+    """The oracle's figures, but under a ratio those of its slow side, which is what an edit should lower."""
+    if isinstance(lead, CallRatio):
+        return [lead.of(lead.slow, run.sides) for run in runs]
+    return [run.sides.b[lead.metric] for run in runs] if lead else []
 
 
 def _rounded_up(size: int) -> int:

@@ -13,7 +13,7 @@ from oracles.plugins import Plugin
 from reducer.explain.explanation import Explanation
 from reducer.program import knob
 from reducer.program.vocabulary import SIZE_DIGITS, has_digits
-from reducer.report import folder, leaks, origins, result
+from reducer.report import folder, leaks, origins, result, titles
 from reducer.report.files import output_files
 from reducer.report.public_words import Libraries
 from reducer.search.closing import Repro
@@ -60,7 +60,10 @@ class Publisher:
         }
         summary = result.of_repro(self.gauge, oracle, self.sources.whole, repro, sides, workspace.state.notes)
         summary |= {"oracle": self._shown(oracle), "explanation": explanation.as_json(), **effort}
-        files = output_files(summary, confirmed.text, explanation)
+        summary["title"] = titles.title(summary, repro.finding, confirmed.text)
+        if repro.fast and not repro.fast.changes_results:
+            summary["explanation"]["fast_twin"] = {key: summary["fast"][key] for key in ("figure", "diff")}
+        files = output_files(summary, repro, explanation)
         files |= {name: (subject.cwd / name).read_bytes() for name in confirmed.data}
         private = self._private(oracle, repro, Libraries(tuple(found for found, _ in sides.values())))
         found = leaks.find(files | {folder.RESULT: folder.as_bytes(summary)}, private, confirmed.data)
@@ -104,6 +107,8 @@ def _harmless_sizes(repro: Repro, given: list[str]) -> frozenset[int]:
     program = repro.confirmed.program
     searched = _whole_numbers([knob.turned(program, 0).source if program.knob else program.source])
     sizes = repro.sizes | _whole_numbers([repro.confirmed.text]) - searched
+    if repro.fast:
+        sizes |= _whole_numbers([repro.fast.text]) - searched
     return sizes - {number for number in _whole_numbers(given) if not has_digits(number, SIZE_DIGITS)}
 
 

@@ -17,8 +17,7 @@ def test_a_program_that_never_ends_gets_a_repro_that_does(project, forked_trials
     result = json.loads(done.stdout)
     assert "One run takes" in done.stderr and result["failed_passes"] == {}
     assert result["after"]["figure"] > 4
-    assert result["before"]["hot_spot"] == result["after"]["hot_spot"] == {"recompiling for new shapes": 1}
-    assert "Hot spot of the repro: recompiling" in (project / "m-repro" / "report.md").read_text()
+    assert (project / "m-repro" / "report.md").read_text().startswith(f"# {result['title']}\n")
 
 
 KEPT = "# reduce: off\n" + "x = [1, 2, 3]\n" * 30 + "# reduce: on\n"

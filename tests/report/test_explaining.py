@@ -1,14 +1,21 @@
-import pytest
-from helpers import RECOMPILING, door_for, measurement, program_of
+from types import SimpleNamespace
 
+import pytest
+from helpers import RECOMPILING, compiled, door_for, measurement, program_of
+
+from oracles import Sides
 from oracles.parse import parse
 from reducer.explain import compiler, variants
+from reducer.explain.explanation import explain
 from reducer.explain.growth import law
 from reducer.explain.lab import Lab
+from reducer.findings.finding import Finding
+from reducer.probe.costs.messages import Line, Mechanism
 from reducer.report import findings
-from reducer.search.bar import Bar
-from reducer.search.door import Outcome, Ruling
-from reducer.trials.trial import Job
+from reducer.search.closing import Fast, Repro
+from reducer.search.confirm import Confirmed
+from reducer.search.runs import Run
+from reducer.trials.trial import Job, Trial
 
 
 @pytest.fixture
@@ -20,9 +27,9 @@ def examine(run_trial):
             return run_trial(job.source, setup, observe=job.observe, outputs=job.outputs, diagnose=job.diagnose)
 
         door = door_for(oracle, run_trial(program.source).measurement, run)
-        lab = Lab(door.bench)
+        lab = Lab(door)
         base = lab.run(program, 1, Job("", observe=True, outputs=True, diagnose=True))
-        return lab, base, door.evidence(Outcome(Ruling.ACCEPTED, base), Bar())
+        return lab, base, lab.evidence(base)
 
     return start
 
@@ -39,9 +46,9 @@ def test_a_recompile_is_explained_by_its_argument_its_loop_and_a_way_out(examine
 
 
 def test_nothing_is_measured_beyond_the_allowance():
-    bench = door_for("compiles>1", measurement(), None).bench
-    bench.budget.end = bench.budget.now() + 1
-    assert Lab(bench).run(program_of("x"), 2) is None
+    door = door_for("compiles>1", measurement(), None)
+    door.budget.end = door.budget.now() + 1
+    assert Lab(door).run(program_of("x"), 2) is None
 
 
 def test_growth_is_a_power_an_exponential_or_a_cliff():
@@ -129,19 +136,58 @@ def test_a_size_that_was_only_rounded_up_is_not_said_to_have_grown(before, after
     assert any("grew" in line for line in findings.caveats(summary)) == has_grown
 
 
-def test_a_report_says_which_variants_are_no_better_and_what_n_is():
-    ingredients = [{"without": "sin", "figure": 3.0}, {"without": "jit", "figure": 0.5}]
-    curve = {"size": "range(n)", "points": [[10, 2.0], [40, 8.0]]}
-    why = {"figure": 2.0, "measured_at": 10, "ingredients": ingredients, "growth": curve}
-    summary = {"metric": "compile_time", "unit": "compile_time", "explanation": why, "driving_size": {"after": 40}}
-    summary["after"] = {}
-    assert findings.reasons(summary) == ["Without `sin`: 3 s, which is no better.", "Without `jit`: 0.5 s."]
-    assert "n = 10 in `range(n)`" in findings.scale_note(summary)
-    assert "2 sizes, too few for a law" in findings.growing(summary)
+@pytest.mark.parametrize(
+    "mechanism, has_fast, asked",
+    [
+        (Mechanism.NEW_SHAPE, True, []),
+        (Mechanism.NEW_SHAPE, False, ["rewrites"]),
+        (Mechanism.DIFFERS, False, ["rewrites", "ingredients"]),
+    ],
+)
+def test_only_what_the_finding_leaves_open_is_measured(monkeypatch, mechanism, has_fast, asked):
+    def run(job):
+        jobs.append(job)
+        return Trial(measured, 0.1)
+
+    measured, program, jobs, called = measurement(compiled(xla=2.0)), program_of("x = 1"), [], []
+    for name in ("rewrites", "ingredients"):
+        monkeypatch.setattr(variants, name, lambda *_, name=name: called.append(name) or [])
+    finding = Finding(Line("", 1), (), (), mechanism, "compile_time", 2.0, 2.0, xla_pass=("algsimp", 1.5))
+    step, fast = SimpleNamespace(program=program, bar=None), Fast("", "", ()) if has_fast else None
+    repro = Repro(Confirmed(program.source, program, ()), step, 0.1, {}, [], finding=finding, fast=fast)
+    explanation = explain(door_for("compile_time>1", measured, run), repro)
+    assert called == asked and (asked or len(jobs) == 1)
+    assert explanation.xla_passes == [{"pass": "algsimp", "seconds": 1.5}]
 
 
-def test_xlas_passes_are_read_from_its_own_log(run_trial):
-    trial = run_trial(
-        "import jax\njax.jit(lambda x: x * x)(1.0)", fresh=True, variables=compiler.PASS_LOGGING, output_limit=10**6
-    )
-    assert "algsimp" in compiler.pass_times(trial.details["stderr"])
+OLD_MODULE = """HloModule jit_f
+ENTRY %main.4 (Arg_0.1: f32[8]) -> (f32[8], f32[]) {
+  %Arg_0.1 = f32[8]{0} parameter(0)
+  %fusion = f32[8]{0} fusion(f32[8]{0} %Arg_0.1), kind=kLoop, calls=%fused_computation
+  ROOT %while.3 = (f32[8]{0}, /*index=1*/f32[]) while(f32[8]{0} %fusion), condition=%a, body=%b
+}"""
+
+
+def test_two_modules_are_compared_by_their_instructions_and_not_their_names():
+    renamed = OLD_MODULE.replace("f32[8]{0} %", "%").replace("Arg_0", "x")
+    assert compiler.compared(OLD_MODULE, renamed) == {"same": True, "counts": []}
+    assert compiler.compared(OLD_MODULE, renamed.replace("f32[8]{0}", "f32[9]{0}")) == {"same": False, "counts": []}
+    library = renamed.replace("kind=kLoop", 'kind=kCustom, backend_config={"fusion_config":{"kind":"__ynn_fusion"}}')
+    assert compiler.compared(OLD_MODULE, library.replace(" while(", " call("))["counts"] == [
+        {"operation": "call", "a": 0, "b": 1},
+        {"operation": "fusion __ynn_fusion", "a": 0, "b": 1},
+        {"operation": "fusion kLoop", "a": 1, "b": 0},
+        {"operation": "while", "a": 1, "b": 0},
+    ]
+
+
+def test_side_a_gives_the_module_of_side_bs_costliest_function(run_trial):
+    source = "import jax\ndef f(x):\n    return -x\njax.jit(f)(1.0)\nfor n in range(3):\n    jax.numpy.ones(n + 1)"
+
+    def run(job):
+        return run_trial(job.source, {"focus": "compiles"}, hlo=job.hlo, stop=job.stop)
+
+    sides = Sides(measurement(compiled(compiles=9)), run(Job(source, hlo=True)).measurement)
+    lab = Lab(door_for("b.compiles/a.compiles>2", sides, run))
+    assert "negate" not in sides.a.optimized_hlo
+    assert "negate" in lab.modules_on_side_a(Run(program_of(source), Trial(sides.b, 30.0), sides)).optimized_hlo

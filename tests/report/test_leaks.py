@@ -131,7 +131,7 @@ def test_an_ordinary_repro_raises_no_alarm():
         x.update(x, x, axis=0)
         xs = sorted([], reverse=True)
         xs.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
-        print("slow", min(timeit.repeat(f, number=1000)), "ms", os.path.exists("a"), float("inf"), flush=True)
+        print("slow", min(timeit.repeat(f, number=1000)), os.path.exists("a"), float("inf"), flush=True)
     """
     assert listed(repro, sizes={768}, libraries=Libraries((inspect(sys.executable),))) == []
 

@@ -1,0 +1,192 @@
+"""The output folder, from made-up findings and measurements."""
+
+import json
+import sys
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+from helpers import measurement
+
+from oracles import Call, Sides
+from oracles.gauges import gauge_for
+from oracles.measurement import Fault
+from oracles.parse import parse
+from reducer.cli.summary import show_repro
+from reducer.errors import ReduceError
+from reducer.explain.explanation import Explanation
+from reducer.findings.finding import Finding
+from reducer.probe.costs.messages import Basis, Contrast, Line, Mechanism
+from reducer.program.program import Program
+from reducer.report import folder, operations, titles
+from reducer.search.closing import Fast, Repro
+from reducer.search.confirm import Confirmed
+from reducer.search.runs import Run
+from reducer.trials.environment import Side
+from reducer.trials.trial import Trial
+from reducer.workflows.options import Options
+from reducer.workflows.publishing import Publisher
+
+REPRO = """import jax
+
+
+def f(x):
+    return jax.lax.cond(x[0] > 0, jax.numpy.sort, abs, x)
+
+
+g = jax.jit(lambda x: jax.vmap(f)(x))
+g(jax.numpy.ones((8, 9000)))
+"""
+FAST = REPRO.replace("jax.vmap(f)(x)", "jax.lax.map(f, x)")
+LINE = Line("/home/zanzibar/copy.py", 5)
+EDIT = "`lax.map` for the `vmap`"
+BRANCHES = Finding(
+    LINE,
+    (LINE,),
+    ("jit", "vmap", "cond", "sort"),
+    Mechanism.COND_UNDER_VMAP,
+    "run_time",
+    3.0,
+    3.2,
+    Contrast(Basis.TWIN, 0.2, EDIT, replace(LINE, number=8)),
+    function="g",
+    subject="cond",
+    function_cost=3.2,
+)
+SLOW = Sides(replace(measurement(run_time=3.2), stdout="3.25 s\n"))
+NO_EXPLANATION = Explanation()
+
+
+def runs_of(text, sides):
+    return (Run(Program(text), Trial(sides.b, 1.0), sides),) * 3
+
+
+def fast(text=FAST):
+    return Fast(text, EDIT, runs_of(text, Sides(measurement(run_time=0.14))))
+
+
+@pytest.fixture
+def publish(project):
+    def run(finding, fast=None, oracle="run_time>1", sides=SLOW, text=REPRO, why=NO_EXPLANATION, **options):
+        oracle, b = parse(oracle), Side(sys.executable)
+        setup = SimpleNamespace(sides={"b": b, "a": replace(b, variables={"XLA_FLAGS": "--xla_cpu_use_xnnpack=false"})})
+        entry = SimpleNamespace(args=(), name="m.py")
+        subject = SimpleNamespace(setup=lambda _: setup, options=Options("m.py", **options), entry=entry, cwd=project)
+        sources = SimpleNamespace(whole=text, project=SimpleNamespace(texts={"m.py": "zanzibar = 1"}))
+        workspace = SimpleNamespace(state=SimpleNamespace(notes={}, origins={}), folder=project, best=project / "best")
+        program = Program(text, timed=oracle.needs.calls)
+        step = SimpleNamespace(lifted_from="f", bar=SimpleNamespace(scale=None))
+        repro = Repro(
+            Confirmed(text, program, runs_of(text, sides)), step, 1.0, {}, [program], finding=finding, fast=fast
+        )
+        publisher = Publisher(subject, sources, workspace, gauge_for(oracle, sides))
+        return publisher.publish(project / "out", repro, why, {})
+
+    return run
+
+
+def report_of(reduced):
+    return (reduced.out / "report.md").read_text()
+
+
+def test_a_report_has_the_repro_the_contrast_the_mechanism_and_the_versions_in_that_order(publish):
+    report = report_of(publish(BRANCHES, fast()))
+    parts = [
+        f"# `cond` under `vmap` runs all of its branches: 23x more run time than with {EDIT} (jax ",
+        REPRO,
+        "3.25 s",
+        "from 3.2 s to 0.14 s",
+        "+g = jax.jit(lambda x: jax.lax.map(f, x))",
+        "repro.py:5 takes 3 s",
+        "runs all of its branches for every element",
+        "### System info",
+        "--with jax==",
+    ]
+    places = [report.index(part) for part in parts]
+    assert places == sorted(places) and places[0] == 0
+
+
+def test_the_folder_has_the_fast_twin_and_the_finding_but_not_its_path(publish, capsys):
+    reduced = publish(BRANCHES, fast())
+    result = json.loads((reduced.out / "result.json").read_text())
+    assert (result["finding"]["place"], result["finding"]["contrast"]["at"]) == ("repro.py:5", "repro.py:8")
+    assert (result["fast"]["figure"], result["fast"]["repro_figure"], result["leaks"]) == (0.14, 3.2, [])
+    assert result["explanation"]["fast_twin"]["diff"] == result["fast"]["diff"]
+    assert (reduced.out / "fast.py").read_text() == FAST
+    assert not any("zanzibar" in path.read_text() for path in reduced.out.iterdir())
+    show_repro(reduced)
+    printed = capsys.readouterr().out
+    assert printed.lstrip().startswith(result["title"]) and "`fast.py` is the repro with" in printed
+    folder.check_replaceable(reduced.out)
+    (reduced.out / "fast.py").write_text("mine")
+    with pytest.raises(ReduceError, match=r"fast\.py"):
+        folder.check_replaceable(reduced.out)
+
+
+def test_the_fast_twin_passes_the_same_leak_check_as_the_repro(publish):
+    reduced = publish(BRANCHES, fast(f"{FAST}cost = 1\n"), strict=True)
+    assert reduced.out is None and "fast.py:10: a name of the program: 'cost'" in reduced.message
+
+
+def test_without_a_fast_twin_the_findings_contrast_gives_the_gap(publish):
+    reduced = publish(BRANCHES)
+    assert f"8.0x more run time than with {EDIT}" in reduced.result["title"]
+    assert "at repro.py:8" in report_of(reduced) and "fast.py" not in report_of(reduced)
+    limit = replace(BRANCHES, mechanism=Mechanism.FAR_FROM_LIMIT, contrast=Contrast(Basis.LIMIT, 0.2))
+    assert "3 s of run time, where about 0.2 s should do" in publish(limit).result["title"]
+
+
+@pytest.mark.parametrize("mechanism", Mechanism)
+def test_every_mechanism_has_a_title_of_its_own(mechanism):
+    statement = titles.mechanism_of(replace(BRANCHES, mechanism=mechanism, examples=("9",)), REPRO)
+    others = [titles.STATEMENTS[other] for other in Mechanism if other not in (mechanism, Mechanism.FAULT)]
+    assert statement and (mechanism is Mechanism.FAULT or titles.STATEMENTS[mechanism] not in others)
+
+
+def test_ordinary_work_is_called_that_and_its_loop_is_named(publish):
+    text = "import jax\nx = jax.numpy.ones((9, 9))\nfor _ in range(80):\n    x = x @ x\n"
+    line = replace(LINE, number=4)
+    ordinary = Finding(line, (line,), ("jit", "matmul"), Mechanism.ORDINARY, "run_time", 3.2, 3.2)
+    title = publish(ordinary, text=text).result["title"]
+    assert title.startswith("Nothing abnormal found in a Python loop over `matmul`: 3.2 s of run time")
+
+
+def test_two_sides_are_named_and_their_modules_compared(publish):
+    differs = replace(BRANCHES, mechanism=Mechanism.DIFFERS, path=("jit", "cond"), contrast=Contrast(Basis.SIDE, 0.4))
+    two = {"oracle": "b.run_time/a.run_time>3", "sides": replace(SLOW, a=measurement(run_time=0.4))}
+    counts = {"same": False, "counts": [{"operation": "fusion kLoop", "a": 1, "b": 260}]}
+    report = report_of(publish(differs, **two, why=Explanation(modules_compared=counts)))
+    assert report.startswith("# `cond` (with `vmap`): 8.0x more run time than with `XLA_FLAGS=--xla_cpu_use_xnnpack")
+    assert "3.2 s on side B, and 0.4 s on side A" in report and "| `fusion kLoop` | 260 | 1 |" in report
+    same = Explanation(modules_compared={"same": True, "counts": []})
+    assert "have the same instructions" in report_of(publish(differs, **two, why=same))
+
+
+def test_a_pair_is_set_against_its_fast_function(publish):
+    sides = Sides(measurement(calls={"f": Call(0.9, 0.0), "g": Call(0.03, 0.0)}))
+    report = report_of(publish(BRANCHES, oracle="time(f)/time(g)>3", sides=sides))
+    assert "30.0x the time per call of `g`" in report.splitlines()[0] and "0.9 s for `f`, and 30 ms for `g`" in report
+
+
+def test_a_crash_is_named_by_its_operations_and_their_rank_under_no_empty_heading(publish):
+    text = "import jax\nx = jax.numpy.ones((3, 1, 2, 2 * 4))\nprint(jax.jit(lambda a: (a * a).sum(3))(x))\n"
+    sides = Sides(replace(measurement(), fault=Fault("SIGSEGV", phase="running")))
+    report = report_of(publish(None, oracle="error", sides=sides, text=text))
+    assert report.startswith("# `multiply` and `sum` on an array of rank 4: `SIGSEGV`, while running")
+    assert "####" not in report
+
+
+def test_a_function_that_is_only_handed_to_a_transformation_is_an_operation_too():
+    text = "import jax\nimport jax.numpy as jnp\nprint(jax.jit(jax.grad(jnp.linalg.norm))(jnp.zeros(1)))\n"
+    assert operations.operations(text) == ["norm", "grad"]
+
+
+def test_only_ingredients_that_matter_and_a_growth_with_a_law_are_told(publish):
+    figures = {"sort": 0.1, "cond": 1.9, "jit": 0.0}
+    ingredients = [{"without": name, "figure": figure, "cost": figure} for name, figure in figures.items()]
+    why = Explanation(2.0, 2.0, ingredients=ingredients, growth={"size": "ones(n)", "points": [[1, 1.0], [2, 2.0]]})
+    reduced = publish(None, why=why)
+    assert [line for line in report_of(reduced).splitlines() if "Without" in line or "grow" in line] == [
+        "- Without `sort`: 0.1 s, down from 2 s."
+    ]
+    assert "growth.png" not in reduced.result["files"]
