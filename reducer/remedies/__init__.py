@@ -24,7 +24,7 @@ SAFE: tuple[Remedy, ...] = (
     loops.unroll,
 )
 # In the user's code, these would need changes that no rule can make. On a repro they show the way.
-FOR_REPROS: tuple[Remedy, ...] = (loops.loop_in_jax, buckets.pad_to_buckets)
+FOR_REPROS: tuple[Remedy, ...] = (buckets.pad_to_buckets,)
 
 
 def patches(remedy: Remedy, case: Case) -> list[Patch]:

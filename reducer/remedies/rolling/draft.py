@@ -1,0 +1,97 @@
+"""One variant of a rewrite while it is being written."""
+
+import ast
+import functools
+import itertools
+import re
+
+from reducer.program.edit import Change, splice
+from reducer.remedies.file import File
+from reducer.remedies.soundness.code import Code
+
+BINDS_TIGHTLY = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.List, ast.ListComp, ast.Constant)
+
+
+class Draft:
+    def __init__(self, file: File, code: Code) -> None:
+        self.file, self.code = file, code
+        self.advice = self.objection = ""
+        self.changes: list[Change] = []
+        self.function = ""
+        """How the source of the function for one round begins."""
+        self._imports: dict[str, list[Change]] = {}
+        self._names = {getattr(node, field, None) for node in file.nodes for field in ("id", "arg", "name", "asname")}
+
+    @property
+    def all_changes(self) -> list[Change]:
+        """With the imports that they need."""
+        written = " ".join(change.text for change in self.changes)
+        imports = [change for name, changes in self._imports.items() if name in written for change in changes]
+        return [each for each in dict.fromkeys([*imports, *self.changes]) if each.text or each.start < each.end]
+
+    @property
+    def text(self) -> str:
+        return splice(self.file.text, self.all_changes)
+
+    def jax(self, member: str) -> str:
+        """How the file spells `lax.scan` or `numpy.stack`."""
+        name, imports = self.file.name_for(f"jax.{member}")
+        if imports and not member.startswith("numpy."):
+            module, dot, rest = member.partition(".")
+            name, imports = self.file.name_for(f"jax.{module}")
+            name += dot + rest
+        self._imports[name] = imports
+        return name
+
+    def new_name(self, *wishes: str) -> str:
+        numbered = (f"{wishes[0]}{number}" for number in itertools.count(2))
+        name = next(name for name in itertools.chain(wishes, numbered) if name not in self._names)
+        self._names.add(name)
+        return name
+
+    @functools.cached_property
+    def unused(self) -> str:
+        """A name for a value that nothing reads."""
+        names = (node for node in self.file.nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load))
+        return self.new_name("unused") if any(node.id == "_" for node in names) else "_"
+
+    def delete(self, statement: ast.stmt) -> bool:
+        """Unless it shares its line with a comment or another statement."""
+        file = self.file
+        start, end = file.offset(statement.lineno), self.end_of_line(statement)
+        is_alone = file.text[start:end].strip() == file.text_of(statement)
+        if is_alone:
+            self.changes.append(Change(start, end + 1, ""))
+        return is_alone
+
+    def end_of_line(self, statement: ast.stmt) -> int:
+        return self.file.after(statement, "").start
+
+    def name_after(self, node: ast.expr) -> str:
+        """`params_w_i` for `self.params[f"w{i}"]`."""
+        words = re.findall(r"[^\W\d]\w*", re.sub(r"\bf'", "", ast.unparse(node)))
+        return self.new_name("_".join(word.strip("_") for word in words if word != "self"))
+
+    def source(self, node: ast.expr) -> str:
+        """With the changes so far, and in parentheses if it needs them to stand among other expressions."""
+        text = splice(self.file.text, self.changes, self.file.start(node), self.file.end(node))
+        is_bare = "\n" in text and not isinstance(node, BINDS_TIGHTLY) or isinstance(node, ast.NamedExpr)
+        return f"({text})" if is_bare or isinstance(node, ast.Tuple) and not _is_enclosed(text) else text
+
+    def operand(self, node: ast.expr) -> str:
+        """As the user wrote it, fit to be indexed."""
+        text = self.file.text_of(node)
+        return text if isinstance(node, BINDS_TIGHTLY) else f"({text})"
+
+
+def tupled(parts: list[str]) -> str:
+    """One value for all of them, as `scan` takes and gives."""
+    if len(parts) > 1:
+        return f"({', '.join(parts)})"
+    return parts[0] if parts else "None"
+
+
+def _is_enclosed(text: str) -> bool:
+    """`(a, b)` is, but `(a), (b)` is not."""
+    inner = ast.parse(f"({text})", mode="eval").body
+    return inner.col_offset > 0

@@ -1,0 +1,199 @@
+"""Writes a `for` loop as a function for one round, and a call of `scan`, `fori_loop` or `vmap`.
+
+The body is indented under the `for` as it will be under the `def`, so it stays where it is, with its comments.
+"""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from reducer.program.edit import Change
+from reducer.remedies.file import File
+from reducer.remedies.rolling.draft import Draft, tupled
+from reducer.remedies.rolling.hazards import counter_overflow, lost_variable, new_module
+from reducer.remedies.rolling.loop import Loop, Output, written_in
+from reducer.remedies.rolling.results import NOTHING_TO_STACK, fails_if_empty, give_array, takes_an_array
+from reducer.remedies.rolling.rounds import GUESSES, Guess, Rounds
+from reducer.remedies.soundness.code import Code, position
+
+UP_TO_THE_COLON = re.compile(r"(?:[\s),]|#.*)*:")
+UP_TO_THE_VALUE = re.compile(r"[^=]*= *")
+
+
+def variants(file: File, code: Code, node: ast.For) -> Iterator[Draft]:
+    loop = Loop(code, node)
+    appended = [output for output in loop.outputs if not output.is_sum]
+    if not loop.can_be_a_function or not (loop.carries or appended or loop.lost):
+        return
+    plans = [(guess, appended) for guess in GUESSES]
+    # A sum that starts as `0.0` changes its shape in the first round, which a carry may not. Its terms are collected.
+    plans.insert(1, (Guess(), loop.outputs))
+    if len(loop.carries) == 1:
+        plans.append((Guess(dtype=f"{loop.carries[0]}.dtype"), appended))
+    if not appended:
+        plans.append((Guess(skips_first=True), []))
+    for guess, outputs in plans:
+        writer = _Writer(Draft(file, code), loop, guess, outputs)
+        if not guess.skips_first or writer.rounds.first:
+            yield writer.write(maps_with="vmap")
+    yield _Writer(Draft(file, code), loop, Guess(), appended).write(maps_with="lax.map")
+
+
+class _Writer:
+    def __init__(self, draft: Draft, loop: Loop, guess: Guess, outputs: list[Output]) -> None:
+        self._draft, self._file, self._loop, self._guess, self._outputs = draft, draft.file, loop, guess, outputs
+        self.rounds = Rounds(draft, loop.node, loop.node.body, guess)
+        self._carries = [name for name in loop.carries if all(name != output.name for output in outputs)]
+        self._step = draft.new_name("step", "body", "one_round")
+        self._bounds = self.rounds.bounds if self._carries and not outputs else None
+        self._needs_guard = self.rounds.may_stack_nothing
+
+    def write(self, maps_with: str) -> Draft:
+        draft, loop = self._draft, self._loop
+        self._write_header()
+        self._write_return()
+        received = [self._receive(output) for output in self._outputs]
+        self._set_apart()
+        call = self._call([name for name, _ in received], maps_with)
+        lines = self._guarded([call, *(line for _, line in received if line)])
+        indent, end = self._file.indent(loop.node), draft.end_of_line(loop.node)
+        draft.changes.append(Change(end, end, "\n" + "".join(f"\n{indent}{line}" for line in lines)))
+        draft.objection = (
+            new_module(draft.code, loop.node)
+            or lost_variable(loop)
+            or counter_overflow(draft.code, loop.node, loop.node.body)
+            or draft.objection
+        )
+        return draft
+
+    def _write_header(self) -> None:
+        draft, file, node = self._draft, self._file, self._loop.node
+        unpacking = []
+
+        def parameter(names: list[str], *wishes: str) -> str:
+            if len(names) < 2 and all(map(str.isidentifier, names)):
+                return names[0] if names else draft.unused
+            name = draft.new_name(*wishes)
+            unpacking.append(f"{', '.join(names) if len(names) > 1 else names[0][1:-1]} = {name}")
+            return name
+
+        parameters = [parameter(self._carries, "carry", "state")] if self._carries else []
+        parameters.insert(0 if self._bounds else 1, parameter(self.rounds.names, "item", "inputs"))
+        draft.function = f"def {self._step}("
+        colon = UP_TO_THE_COLON.match(file.text, file.end(node.iter))
+        assert colon, "a `for` has one"
+        header = f"{draft.function}{', '.join(parameters)}):"
+        end = file.text.index("\n", colon.end())
+        draft.changes += [
+            Change(file.start(node), colon.end(), header),
+            Change(end, end, "".join(f"\n{file.indent(node.body[0])}{line}" for line in unpacking)),
+        ]
+
+    def _set_apart(self) -> None:
+        """A blank line before the `def`, unless it comes first in its block or something else is in between."""
+        draft, file, line = self._draft, self._file, self._loop.node.lineno
+        before = self._loop.statements_before()
+        deleted = {change.start for change in draft.changes if not change.text}
+        if any(file.offset(each.lineno) not in deleted for each in before) and before[-1].end_lineno == line - 1:
+            draft.changes.append(Change(file.offset(line), file.offset(line), "\n"))
+
+    def _write_return(self) -> None:
+        draft, file, last = self._draft, self._file, self._loop.node.body[-1]
+        values = [self._value_of(output) for output in self._outputs]
+        collected = tupled(values)
+        match last:
+            case ast.Assign([ast.Name(name)], value) if [name] == self._carries and not values:
+                if not isinstance(value, ast.Tuple) and (start := UP_TO_THE_VALUE.match(file.text, file.start(last))):
+                    draft.changes.append(Change(*start.span(), "return "))
+                    draft.changes.append(Change(file.end(last), file.end(last), "" if self._bounds else ", None"))
+                    return
+        if self._bounds:
+            result = ", ".join(self._carries)
+        else:
+            result = f"{tupled(self._carries)}, {collected}" if self._carries else collected
+        if any(output.statement is last for output in self._outputs):
+            draft.changes.append(file.replace(last, f"return {result}"))
+        else:
+            draft.changes.append(file.after(last, f"return {result}"))
+
+    def _value_of(self, output: Output) -> str:
+        """What to return for it at the end of the round."""
+        draft, body, value = self._draft, self._loop.node.body, self._draft.source(output.value)
+        later = body[body.index(output.statement) + 1 :]
+        if not later or value.isidentifier() and value not in written_in(later) and draft.delete(output.statement):
+            return value
+        name = draft.new_name(f"{output.name}_item")
+        draft.changes.append(self._file.replace(output.statement, f"{name} = {value}"))
+        return name
+
+    def _receive(self, output: Output) -> tuple[str, str]:
+        """The name for the array of its values, and the line, if any, that adds them to the user's variable."""
+        draft, name = self._draft, output.name
+        if output.is_sum:
+            terms = draft.new_name(f"{name}_terms")
+            return terms, f"{name} = {name} + {terms}.sum(0)"
+        start, uses = self._start_of(output), self._later_uses(output)
+        is_tuple = isinstance(output.value, ast.Tuple)
+        rows = draft.new_name(f"new_{name}")
+        if start is None or is_tuple or not uses or not all(takes_an_array(draft.code, use) for use in uses):
+            return rows, f"{name}.extend(zip(*{rows}))" if is_tuple else f"{name}.extend({rows})"
+        is_empty_at_first = ast.unparse(start.value) == "[]"
+        if self._needs_guard and not (is_empty_at_first and any(fails_if_empty(draft.code, use) for use in uses)):
+            draft.objection = NOTHING_TO_STACK
+        self._needs_guard = False
+        for use in uses:
+            give_array(draft, use, name)
+        if not is_empty_at_first:
+            return rows, f"{name} = {draft.jax('numpy.concatenate')}([{draft.jax('numpy.stack')}({name}), {rows}])"
+        draft.delete(start)
+        return name, ""
+
+    def _start_of(self, output: Output) -> ast.Assign | None:
+        """The list's `name = [...]`, if that is all that happens to it before the loop."""
+        node = self._loop.node
+        earlier = [each for each in self._loop.mentions(output.name) if position(each) < position(node)]
+        for statement in self._loop.statements_before():
+            if isinstance(statement, ast.Assign) and statement.targets == earlier and len(earlier) == 1:
+                return statement if isinstance(statement.value, ast.List) else None
+        return None
+
+    def _later_uses(self, output: Output) -> list[ast.Name]:
+        """Up to the statement that gives the name another value, as `ys = jnp.stack(ys)` does."""
+        code, node = self._draft.code, self._loop.node
+        later = [each for each in self._loop.mentions(output.name) if each.lineno > (node.end_lineno or 0)]
+        for mention in later:
+            statement = self._file.statement(mention)
+            is_rebound = isinstance(statement, ast.Assign) and mention in statement.targets
+            if is_rebound and statement.col_offset == node.col_offset and code.parent(statement) is code.parent(node):
+                return [each for each in later if each is not mention and each.lineno <= (statement.end_lineno or 0)]
+        return later
+
+    def _call(self, arrays: list[str], maps_with: str) -> str:
+        draft, rounds, step = self._draft, self.rounds, self._step
+        carry = tupled(self._carries)
+        if self._bounds:
+            function, targets, arguments = "lax.fori_loop", ", ".join(self._carries), [*self._bounds, step, carry]
+        elif self._carries:
+            rows = rounds.rows if rounds.columns else f"length={rounds.count}"
+            function, arguments = "lax.scan", [step, carry, rows]
+            targets = f"{carry}, {tupled(arrays) if arrays else draft.unused}"
+        else:
+            rows = rounds.rows if rounds.columns else f"{draft.jax('numpy.arange')}({rounds.count})"
+            function, targets = maps_with, ", ".join(arrays) or draft.unused
+            arguments = [f"{step})({rows}"] if maps_with == "vmap" else [step, rows]
+        draft.advice = f"use `{function}` in place of the Python loop"
+        if rounds.is_stacked:
+            draft.advice = f"stack the loop's items, and {draft.advice}"
+        return f"{targets} = {draft.jax(function)}({', '.join(arguments)})"
+
+    def _guarded(self, lines: list[str]) -> list[str]:
+        """An empty list cannot be stacked, whereas the loop over it did nothing."""
+        file, node, count = self._file, self._loop.node, self.rounds.count
+        deeper = file.indent(node.body[0]).removeprefix(file.indent(node))
+        inside = [deeper + line for line in lines]
+        if self._guess.skips_first:
+            self._draft.advice += ", after its first round"
+            carry = tupled(self._carries)
+            first = f"{deeper}{carry}, {self._draft.unused} = {self._step}({carry}, {self.rounds.first})"
+            return [f"if {count} > 0:", first, f"if {count} > 1:", *inside]
+        return [f"if {count} > 0:", *inside] if self._needs_guard else lines
