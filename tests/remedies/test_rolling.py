@@ -155,8 +155,16 @@ def test_only_what_is_missing_is_imported():
 
 def test_a_list_that_is_given_through_jit_and_grad_needs_no_guess_and_no_guard():
     source = f"{HEADER}def f(ws, x):\n    for w in ws:\n        x = x @ w\n    return x.sum()\nn = 99\n"
-    text = patches_for(source + "jax.jit(jax.grad(f)).lower([jnp.ones((2, 2))] * n, jnp.ones(2)).compile()\n")[0].text
+    text = patches_for(source + "jax.jit(jax.grad(f)).lower([jnp.ones((2, 2))] * n, jnp.ones(2)).compile()\n")[1].text
     assert "\n    x, _ = jax.lax.scan(step, x, jnp.stack(ws))\n" in text
+
+
+@pytest.mark.parametrize("use, is_objected_to", [("{}", False), ("print({})", True), ("grads = {}", True)])
+def test_under_grad_the_list_is_also_stacked_where_it_is_made(use, is_objected_to):
+    source = f"{HEADER}def f(ws, x):\n    for w in ws:\n        x = x @ w\n    return x.sum()\n"
+    patch = patches_for(source + use.format("jax.jit(jax.grad(f))([jnp.eye(2)] * 99, jnp.ones(2))"))[0]
+    assert "scan(step, x, ws)" in patch.text and "(jnp.stack([jnp.eye(2)] * 99), " in patch.text
+    assert bool(patch.objection) == is_objected_to
 
 
 NOT_OFFERED = {

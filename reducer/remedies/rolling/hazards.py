@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from reducer.remedies.file import File
 from reducer.remedies.rolling.draft import Draft
+from reducer.remedies.rolling.kinds import is_never_empty
 from reducer.remedies.rolling.loop import Loop
 from reducer.remedies.soundness.code import Code
 from reducer.remedies.soundness.concrete import needs_concrete_value, parameters_of
@@ -43,6 +44,23 @@ def lost_variable(loop: Loop) -> str:
     if read := loop.closure_over([*loop.assigned, *sorted(loop.targets), *(each.name for each in loop.outputs)]):
         return f"{loop.code.cite(read)} reads `{read.id}`, and would no longer see it change from round to round"
     return ""
+
+
+def list_is_seen(code: Code, origin: ast.expr | None, loop: Loop) -> str:
+    """A list may become an array where it is made if only the loop reads it, and nothing reads its gradient."""
+    if origin is None:
+        return ""
+    statement = next(outer for outer in code.ancestors(origin) if isinstance(outer, ast.stmt))
+    # Only as in `jit(grad(f))([w] * n)`, or with `.lower(...).compile()`: no call around it is given the result.
+    call = code.parent(origin)
+    is_handed_on = any(
+        isinstance(outer, ast.Call) and not code.is_inside(origin, outer.func)
+        for outer in code.ancestors(call or origin)
+    )
+    is_discarded = isinstance(statement, ast.Expr) and not is_handed_on
+    if is_discarded and is_never_empty(code, origin) and len(code.reads[code.variable(loop.node.iter)]) == 1:
+        return ""
+    return f"{code.cite(origin)} would make one array in place of a list, for all the code that uses it or its gradient"
 
 
 def counter_overflow(code: Code, header: ast.For | ast.comprehension, body: Sequence[ast.AST]) -> str:

@@ -79,6 +79,15 @@ def is_never_empty(code: Code, node: ast.expr, seen: frozenset[ast.AST] = frozen
     return bool(parts) and all(is_never_empty(code, part, seen | {node}) for part in parts)
 
 
+def origin_of(code: Code, node: ast.expr) -> ast.expr | None:
+    """The one expression that makes the list which this parameter is given."""
+    if not _is_parameter(code, node) or kind_of(code, node) not in (Kind.LIST, Kind.TREES):
+        return None
+    while len(values := _values(code, node)) == 1:
+        node = values[0]
+    return node if isinstance(node, ast.List | ast.ListComp | ast.BinOp) else None
+
+
 def is_used_as_a_tree(code: Code, use: ast.AST) -> bool:
     match code.parent(use):
         case ast.Subscript(whole, ast.Constant(str())) | ast.Call(whole) | ast.Starred(whole):

@@ -20,6 +20,8 @@ class Guess:
     """For Python's numbers. They take the type of the array that they meet, which an array of them does not."""
     skips_first: bool = False
     """The first round is run apart, since its shapes often differ."""
+    origin: ast.expr | None = None
+    """Where the list is made, to be stacked there and handed to `jit` as one array."""
 
 
 GUESSES = tuple(Guess(kind) for kind in (Kind.ARRAY, Kind.NUMPY, Kind.LIST, Kind.TREES, Kind.OBJECTS))
@@ -128,7 +130,12 @@ class Rounds:
             return Column(target, text)
         uses = [use for use in self._uses if use.id == ast.unparse(target)]
         is_tree = not isinstance(target, ast.Name) or any(is_used_as_a_tree(self._code, use) for use in uses)
-        return self._stacked(target, text, Kind.TREES if is_tree else kind)
+        kind = Kind.TREES if is_tree else kind
+        if origin := self._guess.origin:
+            stacked = self._stacked(target, self._draft.source(origin), kind)
+            self._draft.changes.append(self._draft.file.replace(origin, stacked.rows))
+            return Column(target, text)
+        return self._stacked(target, text, kind)
 
     def _stacked(self, target: ast.expr, items: str, kind: Kind | None) -> Column:
         jax = self._draft.jax

@@ -10,11 +10,13 @@ from collections.abc import Iterator
 from reducer.program.edit import Change
 from reducer.remedies.file import File
 from reducer.remedies.rolling.draft import Draft, tupled
-from reducer.remedies.rolling.hazards import counter_overflow, lost_variable, new_module
+from reducer.remedies.rolling.hazards import counter_overflow, list_is_seen, lost_variable, new_module
+from reducer.remedies.rolling.kinds import origin_of
 from reducer.remedies.rolling.loop import Loop, Output, written_in
 from reducer.remedies.rolling.results import NOTHING_TO_STACK, fails_if_empty, give_array, takes_an_array
 from reducer.remedies.rolling.rounds import GUESSES, Guess, Rounds
 from reducer.remedies.soundness.code import Code, position
+from reducer.remedies.soundness.reach import DERIVATIVES, reached
 
 UP_TO_THE_COLON = re.compile(r"(?:[\s),]|#.*)*:")
 UP_TO_THE_VALUE = re.compile(r"[^=]*= *")
@@ -28,6 +30,9 @@ def variants(file: File, code: Code, node: ast.For) -> Iterator[Draft]:
     plans = [(guess, appended) for guess in GUESSES]
     # A sum that starts as `0.0` changes its shape in the first round, which a carry may not. Its terms are collected.
     plans.insert(1, (Guess(), loop.outputs))
+    # The gradient of a list is a list, and XLA compiles a kernel to cut each of its items from the stack.
+    if (origin := origin_of(code, node.iter)) in file.nodes and _is_differentiated(code, loop):
+        plans.insert(0, (Guess(origin=origin), appended))
     if len(loop.carries) == 1:
         plans.append((Guess(dtype=f"{loop.carries[0]}.dtype"), appended))
     if not appended:
@@ -37,6 +42,12 @@ def variants(file: File, code: Code, node: ast.For) -> Iterator[Draft]:
         if not guess.skips_first or writer.rounds.first:
             yield writer.write(maps_with="vmap")
     yield _Writer(Draft(file, code), loop, Guess(), appended).write(maps_with="lax.map")
+
+
+def _is_differentiated(code: Code, loop: Loop) -> bool:
+    calls = (node for file in code.files for node in file.nodes if isinstance(node, ast.Call))
+    derivatives = (call for call in calls if code.library(call.func).endswith(DERIVATIVES))
+    return any(code.is_inside(loop.node, *reached(code, call)) for call in derivatives)
 
 
 class _Writer:
@@ -62,6 +73,7 @@ class _Writer:
             new_module(draft.code, loop.node)
             or lost_variable(loop)
             or counter_overflow(draft.code, loop.node, loop.node.body)
+            or list_is_seen(draft.code, self._guess.origin, loop)
             or draft.objection
         )
         return draft
@@ -182,7 +194,9 @@ class _Writer:
             function, targets = maps_with, ", ".join(arrays) or draft.unused
             arguments = [f"{step})({rows}"] if maps_with == "vmap" else [step, rows]
         draft.advice = f"use `{function}` in place of the Python loop"
-        if rounds.is_stacked:
+        if self._guess.origin:
+            draft.advice = f"keep the list as one stacked array, and {draft.advice}"
+        elif rounds.is_stacked:
             draft.advice = f"stack the loop's items, and {draft.advice}"
         return f"{targets} = {draft.jax(function)}({', '.join(arguments)})"
 
