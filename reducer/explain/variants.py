@@ -9,29 +9,28 @@ from typing import Any
 
 from oracles.faults import Wrong
 from oracles.gauges.calls import agree
-from oracles.reading import MOST
 from reducer import remedies
 from reducer.editing.offers import STRUCTURAL, all_offers
 from reducer.editing.presenting import laid_out
 from reducer.explain import removals
 from reducer.explain.lab import Lab
+from reducer.findings.finding import Finding
 from reducer.passes import PASSES
 from reducer.program.apply import apply
 from reducer.program.canonical import canonicalize
 from reducer.program.edit import Edit
 from reducer.program.evidence import Evidence
 from reducer.program.flow import parameter_names
-from reducer.program.place import PROGRAM_FILE
 from reducer.program.program import Program
 from reducer.program.values import Value
-from reducer.remedies.case import Case
-from reducer.remedies.file import File
 from reducer.search.runs import Run
 from reducer.trials.trial import Job
 
 ATTEMPTS_PER_CONSTRUCT = 3
 # A variant is fast if it has at most this share of the repro's figure.
 FAST = 0.4
+# Under a ratio, its slow side must also have less than this share of the cost.
+CHEAPER = 0.5
 RESPELLINGS = ("plainer", "operator", "method call", "import", "array library", "builtin function")
 # These remove all that is under the construct with it.
 WHOLESALE = ("ones", "traced ones", "random", "value", "first value", "scalar", "statement", "return", "dead", "hoist")
@@ -86,26 +85,20 @@ def _takes_away(edit: Edit, program: Program, lab: Lab) -> bool:
     return not in_fast and edit.kind.removeprefix("every ") not in (*RESPELLINGS, *WHOLESALE)
 
 
-def rewrites(lab: Lab, base: Run) -> list[dict[str, Any]]:
-    """Those that help and give the same result."""
-    found: list[dict[str, Any]] = []
-    if base.program.source.endswith(".compile()\n"):
-        return found  # it has no result
-    measurement, culprit = base.sides.b, base.reading.culprit
-    culprit = culprit if culprit.name else measurement.culprit("wall_time")
-    file = File((culprit.definition or [""])[0], base.program.source)
-    case = Case({PROGRAM_FILE: file}, measurement, culprit, lab.gauge.focus)
-    for remedy in (*remedies.SAFE, *remedies.FOR_REPROS):
-        for patch in remedies.patches(remedy, case):
-            variant = base.program.with_source(canonicalize(patch.text)[0])
-            outcome = lab.run(variant, base.trial.seconds)
-            if not (outcome and cures(_figures(lab, outcome), _figures(lab, base), is_ratio=not lab.gauge.absolute)):
-                continue
-            if not patch.keeps_shapes or _same_result(lab, base, outcome):
-                figures = {"figure": lab.figure(outcome), "same_result": patch.keeps_shapes}
-                found.append({"rewrite": patch.advice, **figures, "diff": _diff(base.program, variant)})
-                break
-    return found
+def rewrites(lab: Lab, base: Run, finding: Finding | None = None) -> list[dict[str, Any]]:
+    """Those for the finding that help, and give the same result unless they are known not to."""
+    found: dict[str, dict[str, Any]] = {}
+    if finding is None or base.program.source.endswith(".compile()\n"):  # it then has no result
+        return []
+    for patch in remedies.for_a_repro(base.program.source, finding, base.sides.b, base.reading.culprit):
+        variant = base.program.with_source(canonicalize(patch.text)[0])
+        outcome = None if patch.advice in found else lab.run(variant, base.trial.seconds)
+        if not (outcome and cures(_figures(lab, outcome), _figures(lab, base), is_ratio=not lab.gauge.absolute)):
+            continue
+        if patch.changes_results or _same_result(lab, base, outcome):
+            figures = {"figure": lab.figure(outcome), "same_result": not patch.changes_results}
+            found[patch.advice] = {"rewrite": patch.advice, **figures, "diff": _diff(base.program, variant)}
+    return list(found.values())
 
 
 def nearest_fast_twin(rewrites: list[dict[str, Any]]) -> dict[str, Any] | None:
@@ -128,7 +121,7 @@ def _figures(lab: Lab, run: Run) -> dict[str, Any]:
 
 def cures(variant: Mapping[str, Any], repro: Mapping[str, Any], is_ratio: bool) -> bool:
     """A ratio also falls when the fast side is made slow, so the slow side's cost must fall with it."""
-    return variant["figure"] <= FAST * repro["figure"] and (not is_ratio or variant["cost"] < MOST * repro["cost"])
+    return variant["figure"] <= FAST * repro["figure"] and (not is_ratio or variant["cost"] < CHEAPER * repro["cost"])
 
 
 def _same_result(lab: Lab, base: Run, variant: Run) -> bool:

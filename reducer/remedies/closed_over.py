@@ -1,43 +1,90 @@
 """An array that a jitted function closes over is a constant of the computation, which XLA copies and may fold."""
 
 import ast
+import textwrap
 from collections.abc import Iterator, Sequence
 
 from reducer.program.edit import Change
 from reducer.remedies.case import Case, Patch
 from reducer.remedies.file import File, Function
+from reducer.remedies.soundness.both_branches import calls_back
 from reducer.remedies.soundness.code import Code, position
 from reducer.remedies.soundness.concrete import needs_concrete_value
 from reducer.remedies.soundness.same_trace import later_change
 
 
 def pass_as_argument(case: Case) -> Iterator[Patch]:
-    names, found = case.culprit.closed_over, case.function()
-    if not (names and found and case.culprit.constant_bytes) or found[1].args.kwarg:
+    if not (found := case.function()) or found[1].args.kwarg:
         return
-    file, function = found
-    partial, changes = file.name_for("functools.partial")
-    given = ", ".join(f"{name}={name}" for name in names)
-    for jit in file.jits_of(function):
+    (file, function), code = found, case.code
+    names, jits = case.culprit.closed_over or _arrays_from_outside(code, function), file.jits_of(function)
+    if not (names and jits):
+        return
+    given, changes = ", ".join(f"{name}={name}" for name in names), list[Change]()
+    calls = _calls_that_see(code, function, jits, names)
+    changes += [file.with_option(call, given) for call in calls]
+    for jit in () if calls else jits:
+        partial, imports = file.name_for("functools.partial")
         if isinstance(function, ast.FunctionDef) and jit in function.decorator_list:
-            gap = "\n" * (not file.indent(function)) + "\n" + file.indent(function)
+            gap = f"\n{file.indent(function)}" if file.indent(function) else "\n\n"
             at = file.after(function, "").start
-            changes.append(Change(at, at, f"\n{gap}{function.name} = {partial}({function.name}, {given})"))
+            changes += [*imports, Change(at, at, f"\n{gap}{function.name} = {partial}({function.name}, {given})")]
         else:
-            changes += file.wrap(jit, f"{partial}(", f", {given})")
-    advice = f"pass the closed-over array{'s' * (len(names) > 1)} as an argument"
+            changes += [*imports, *file.wrap(jit, f"{partial}(", f", {given})")]
     changes.append(_more_parameters(file, function, ", ".join(names)))
-    yield Patch(advice, file, changes, _objection(case.code, function, file.jits_of(function), names))
+    advice = f"pass `{'`, `'.join(names)}` as " + ("arguments" if len(names) > 1 else "an argument")
+    yield Patch(advice, file, changes, _objection(code, function, jits, names, calls))
 
 
-def _objection(code: Code, function: Function, jits: list[ast.expr], names: Sequence[str]) -> str:
-    """The arrays are now bound where `jit` is called, and only for the calls that go through it."""
+def compute_while_tracing(case: Case) -> Iterator[Patch]:
+    """For an array that is reached through an object. jax's compiled operations are far quicker than XLA's folding."""
+    file, call = next(case.calls_at(case.finding.place), (None, None))
+    if not (file and call) or not isinstance(case.code.scope_of(call), ast.FunctionDef):
+        return
+    statement, (context, imports) = file.statement(call), file.name_for("jax.ensure_compile_time_eval")
+    if isinstance(statement, ast.Assign | ast.AnnAssign | ast.Return) and file.indent(statement).isspace():
+        span, indent = file.lines_of(statement), file.indent(statement)
+        deeper = textwrap.indent(file.text[span.start : span.end], "\t" if "\t" in indent else "    ")
+        changes = [*imports, span._replace(text=f"{indent}with {context}():\n{deeper}")]
+        advice = "compute on the constant while tracing, with `jax.ensure_compile_time_eval`"
+        yield Patch(advice, file, changes, calls_back(case.code, statement))
+
+
+def _arrays_from_outside(code: Code, function: Function) -> list[str]:
+    """By the source alone: the variables around it to which jax or NumPy gave something that is not called."""
+
+    def is_an_array(read: ast.Name) -> bool:
+        variable = code.variable(read)
+        makers = [code.library(node) for value in code.sources(variable) for node in ast.walk(value)]
+        is_made = any(name.startswith(("jax.numpy.", "jax.random.", "jax.device_put", "numpy.")) for name in makers)
+        return is_made and not code.is_inside(variable.scope, function) and not code.call_of(read)
+
+    reads = (node for node in ast.walk(function) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load))
+    return list(dict.fromkeys(read.id for read in reads if is_an_array(read)))
+
+
+def _calls_that_see(code: Code, function: Function, jits: list[ast.expr], names: Sequence[str]) -> list[ast.Call]:
+    """All calls of the jitted function, if each can name the arrays itself. Otherwise none."""
+    calls, decorators = [], getattr(function, "decorator_list", ())
+    for use in (use for jit in jits for use in code.uses(function if jit in decorators else jit)):
+        staged = code.parent(use)
+        call = code.call_of(staged if staged and getattr(staged, "attr", "") in ("lower", "trace") else use)
+        if not call or any(code.lookup(call, name) != code.lookup(function, name) for name in names):
+            return []
+        calls.append(call)
+    return calls
+
+
+def _objection(
+    code: Code, function: Function, jits: list[ast.expr], names: Sequence[str], calls: list[ast.Call]
+) -> str:
+    """A trace kept the arrays that it first saw. Now they are handed over, and only in calls that go through `jit`."""
     decorators = getattr(function, "decorator_list", ())
     if not any(jit in decorators for jit in jits) and not isinstance(function, ast.Lambda):
         for read in code.reads[code.variable(function)]:
             if not code.is_inside(read, *jits):
                 return f"{code.cite(read)} uses the function without that `jit`"
-    for use in code.uses(function):
+    for use in () if calls else code.uses(function):
         if isinstance(code.parent(use), ast.Attribute):
             return f"{code.cite(use)} needs the jitted function itself"
     reads = (node for node in ast.walk(function) if isinstance(node, ast.Name) and node.id in names)
@@ -56,4 +103,4 @@ def _more_parameters(file: File, function: Function, names: str) -> Change:
         return Change(at, at, f", {names}" if a.vararg or a.kwonlyargs else f", *, {names}")
     is_lambda = isinstance(function, ast.Lambda)
     at = file.text.index("lambda" if is_lambda else "(", file.start(function)) + (len("lambda") if is_lambda else 1)
-    return Change(at, at, " " * is_lambda + names)
+    return Change(at, at, f" {names}" if is_lambda else names)

@@ -3,14 +3,16 @@
 import ast
 from collections.abc import Iterator
 
+from reducer.program.edit import Change
 from reducer.remedies.case import Case, Patch
+from reducer.remedies.file import Function
 from reducer.remedies.soundness.code import Code
 from reducer.remedies.soundness.read_later import read_later
 
 
 def donate(case: Case) -> Iterator[Patch]:
     site, defined = case.call(), case.function()
-    if case.focus not in ("run_time", "peak_memory") or not (site and defined):
+    if not (site and defined):
         return
     (caller, call), (file, function) = site, defined
     statement = caller.statement(call)
@@ -18,6 +20,8 @@ def donate(case: Case) -> Iterator[Patch]:
     replaced = {ast.unparse(part) for target in targets for part in getattr(target, "elts", [target])}
     is_method = isinstance(call.func, ast.Attribute) and function in _methods(file.nodes)
     positions = [index for index, argument in enumerate(call.args) if ast.unparse(argument) in replaced]
+    is_dropped = case.is_a_repro and isinstance(statement, ast.Expr)
+    positions = _updated(function)[:1] if is_dropped else positions
     for jit in file.jits_of(function) if positions else ():
         is_decorator = jit in getattr(function, "decorator_list", ())
         uses = case.code.uses(function if is_decorator else jit)
@@ -25,15 +29,27 @@ def donate(case: Case) -> Iterator[Patch]:
         if call.func not in uses and len(file.jits_of(function)) > 1:
             continue  # the measured call goes through another
         numbers = tuple(position + shift for position in positions)
-        option = f"donate_argnums={numbers if len(numbers) > 1 else numbers[0]}"
-        if isinstance(jit, ast.Call):
-            changes = [file.with_option(jit, option)]
-        else:
-            partial, changes = file.name_for("functools.partial")
-            changes += file.wrap(jit, f"{partial}(", f", {option})")
-        yield Patch(
-            "donate the argument that the result replaces", file, changes, _objection(case.code, uses, positions)
-        )
+        changes = file.with_jit_option(jit, f"donate_argnums={numbers if len(numbers) > 1 else numbers[0]}")
+        changes += _keeping_results(case.code, uses, positions[0]) if case.is_a_repro else []
+        advice = "donate the argument that the result replaces"
+        yield Patch(advice, file, changes, _objection(case.code, uses, positions), changes_results=is_dropped)
+
+
+def _updated(function: Function) -> list[int]:
+    """The positions of the parameters of which it writes a part."""
+    nodes = list(ast.walk(function))
+    written = [node.value for node in nodes if isinstance(node, ast.Attribute) and node.attr == "at"]
+    written += [node.args[0] for node in nodes if isinstance(node, ast.Call) and "update" in ast.unparse(node.func)]
+    return [index for index, each in enumerate(function.args.args) if each.arg in map(ast.unparse, written)]
+
+
+def _keeping_results(code: Code, uses: list[ast.expr], position: int) -> Iterator[Change]:
+    """A repro may drop the result and pass the same array again, which donation would have deleted."""
+    for call in filter(None, map(code.call_of, uses)):
+        file = code.file_of(call)
+        statement, given = file.statement(call), call.args[position]
+        if isinstance(statement, ast.Expr) and isinstance(given, ast.Name):
+            yield Change(file.start(statement), file.start(statement), f"{given.id} = ")
 
 
 def _objection(code: Code, uses: list[ast.expr], positions: list[int]) -> str:

@@ -2,10 +2,14 @@
 
 import ast
 import functools
+import itertools
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from reducer.program.edit import Change
+from reducer.program.scopes import fresh_name
 from reducer.program.skim import first_line
 
 Function = ast.FunctionDef | ast.Lambda
@@ -16,7 +20,9 @@ USUAL_NAMES = {"jax.numpy": "jnp", "numpy": "np"}
 class File:
     """Changes are spans of its text, so all else keeps its layout and comments."""
 
-    def __init__(self, path: str, text: str) -> None:
+    def __init__(self, path: str, text: str, place: Callable[[int], str] | None = None) -> None:
+        """`place` says where the user would look a line up, if that is not by its number in this file."""
+        self.place = place or (lambda line: f"{Path(path).name}:{line}")
         self.path, self.text, self.tree, self._lines = path, text, ast.parse(text), text.split("\n")
         self.nodes = list(ast.walk(self.tree))
         self._parents = {child: node for node in self.nodes for child in ast.iter_child_nodes(node)}
@@ -69,13 +75,52 @@ class File:
         for name, meaning in sorted(self.imports.items(), key=lambda item: -len(item[1])):
             if f"{qualified}.".startswith(f"{meaning}."):
                 return name + qualified.removeprefix(meaning), []
+        if module.startswith("jax.") and module not in USUAL_NAMES:
+            module, member = "jax", qualified.removeprefix("jax.")
         name = USUAL_NAMES.get(module, module)
-        line = f"import {module}" + f" as {name}" * (name != module)
-        imports = [s for s in self.tree.body if isinstance(s, ast.Import | ast.ImportFrom)]
-        is_standard = module not in ("jax", *USUAL_NAMES)
-        return f"{name}.{member}", [
-            self.at_the_top(line) if is_standard or not imports else self.after(imports[-1], line)
-        ]
+        line = f"import {module}" if name == module else f"import {module} as {name}"
+        is_standard, last = module not in ("jax", *USUAL_NAMES), self._last_import_beside_jax()
+        return f"{name}.{member}", [self.after(last, line) if last and not is_standard else self._in_order(line)]
+
+    def _in_order(self, line: str) -> Change:
+        """Among the standard library's modules that the file begins with."""
+        head = itertools.takewhile(
+            lambda each: isinstance(each, ast.Import | ast.ImportFrom | ast.Expr), self.tree.body
+        )
+        standard = [s for s in head if isinstance(s, ast.Import) and s.names[0].name in sys.stdlib_module_names]
+        earlier = [each for each in standard if ast.unparse(each) < line]
+        return self.after(earlier[-1], line) if earlier else self.at_the_top(line)
+
+    def _last_import_beside_jax(self) -> ast.stmt | None:
+        """Earlier, jax's settings may not be made yet. And a notebook has imports far down."""
+        groups = itertools.groupby(self.tree.body, lambda each: isinstance(each, ast.Import | ast.ImportFrom))
+        blocks = [list(block) for are_imports, block in groups if are_imports]
+        with_jax = [block for block in blocks if any("jax" in self.text_of(each) for each in block)]
+        return (with_jax or blocks)[0][-1] if blocks else None
+
+    def fresh(self, stem: str) -> str:
+        """A name that hides none of the file's."""
+        return fresh_name(stem, {getattr(node, key, None) for node in self.nodes for key in ("id", "arg", "name")})
+
+    def name_of(self, node: ast.AST) -> str:
+        """`scan` for `lax.scan`, under whatever name it was imported, and `add` for `x.at[i].add`."""
+        return self.meaning(node).rpartition(".")[2] or getattr(node, "attr", getattr(node, "id", ""))
+
+    def operand(self, node: ast.expr) -> str:
+        """Its text, to be called, indexed or put beside an operator."""
+        is_atom = isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.Subscript | ast.Constant | ast.List)
+        return self.text_of(node) if is_atom and node.lineno == node.end_lineno else f"({self.text_of(node)})"
+
+    def lines_of(self, statement: ast.stmt) -> Change:
+        """The change that removes it, with the comment on its line."""
+        return Change(self.offset(first_line(statement)), min(self.after(statement, "").start + 1, len(self.text)), "")
+
+    def define(self, near: ast.AST, definition: str) -> Change:
+        """At the top level, above the statement that has `near` in it and above that one's comments."""
+        line = first_line(next(each for each in (near, *self.ancestors(near)) if each in self.tree.body))
+        while line > 1 and self._lines[line - 2].startswith("#"):
+            line -= 1
+        return Change(self.offset(line), self.offset(line), f"{definition}\n\n")
 
     def at_the_top(self, line: str) -> Change:
         """Before the first import that may have one before it."""
@@ -113,6 +158,12 @@ class File:
         )
         return Change(at, at, ", " * bool(given) + option)
 
+    def with_jit_option(self, jit: ast.expr, option: str) -> list[Change]:
+        if isinstance(jit, ast.Call):
+            return [self.with_option(jit, option)]
+        partial, imports = self.name_for("functools.partial")
+        return [*imports, *self.wrap(jit, f"{partial}(", f", {option})")]
+
     def jits_of(self, function: Function) -> list[ast.expr]:
         """Its decorators and the calls that `jit` it: `jax.jit`, `jax.jit(f, ...)` or `partial(jax.jit, ...)`."""
 
@@ -121,8 +172,27 @@ class File:
             return any(self.meaning(part).endswith("jit") for part in parts)
 
         def takes_it(call: ast.Call) -> bool:
-            name = ast.unparse(call.args[0]).rpartition(".")[2]
-            return call.args[0] is function or name == getattr(function, "name", None)
+            given = call.args[0]
+            while isinstance(given, ast.Call) and given.args and self.meaning(given.func).startswith("jax."):
+                given = given.args[0]
+            return given is function or ast.unparse(given).rpartition(".")[2] in names
+
+        # A lambda may be given a name, and either may be transformed first, as in `jit(grad(f))`.
+        targets = getattr(self._parents.get(function), "targets", ())
+        names = {getattr(function, "name", None), *map(ast.unparse, targets)}
 
         calls = [node for node in self.nodes if isinstance(node, ast.Call) and node.args and is_jit(node)]
         return [*filter(is_jit, getattr(function, "decorator_list", ())), *filter(takes_it, calls)]
+
+
+def argument(call: ast.Call, position: int | None, name: str) -> ast.expr | None:
+    """By its position or by its keyword."""
+    if position is not None and position < len(call.args):
+        return call.args[position]
+    return next((keyword.value for keyword in call.keywords if keyword.arg == name), None)
+
+
+def has_only(call: ast.Call, positional: int, *keywords: str) -> bool:
+    """Whether a rewrite that knows these arguments would lose none."""
+    is_unpacked = any(isinstance(each, ast.Starred) for each in call.args)
+    return len(call.args) <= positional and not is_unpacked and all(each.arg in keywords for each in call.keywords)

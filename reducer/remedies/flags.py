@@ -1,11 +1,15 @@
-"""A flag of XLA's may turn off the part of it that is slow."""
+"""A setting of XLA's may turn off the part of it that is slow: on the one `jit`, or else as a flag."""
 
+import ast
 from collections.abc import Iterator
 
+from reducer.program.edit import Change
 from reducer.program.place import PROGRAM_FILE
 from reducer.remedies.case import Case, Patch
+from reducer.remedies.file import File
+from reducer.remedies.soundness.reach import may_be_traced
 
-# docs/reports.md says what each does.
+# Those that `--versions` tries. docs/reports.md says what each does.
 NO_FOLDING = "--xla_disable_hlo_passes=constant_folding"
 NO_OPTIMISING, NO_AUTOTUNING = "--xla_backend_optimization_level=0", "--xla_gpu_autotune_level=0"
 FOR_COMPILING = (NO_FOLDING, NO_OPTIMISING)
@@ -13,8 +17,6 @@ BY_PLATFORM = {
     "cpu": ("--xla_cpu_use_thunk_runtime=false", "--xla_cpu_use_fusion_emitters=false"),
     "gpu": ("--xla_gpu_enable_command_buffer=", NO_AUTOTUNING),
 }
-# They may explain a slow compile, but are no fix: they move its time to the run.
-ONLY_MOVE_THE_COST = (NO_OPTIMISING, NO_AUTOTUNING)
 SETTING = """\
 import importlib.metadata
 import os
@@ -22,18 +24,49 @@ import os
 if importlib.metadata.version("jaxlib") == "{jaxlib}":  # another release may not know the flag, and would abort
     os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " {flag}"
 """
+JIT_OPTIONS = """\
+{name} = {{}}
+if {version} == "{jax}":  # a part of its XLA is slow here; another release may not know the option
+    {name}["compiler_options"] = {{{setting}}}
+"""
+IN_A_REPRO = """\
+import os
+
+os.environ["XLA_FLAGS"] = "{flag}"
+"""
+
+
+def set_compiler_option(case: Case) -> Iterator[Patch]:
+    """Only `jax.jit` takes it, and only where no other transformation is around it."""
+    if not (found := case.function()):
+        return
+    (file, function), code = found, case.code
+    for jit in file.jits_of(function):
+        parts = [jit.func, *jit.args[:1]] if isinstance(jit, ast.Call) else [jit]
+        if "jax.jit" in map(file.meaning, parts) and "compiler_options" not in file.text_of(jit):
+            uses = code.uses(function if jit in getattr(function, "decorator_list", ()) else jit)
+            nested = (
+                may_be_traced(code, use) if code.call_of(use) else f"{code.cite(use)} hands it on" for use in uses
+            )
+            advice = f"compile it with `{{{case.edit}}}`"
+            yield Patch(advice, file, _with_the_option(case, file, jit), next(filter(None, nested), ""))
+
+
+def _with_the_option(case: Case, file: File, jit: ast.expr) -> list[Change]:
+    if case.is_a_repro:
+        return file.with_jit_option(jit, f"compiler_options={{{case.edit}}}")
+    (version, imports), name = file.name_for("jax.__version__"), file.fresh("JIT_OPTIONS")
+    options = JIT_OPTIONS.format(name=name, version=version, jax=case.versions["jax"], setting=case.edit)
+    return [*imports, file.define(jit, options), *file.with_jit_option(jit, f"**{name}")]
 
 
 def set_xla_flag(case: Case) -> Iterator[Patch]:
-    file = case.files.get(PROGRAM_FILE)
-    is_xlas = case.focus in ("compile_time", "xla_time", "run_time", "peak_memory") and not case.recompiled_for
-    if file is None or not case.jaxlib or not is_xlas:
-        return
-    folding = [NO_FOLDING] if case.culprit.constant_bytes else []
-    for flag in (*folding, *BY_PLATFORM.get(case.measurement.platform, ())):
-        if flag not in ONLY_MOVE_THE_COST:
-            setting = file.at_the_top(SETTING.format(jaxlib=case.jaxlib, flag=flag))
-            yield Patch(f"set `XLA_FLAGS={flag}`", file, [setting], xla_flag=flag)
+    """The same setting for the whole program."""
+    ((name, value),) = ast.literal_eval(f"{{{case.edit}}}").items()
+    flag = f"--{name}={str(value).lower() if isinstance(value, bool) else value}"
+    if file := case.files.get(PROGRAM_FILE):
+        setting = (IN_A_REPRO if case.is_a_repro else SETTING).format(jaxlib=case.versions.get("jaxlib"), flag=flag)
+        yield Patch(f"set `XLA_FLAGS={flag}`", file, [file.at_the_top(setting)], xla_flag=flag)
 
 
 def is_unheeded(flag: str, stderr: str) -> bool:

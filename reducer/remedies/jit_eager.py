@@ -1,46 +1,71 @@
 """Outside `jit`, each operation is dispatched from Python, every time."""
 
 import ast
+import re
 from collections.abc import Iterator
 
+from reducer.program.edit import Change
 from reducer.remedies.case import Case, Patch
 from reducer.remedies.file import File
 from reducer.remedies.soundness.code import Code
 from reducer.remedies.soundness.concrete import needs_concrete_value, parameters_of
 from reducer.remedies.soundness.effects import effect_of_calling, python_effect
-from reducer.remedies.soundness.reach import callees, is_jitted
-from reducer.remedies.soundness.same_trace import changing_input
+from reducer.remedies.soundness.reach import WRAPPERS, callees, definitions, is_jitted
+from reducer.remedies.soundness.same_trace import changing_input, outermost_loop_without_a_change
 
 FRAMES = 3
+# Under `jit`, these would gain nothing or do something else.
+NOT_COMPUTING = re.compile(r"(builtins|numpy|time|timeit)\.|jax\.(numpy\.(as)?array|device_\w+|block_until_ready)$")
 
 
 def jit_the_call(case: Case) -> Iterator[Patch]:
-    """From the innermost frame outward, since one that a library calls back may not be jitted alone."""
-    for depth in range(1, min(FRAMES, len(case.culprit.stack)) + 1) if case.focus == "wall_time" else ():
-        if site := case.call(depth=-depth):
-            yield from _jitted(case.code, *site)
+    """The call whose twin was measured. With no twin, those that lead to the finding's line, innermost first."""
+    code, stack, place = case.code, case.finding.stack, case.finding.place
+    outward = stack[stack.index(place) :][:FRAMES] if place in stack and not case.edit else (place,)
+    for line in outward:
+        for file, call in case.calls_at(line):
+            if _is_worth_jitting(code, call, is_measured=bool(case.edit)):
+                yield from _jitted(code, file, call)
+
+
+def _is_worth_jitting(code: Code, call: ast.Call, is_measured: bool) -> bool:
+    """One of jax's own operations is dispatched once either way, unless a twin has shown otherwise."""
+    library = code.library(call.func)
+    if NOT_COMPUTING.match(library) or library.endswith(WRAPPERS) or is_jitted(code, call.func):
+        return False
+    is_an_arrays_method = not library and getattr(call.func, "attr", "") in ("block_until_ready", "item", "append")
+    return not is_an_arrays_method and (is_measured or not library.startswith("jax."))
 
 
 def _jitted(code: Code, file: File, call: ast.Call) -> Iterator[Patch]:
-    """The function that the call is in, or else the one that it calls."""
+    """Where the function is defined, if this is its only use. Otherwise other callers stay as they are."""
+    advice, defined = f"`jit` `{ast.unparse(call.func)}`", definitions(code, call.func)
+    match defined:
+        case [ast.FunctionDef() as function] if not code.receiver(function) and len(code.uses(function)) == 1:
+            jit, imports = (home := code.file_of(function)).name_for("jax.jit")
+            yield Patch(advice, home, [*imports, home.before(function, f"@{jit}")], _objection(code, function))
+            return
+    objections = (_objection(code, function) for function in callees(code, call.func))
+    objection = next(filter(None, objections), "") or effect_of_calling(code, call)
+    objection = objection or changing_input(code, call.func, since=call.func)
     jit, imports = file.name_for("jax.jit")
-    outer = code.scope_of(call)
-    # One with the loop in it would be compiled for a single call, `self` is no array, and other callers are unmeasured.
-    if (
-        isinstance(outer, ast.FunctionDef)
-        and not code.loops_around(call)
-        and not code.receiver(outer)
-        and len(code.uses(outer)) == 1
-    ):
-        changes = [*imports, file.before(outer, f"@{jit}")]
-        yield Patch("`jit` the function that runs op by op", file, changes, _objection(code, outer))
-    only_converts = code.library(call.func).startswith(("jax.numpy.array", "jax.numpy.asarray", "numpy."))
-    if not only_converts and not is_jitted(code, call.func):
-        objections = (_objection(code, function) for function in callees(code, call.func))
-        objection = next(filter(None, objections), "") or effect_of_calling(code, call)
-        objection = objection or changing_input(code, call.func, since=call.func)
-        changes = [*imports, *file.wrap(call.func, f"{jit}(", ")")]
-        yield Patch("`jit` the call that runs op by op", file, changes, objection)
+    changes = _made_once(code, file, call.func, f"{jit}({file.text_of(call.func)})")
+    yield Patch(advice, file, imports + (changes or file.wrap(call.func, f"{jit}(", ")")), objection)
+
+
+def _made_once(code: Code, file: File, called: ast.expr, jitted: str) -> list[Change]:
+    """Beside the attribute that it is made of, or before the loop. Each call of `jit` costs as much as a dispatch."""
+    name = file.fresh(f"jitted_{file.name_of(called) or 'function'}")
+    match called:
+        case ast.Attribute(value=ast.Attribute(value=ast.Name(id="self")) as owner):
+            match code.bindings[code.variable(owner)]:
+                case [ast.Attribute(value=ast.Name(id="self") as receiver) as bound] if code.is_being_made(receiver):
+                    if code.parent(code.scope_of(bound)) in code.ancestors(called):
+                        made = file.after(file.statement(bound), f"self.{name} = {jitted}")
+                        return [made, file.replace(called, f"self.{name}")]
+    if loop := outermost_loop_without_a_change(code, called):
+        return [file.before(loop, f"{name} = {jitted}"), file.replace(called, name)]
+    return []
 
 
 def _objection(code: Code, function: ast.AST) -> str:

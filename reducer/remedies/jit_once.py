@@ -4,9 +4,9 @@ import ast
 from collections.abc import Iterator
 
 from reducer.program.edit import Change
-from reducer.program.scopes import fresh_name
 from reducer.program.skim import first_line
 from reducer.remedies.case import Case, Patch
+from reducer.remedies.file import File
 from reducer.remedies.soundness.code import Code, Variable
 from reducer.remedies.soundness.effects import python_effect
 from reducer.remedies.soundness.same_trace import changing_input
@@ -15,11 +15,7 @@ ADVICE = "call `jax.jit` once, outside the loop"
 
 
 def jit_outside_the_loop(case: Case) -> Iterator[Patch]:
-    if case.recompiled_for != "a new function" or not (found := case.function()):
-        return
-    file, function = found
-    for jit in file.jits_of(function):
-        made = function if jit in getattr(function, "decorator_list", ()) else jit
+    for file, made in _made_anew(case):
         for outer in file.ancestors(made):
             if not isinstance(outer, ast.For | ast.While | ast.FunctionDef):
                 continue
@@ -31,11 +27,22 @@ def jit_outside_the_loop(case: Case) -> Iterator[Patch]:
                 at = file.before(outer, "").start
                 yield Patch(ADVICE, file, [Change(at, at, moved + "\n"), Change(start, end, "")], objection)
             else:
-                name = fresh_name("jitted", {node.id for node in file.nodes if isinstance(node, ast.Name)})
+                name = file.fresh("jitted")
                 changes = [file.before(outer, f"{name} = {file.text_of(made)}"), file.replace(made, name)]
                 yield Patch(ADVICE, file, changes, objection)
             if objection:
                 break
+
+
+def _made_anew(case: Case) -> list[tuple[File, ast.FunctionDef | ast.expr]]:
+    """The `jit` of the culprit's function, or else one on the finding's line."""
+    if found := case.function():
+        file, function = found
+        decorators = getattr(function, "decorator_list", ())
+        return [(file, function if jit in decorators else jit) for jit in file.jits_of(function)]
+    return [
+        (file, jit) for file, jit in case.transformations_at(case.finding.place, "jit") if isinstance(jit, ast.Call)
+    ]
 
 
 def _objection(code: Code, made: ast.AST, outer: ast.AST) -> str:

@@ -1,4 +1,4 @@
-"""A branch on a traced value is control flow, which costs more than computing two small sides."""
+"""A branch on a traced value is control flow, which may cost more than computing all of its small sides."""
 
 import ast
 from collections.abc import Iterator
@@ -16,6 +16,26 @@ def where_for_cond(case: Case) -> Iterator[Patch]:
             changes.append(file.replace(call, f"{where}({file.text_of(call.args[0])}, {sides})"))
             objection = shared or untaken_branch_matters(case.code, call, case.culprit.derivatives > 0)
             yield Patch("use `jnp.where` in place of `cond`", file, changes, objection)
+
+
+def select_for_switch(case: Case) -> Iterator[Patch]:
+    """`switch` clamps its index, and `select_n` does not. The second form is for branches that give several arrays."""
+    for file, call in case.calls_at(case.finding.place, "switch"):
+        if len(call.args) < 2 or call.keywords:
+            continue
+        (select, imports), (clip, more) = file.name_for("jax.lax.select_n"), file.name_for("jax.numpy.clip")
+        index, branches, *operands = map(file.text_of, call.args)
+        if not case.is_a_repro:
+            index, imports = f"{clip}({index}, 0, len({branches}) - 1)", imports + more
+        branch, cases, (each, for_trees) = file.fresh("branch"), file.fresh("cases"), file.name_for("jax.tree.map")
+        results = f"*[{branch}({', '.join(operands)}) for {branch} in {branches}]"
+        objection = untaken_branch_matters(case.code, call, case.culprit.derivatives > 0)
+        for selected, needed in (
+            (f"{select}({index}, {results})", imports),
+            (f"{each}(lambda *{cases}: {select}({index}, *{cases}), {results})", imports + for_trees),
+        ):
+            advice = "compute all branches and use `lax.select_n` in place of `switch`"
+            yield Patch(advice, file, [*needed, file.replace(call, selected)], objection)
 
 
 def _result(file: File, branch: ast.expr, operands: list[ast.expr]) -> str:

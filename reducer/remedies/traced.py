@@ -16,17 +16,11 @@ UNKNOWN = "?"
 
 
 def trace_static_argument(case: Case) -> Iterator[Patch]:
-    if case.recompiled_for != "new static values" or not (site := case.call()):
-        return
-    file, call = site
-    changing = [
-        value
-        for value in (*call.args, *(keyword.value for keyword in call.keywords))
-        if any(isinstance(name, ast.Name) and name.id in case.culprit.varying for name in ast.walk(value))
-    ]
-    if not (defined := case.function()):
+    site, defined = case.call(), case.function()
+    if not (site and defined):
         return  # without its source, nothing is known of what the function does with the argument
-    home, function = defined
+    (file, call), (home, function) = site, defined
+    changing = changing_arguments(case, call, function)
     parameters = [parameter.arg for parameter in (*function.args.posonlyargs, *function.args.args)]
     if case.code.receiver(function) and not set(home.jits_of(function)) & set(getattr(function, "decorator_list", ())):
         parameters = parameters[1:]  # `jit` was given a bound method
@@ -44,6 +38,15 @@ def trace_static_argument(case: Case) -> Iterator[Patch]:
         asarray, changes = file.name_for("jax.numpy.asarray")
         changes += [change for value in changing for change in file.wrap(value, f"{asarray}(", ")")]
         yield Patch(ADVICE, file, changes, _objection(case.code, function, freed, {*parameters} - freed))
+
+
+def changing_arguments(case: Case, call: ast.Call, function: Function) -> list[ast.expr]:
+    """The finding names the parameter that changed, or under a library's `jit` the caller's variable."""
+    subject, passed = case.finding.subject, list(case.code.passed(call, function))
+    if named := [value for value, parameter in passed if subject in (parameter.arg, ast.unparse(value))]:
+        return named
+    varying = set(case.culprit.varying)
+    return [value for value, _ in passed if varying & {getattr(node, "id", "") for node in ast.walk(value)}]
 
 
 def _objection(code: Code, function: Function, freed: set[str], static: set[str]) -> str:

@@ -26,3 +26,9 @@ def unified(path: Path, before: str, after: str, root: Path) -> bytes:
     tab = b"\t" * (b" " in name)  # tells `patch` where the name ends
     lines = difflib.diff_bytes(difflib.unified_diff, old, new, b"a/" + name + tab, b"b/" + name + tab)
     return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
+
+
+def changed_lines(before: str, after: str) -> list[str]:
+    """For a reader. They are indented and have no header, so `patch` cannot take them for a diff."""
+    lines = list(difflib.unified_diff(before.split("\n"), after.split("\n"), n=0, lineterm=""))[2:]
+    return [f"    {line}".rstrip() for line in lines if not line.startswith("@@")]

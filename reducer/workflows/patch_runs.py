@@ -4,7 +4,6 @@ import functools
 import math
 import secrets
 import time
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,16 +11,13 @@ from oracles import Sides
 from oracles.builtin import Script
 from oracles.reading import Stop
 from reducer.acceptance.harm import Run
-from reducer.program.entry import read_source
 from reducer.search.runs import run_with_script
 from reducer.trials.plain import as_plain
 from reducer.trials.runner import Runner
 from reducer.trials.trial import Job, Results, Trial
 from reducer.workflows.baseline import Baseline
 from reducer.workflows.subject import Subject
-
-Texts = Mapping[str, str]
-"""The user's files, by their paths."""
+from reducer.workflows.users_files import Texts
 
 # A patched program that takes this many times the original's time, and the seconds more, is stopped.
 PATIENCE, SPARE_SECONDS = 2, 15
@@ -31,14 +27,10 @@ COMPILES_ONCE = "import jax\njax.jit(lambda x: x + 1)(1.0)\n"
 class PatchRuns:
     """The runner keeps every trial, so asking for one again costs nothing."""
 
-    def __init__(self, subject: Subject, baseline: Baseline, runner: Runner, folder: Path) -> None:
+    def __init__(self, subject: Subject, baseline: Baseline, written: Texts, runner: Runner, folder: Path) -> None:
         self._entry, self._baseline, self._runner = subject.entry, baseline, runner
         self._results = Results(str(folder), secrets.randbits(64), float(int(time.time())), skewed=False)
-        paths = baseline.trials[0].details.get("modules", {}).values()
-        self.written = {path: read_source(Path(path)) for path in paths}
-        # A notebook's text, or a test's driver, is not that of any file.
-        if not self._entry.written_in and self._entry.source == read_source(self._entry.path):
-            self.written[str(self._entry.path)] = self._entry.source
+        self.written = written
 
     @functools.cached_property
     def original(self) -> Trial:

@@ -7,6 +7,7 @@ from reducer.remedies.soundness.code import Code
 from reducer.remedies.soundness.effects import python_effect
 from reducer.remedies.soundness.reach import DERIVATIVES, definitions, reached
 
+CALLS_BACK = re.compile(r"jax\.debug\.|.*(callback|checkify\.check|error_if)$")
 ACTS_OR_LOOPS = re.compile(r"jax\.debug\.|.*(callback|while_loop|checkify\.check|error_if|jax\.ref\.\w+)$")
 # Their derivatives do not depend on their arguments. That of any other is NaN for a NaN, which a `cond` may be there
 # to skip.
@@ -24,6 +25,13 @@ def untaken_branch_matters(code: Code, cond: ast.Call, is_differentiated: bool) 
         if risky := next((node for node in nodes if node not in condition and _may_not_be_finite(code, node)), None):
             return f"{code.cite(risky)} could put a NaN into a gradient from the branch that is not taken"
     return python_effect(code, cond)
+
+
+def calls_back(code: Code, root: ast.AST) -> str:
+    """Objects if compiled code prints or calls Python here, since the rewrite changes when and how often it does."""
+    nodes = (node for part in reached(code, root) for node in ast.walk(part))
+    acting = next((node for node in nodes if CALLS_BACK.match(code.library(node))), None)
+    return f"{code.cite(acting)} would run at other times" if acting else ""
 
 
 def _may_not_be_finite(code: Code, node: ast.AST) -> bool:

@@ -37,7 +37,7 @@ class Code:
         }
         binders = {node: name for node in self._file_of if (name := _name_bound_by(node))}
         self._locals = {Variable(self.scope_of(node), name) for node, name in binders.items()} - self._declared.keys()
-        self._imports = {self._lexical(node, name) for node, name in binders.items() if isinstance(node, ast.alias)}
+        self._imports = {self.lookup(node, name) for node, name in binders.items() if isinstance(node, ast.alias)}
         self.bindings: dict[Variable, list[ast.AST]] = defaultdict(list)
         self.reads: dict[Variable, list[ast.expr]] = defaultdict(list)
         self._keywords: dict[str | None, list[ast.expr]] = defaultdict(list)
@@ -48,6 +48,9 @@ class Code:
                 self.bindings[self.variable(node)].append(node)
             elif isinstance(node, ast.keyword):
                 self._keywords[node.arg].append(node.value)
+
+    def file_of(self, node: ast.AST) -> File:
+        return self._file_of[node]
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         return self._file_of[node].ancestors(node)
@@ -70,7 +73,7 @@ class Code:
         """The start of its line, and its place."""
         file, line = self._file_of[node], getattr(node, "lineno", 1)
         text = file.text.split("\n")[line - 1].strip()
-        return f"`{text if len(text) <= 60 else text[:57] + '...'}` ({Path(file.path).name}:{line})"
+        return f"`{text if len(text) <= 60 else text[:57] + '...'}` ({file.place(line)})"
 
     def scope_of(self, node: ast.AST) -> ast.AST:
         """Decorators, defaults and a comprehension's first iterable belong to the scope around."""
@@ -96,7 +99,7 @@ class Code:
             return found
         if isinstance(node, ast.Attribute):
             return Variable(None, node.attr)
-        return self._lexical(node, node.id if isinstance(node, ast.Name) else _name_bound_by(node))
+        return self.lookup(node, node.id if isinstance(node, ast.Name) else _name_bound_by(node))
 
     def library(self, node: ast.AST) -> str:
         """`jax.lax.scan` for `lax.scan`, and `builtins.print`. Empty for what is the user's own."""
@@ -193,7 +196,8 @@ class Code:
         is_constructor = isinstance(owner, ast.ClassDef) and getattr(function, "name", "") == "__init__"
         return self.variable(owner if owner and is_constructor else function)
 
-    def _lexical(self, node: ast.AST, name: str) -> Variable:
+    def lookup(self, node: ast.AST, name: str) -> Variable:
+        """The variable that this name would stand for at that node."""
         scope, module = self.scope_of(node), self._file_of[node].tree
         if isinstance(scope, ast.ClassDef) and Variable(scope, name) in self._locals:
             return Variable(None, name)
@@ -209,7 +213,7 @@ class Code:
     def _imported_as(self, node: ast.AST) -> str:
         if isinstance(node, ast.Attribute):
             return f"{base}.{node.attr}" if (base := self._imported_as(node.value)) else ""
-        if isinstance(node, ast.Name) and (variable := self._lexical(node, node.id)) in self._imports:
+        if isinstance(node, ast.Name) and (variable := self.lookup(node, node.id)) in self._imports:
             return self._file_of[variable.scope or node].imports[node.id]
         return ""
 

@@ -45,9 +45,25 @@ def effect_of_calling(code: Code, call: ast.Call) -> str:
 
 def _effect(code: Code, node: ast.AST, parts: Sequence[ast.AST]) -> str:
     changed = changed_object(code, node)
-    if changed is not None and not _is_made_in(code, changed, parts) or _acts(code, node, parts):
+    is_lost = changed is not None and not _is_made_in(code, changed, parts) and not _is_carried_out(code, node, changed)
+    if is_lost or _acts(code, node, parts):
         return f"{code.cite(node)} has an effect in Python, which would happen only while it is traced"
     return ""
+
+
+def _is_carried_out(code: Code, node: ast.AST, changed: ast.expr) -> bool:
+    """`nnx.jit` carries an update of its arguments' state out of the compiled function, at every call."""
+    if not (
+        isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "update" and isinstance(changed, ast.Name)
+    ):
+        return False
+    function = (variable := code.variable(changed)).scope
+    if not (
+        isinstance(function, ast.FunctionDef) and all(isinstance(each, ast.arg) for each in code.bindings[variable])
+    ):
+        return False
+    jits = code.file_of(function).jits_of(function)
+    return any(code.library(part) == "flax.nnx.jit" for jit in jits for part in ast.walk(jit))
 
 
 def changed_object(code: Code, node: ast.AST) -> ast.expr | None:

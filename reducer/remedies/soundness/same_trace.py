@@ -61,6 +61,15 @@ def changing_input(code: Code, root: ast.AST, since: ast.AST, static: Iterable[V
     return ""
 
 
+def outermost_loop_without_a_change(code: Code, value: ast.expr) -> ast.stmt | None:
+    """Of the loops around it in its own scope, the outermost one that binds none of the variables that it names."""
+    named = (code.variable(node) for node in ast.walk(value) if isinstance(node, ast.Name | ast.Attribute))
+    bindings = [each for variable in named for each in code.bindings[variable] if not code.is_inside(each, value)]
+    loops = (outer for outer in code.ancestors(value) if isinstance(outer, ast.For | ast.While))
+    own = (loop for loop in loops if code.scope_of(loop) is code.scope_of(value))
+    return next(reversed([loop for loop in own if not any(code.is_inside(each, loop) for each in bindings)]), None)
+
+
 def _read_without_a_dot(code: Code, read: ast.AST) -> list[Variable]:
     """The attributes that `getattr`, `asdict` or `__dict__` may give."""
     if code.library(read) not in READ_ANY_ATTRIBUTE and getattr(read, "attr", "") != "__dict__":

@@ -1,0 +1,189 @@
+"""Tries the findings' patches on copies of the user's files, and keeps those that help and do no damage."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from oracles import Sides
+from oracles.builtin import lead_of
+from oracles.units import show
+from reducer import deadline
+from reducer.acceptance.agreement import Agreement, why_unfinished
+from reducer.acceptance.closeness import TOLERANCE
+from reducer.acceptance.gain import no_gain
+from reducer.acceptance.harm import harm
+from reducer.findings.finding import Finding
+from reducer.progress import Progress
+from reducer.remedies import flags
+from reducer.remedies.case import Patch
+from reducer.report import diffs
+from reducer.trials.runner import Runner
+from reducer.workflows.baseline import Baseline
+from reducer.workflows.patch_runs import PatchRuns
+from reducer.workflows.users_files import Texts, UsersFiles
+
+MAX_REMEDIES = 3
+# Each piece of advice costs a run of the program, to measure its gain.
+MOST_ADVICE = 2
+# A time below this share of the threshold is not measured again.
+CLEARLY_BELOW = 2 / 3
+OUT_OF_BUDGET = "The budget ran out before every remedy was tried and checked. Give a larger --budget."
+TOO_LONG = (
+    "The program did not end within the budget, so no patch's results could be compared. "
+    "Give a larger --budget, or arguments for a shorter run."
+)
+
+
+class Part(NamedTuple):
+    """Of the whole patch."""
+
+    finding: Finding
+    advice: str
+
+
+class Mender:
+    """Remedies that each help are taken one after another, until the oracle no longer holds."""
+
+    def __init__(
+        self,
+        files: UsersFiles,
+        findings: Sequence[Finding],
+        baseline: Baseline,
+        runner: Runner,
+        progress: Progress,
+        folder: Path,
+    ) -> None:
+        self.files, self.findings, self.oracle, self.progress = files, findings, baseline.oracle, progress
+        self.written = files.written
+        self.runs = PatchRuns(files.subject, baseline, self.written, runner, folder)
+        self.agreement = Agreement(folder, functools.partial(self.runs.outcome, self.written))
+        self.texts: Texts = self.written
+        self.refused, self.taken = list[str](), list[Part]()
+        self._doubtful: dict[Part, tuple[Patch, Texts]] = {}
+        """Those that only the user can judge, each with the texts that it was made for."""
+
+    def mend(self) -> bool:
+        if problem := self._nothing_to_compare_with():
+            self.refused.append(problem)
+            return False
+        try:
+            while len(self.taken) < MAX_REMEDIES and any(self._try(*each) for each in self._patches()):
+                if self._is_cured():
+                    self._drop_needless_parts()
+                    return True
+        except deadline.OutOfTime:
+            self.refused.append(OUT_OF_BUDGET)
+        if self.taken:
+            self.refused.append(
+                f"It helps, but not enough, to {self._advice}{self._figures(self.written, self.texts)}."
+            )
+        return False
+
+    def _drop_needless_parts(self) -> None:
+        """A later part may do an earlier one's work too. The others are then made anew without it, and judged again."""
+        for part in self.taken[:-1]:
+            whole, refused = (self.texts, self.taken), list(self.refused)
+            others = set(self.taken) - {part}
+            self.texts, self.taken, is_cured = self.written, [], False
+            with contextlib.suppress(deadline.OutOfTime):  # the whole patch has passed, and stands
+                while not is_cured and len(self.taken) < MAX_REMEDIES:
+                    if not any(self._try(other, patch) for other, patch in self._patches() if other in others):
+                        break
+                    is_cured = self._is_cured()
+            self.refused = refused
+            if not is_cured:
+                self.texts, self.taken = whole
+
+    def advice(self) -> list[str]:
+        """What may change the results, at the user's line and with its gain. The sandbox keeps such a run harmless."""
+        options, found = self.files.subject.options, list[str]()
+        if options.allow_write or options.allow_network:
+            return []
+        with contextlib.suppress(deadline.OutOfTime):
+            for part, (patch, before) in list(self._doubtful.items())[:MOST_ADVICE]:
+                deadline.check(needed=self.runs.original.seconds)
+                self.progress.stage(f"measuring the advice to {patch.advice}")
+                after = {**before, patch.file.path: patch.text}
+                if not self._does_not_help(before, after):
+                    gain = self._figures(before, after, " It goes from {} to {}.")
+                    why = "It changes the results" if patch.changes_results else "Only you can tell whether it is safe"
+                    said = f"Advice for {self.files.place(part.finding.place)}: {patch.advice}.{gain} {why}."
+                    found += ["", said, "", *diffs.changed_lines(patch.file.text, patch.text)]
+        return found
+
+    def _nothing_to_compare_with(self) -> str:
+        try:
+            if self.runs.sides(self.written):
+                return ""
+        except deadline.OutOfTime:
+            return TOO_LONG
+        return f"No patch's results could be compared: {why_unfinished(self.runs.original)}"
+
+    @property
+    def _advice(self) -> str:
+        return ", and ".join(dict.fromkeys(part.advice for part in self.taken))
+
+    def _sides(self, texts: Texts) -> Sides:
+        sides = self.runs.sides(texts)
+        assert sides, "only of texts that have run"
+        return sides
+
+    def _patches(self) -> Iterator[tuple[Part, Patch]]:
+        for finding, patch in self.files.patches(self.findings, self.texts, self._sides(self.texts).b):
+            if (part := Part(finding, patch.advice)) not in self.taken:
+                yield part, patch
+
+    def _try(self, part: Part, patch: Patch) -> bool:
+        if patch.is_only_advice:
+            self._doubtful.setdefault(part, (patch, self.texts))
+            self.refused.append(f"It may not be safe to {patch.advice}: {patch.objection or 'it changes the results'}.")
+            return False
+        deadline.check(needed=self.runs.original.seconds)
+        if patch.xla_flag and flags.is_unheeded(patch.xla_flag, self.runs.stderr_with(patch.xla_flag)):
+            return False
+        self.progress.stage(f"trying to {patch.advice}")
+        texts = {**self.texts, patch.file.path: patch.text}
+        if problem := self._does_not_help(self.texts, texts) or self._does_damage(part, patch, texts):
+            self.refused.append(f"Tried to {patch.advice}: {problem}.")
+            return False
+        self.texts = texts
+        self.taken.append(part)
+        return True
+
+    def _does_not_help(self, old: Texts, new: Texts) -> str:
+        if (trial := self.runs.watched(new)).error and not trial.stopped:
+            return "the program fails with it"
+        problem = no_gain(self.oracle, *(functools.partial(self.runs.sides, each) for each in (old, new)))
+        return problem and problem + self._figures(old, new)
+
+    def _does_damage(self, part: Part, patch: Patch, texts: Texts) -> str:
+        """Against the user's own files, so that small changes cannot add up."""
+        if difference := self.agreement.difference(self.runs.outcome(texts)):
+            self._doubtful.setdefault(part, (replace(patch, changes_results=True), self.texts))
+            return difference
+        return harm(*(functools.partial(self.runs.timed, each) for each in (self.written, texts)))
+
+    def _is_cured(self) -> bool:
+        """A time that is near the threshold is measured once more."""
+        verdict = self.oracle.judge(self._sides(self.texts))
+        if verdict.holds or not verdict.noisy or verdict.margin < CLEARLY_BELOW:
+            return not verdict.holds
+        again = self.runs.sides(self.texts, 1)
+        return again is not None and not self.oracle.judge(again).holds
+
+    def _figures(self, before: Texts, after: Texts, template: str = " ({} before, {} after)") -> str:
+        lead, old, new = lead_of(self.oracle), self.runs.sides(before), self.runs.sides(after)
+        if not (lead and old and new):
+            return ""
+        return template.format(show(lead.figure(old), lead.unit), show(lead.figure(new), lead.unit))
+
+    @property
+    def summary(self) -> str:
+        return (
+            f"The patch: {self._advice}.{self._figures(self.written, self.texts, ' It goes from {} to {}.')} "
+            f"`{self.oracle}` no longer holds, and no phase is slower. All that the program prints, writes and "
+            f"ends with agrees, each number to within {TOLERANCE:.2%} or its own noise."
+        )
