@@ -57,7 +57,11 @@ REMEDIES: dict[Mechanism, tuple[Remedy, ...]] = {
     Mechanism.LOOP_RESIDUALS: (checkpoint.checkpoint_a_loop,),
     Mechanism.KEPT_BY_CACHE: (jit_once.jit_outside_the_loop, static_objects.make_once, static_objects.clear_caches),
     Mechanism.MANY_BRANCHES: (select.select_for_switch,),
-    Mechanism.LARGE_CONSTANT: (closed_over.pass_as_argument, closed_over.compute_while_tracing),
+    Mechanism.LARGE_CONSTANT: (
+        closed_over.pass_as_argument,
+        closed_over.pass_what_numpy_makes,
+        closed_over.compute_while_tracing,
+    ),
     Mechanism.SLOW_TO_COMPILE: LESS_CONTROL_FLOW,
     Mechanism.COMPILER_SETTING: (flags.set_compiler_option, flags.set_xla_flag),
     Mechanism.NEW_SHAPE: (buckets.pad_to_buckets,),
@@ -83,6 +87,8 @@ def patches(case: Case) -> Iterator[Patch]:
 
 def for_a_repro(text: str, finding: Finding, measurement: Measurement, culprit: Computation) -> Iterator[Patch]:
     """Every line of the finding is one of `text`, whatever file it names."""
+    if culprit.name != finding.function and (named := culprit_of(finding, measurement)).name:
+        culprit = named  # the oracle's costliest computation need not be the finding's
     file = File(culprit.definition[0] if culprit.definition else PROGRAM_FILE, text)
     finding = with_lines(finding, lambda line: replace(line, file=file.path))
     return patches(Case({PROGRAM_FILE: file}, finding, measurement, culprit, is_a_repro=True))

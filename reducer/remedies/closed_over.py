@@ -36,6 +36,19 @@ def pass_as_argument(case: Case) -> Iterator[Patch]:
     yield Patch(advice, file, changes, _objection(code, function, jits, names, calls))
 
 
+def pass_what_numpy_makes(case: Case) -> Iterator[Patch]:
+    """A repro may make its constant inside the function. A program could not afford to make it for each call."""
+    if not (case.is_a_repro and (found := case.function())):
+        return
+    (file, function), name = found, found[0].fresh("constant")
+    made = (node for node in ast.walk(function) if isinstance(node, ast.Call))
+    constant = next((call for call in made if file.meaning(call.func).startswith("numpy.")), None)
+    if constant and (calls := _calls_that_see(case.code, function, file.jits_of(function), ())):
+        changes = [file.with_option(call, f"{name}={file.text_of(constant)}") for call in calls]
+        changes += [_more_parameters(file, function, name), file.replace(constant, name)]
+        yield Patch("pass the array as an argument", file, changes)
+
+
 def compute_while_tracing(case: Case) -> Iterator[Patch]:
     """For an array that is reached through an object. jax's compiled operations are far quicker than XLA's folding."""
     file, call = next(case.calls_at(case.finding.place), (None, None))

@@ -9,13 +9,14 @@ from reducer.remedies.soundness.code import Code
 
 # Which of the results of `top_k` stands for each.
 RESULTS = {"sort": 0, "argsort": 1}
+FUNCTIONS = ("jax.numpy.sort", "jax.numpy.argsort", "jax.lax.sort")
 
 
 def top_k_for_a_sort(case: Case) -> Iterator[Patch]:
     """The user's slices stay, or go where they would take all that is left."""
     code = case.code
     for file, sort in case.calls_at(case.finding.place, *RESULTS):
-        is_a_function, axis = bool(file.meaning(sort.func)), argument(sort, None, "axis")
+        is_a_function, axis = file.meaning(sort.func) in FUNCTIONS, argument(sort, None, "axis")
         if not has_only(sort, int(is_a_function), "axis") or axis and ast.unparse(axis) not in ("-1", "1"):
             continue
         keys = sort.args[0] if is_a_function else getattr(sort.func, "value", sort)

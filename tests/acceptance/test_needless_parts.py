@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from reducer.workflows.fixing import _Mender
+from reducer.workflows.mending import Mender
 
 
-class ByRule(_Mender):
+class ByRule(Mender):
     """Each remedy helps, and the program is cured once it has the needed ones."""
 
     def __init__(self, needed):
@@ -15,11 +15,11 @@ class ByRule(_Mender):
         self.runs = SimpleNamespace(sides=lambda texts: True)
 
     def _patches(self):
-        return (SimpleNamespace(advice=advice) for advice in "abc" if advice not in self.texts)
+        return ((part, None) for part in "abc" if part not in self.texts)
 
-    def _try(self, patch):
-        self.texts += (patch.advice,)
-        self.taken.append(patch.advice)
+    def _try(self, part, patch):
+        self.texts += (part,)
+        self.taken.append(part)
         return True
 
     def _is_cured(self):

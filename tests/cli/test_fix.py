@@ -2,12 +2,13 @@ import signal
 import subprocess
 import time
 
+import nbformat
 import pytest
 from helpers import COMMAND, cli, write
 
 from reducer import deadline
 from reducer.report import diffs
-from reducer.workflows import fixing
+from reducer.workflows import mending
 from reducer.workflows.patch_runs import PatchRuns
 
 LIBRARY = """\
@@ -40,10 +41,21 @@ def test_a_rewrite_that_changes_the_results_is_not_offered(project, forked_trial
     done = cli(project, "fix", "main.py", "--oracle", "compiles>5")
     assert done.returncode == 3 and done.stdout == ""
     assert "traced, not static: it changes stdout" in done.stderr
+    assert "Advice for main.py:4" in done.stderr and "from 8 compiles to 1 compile" in done.stderr
+    assert "\n    +@jax.jit  # by the quarter\n" in done.stderr
+
+
+def test_a_notebook_is_patched_in_its_cell(project, forked_trials):
+    cells = [LIBRARY.format("amount * haircut"), "%%time\n" + MAIN.replace("import lib\n", "").replace("lib.", "")]
+    nbformat.write(nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells))), project / "n.ipynb")
+    saved, done = (project / "n.ipynb").read_text(), cli(project, "fix", "n.ipynb", "--oracle", "compiles>5")
+    assert done.returncode == 0, done.stderr
+    subprocess.run(["git", "apply"], input=done.stdout, text=True, check=True)
+    assert (project / "n.ipynb").read_text() == saved.replace("partial(jax.jit, static_argnums=1)", "jax.jit")
 
 
 @pytest.mark.parametrize(
-    "run, said", [("sides", fixing.TOO_LONG), ("outcome", fixing.OUT_OF_BUDGET)], ids=["the first", "a later one"]
+    "run, said", [("sides", mending.TOO_LONG), ("outcome", mending.OUT_OF_BUDGET)], ids=["the first", "a later one"]
 )
 def test_a_budget_that_ends_in_a_run_is_named_and_no_patch_is_offered(project, forked_trials, monkeypatch, run, said):
     def outlasts_the_budget(*args):
@@ -51,7 +63,6 @@ def test_a_budget_that_ends_in_a_run_is_named_and_no_patch_is_offered(project, f
         raise deadline.OutOfTime
 
     monkeypatch.setattr(PatchRuns, run, outlasts_the_budget)
-    monkeypatch.setattr(fixing, "_on_a_repro", lambda *args: [])
     write(project, {"main.py": MAIN, "lib.py": LIBRARY.format("amount * haircut")})
     done = cli(project, "fix", "main.py", "--oracle", "compiles>5", "--budget", "500")
     assert (done.returncode, done.stdout) == (3, "") and said in done.stderr, done.stderr

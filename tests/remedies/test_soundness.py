@@ -1,12 +1,9 @@
 """What each remedy objects to, from the source alone. The measured call is the last that is marked `# slow`."""
 
 import pytest
+from made_up_findings import case_of
 
-from oracles import Computation, Measurement
-from reducer.program.place import PROGRAM_FILE
-from reducer.remedies import closed_over, donation, flags, jit_eager, jit_once, loops, numpy_first, select, traced
-from reducer.remedies.case import Case
-from reducer.remedies.file import File
+from reducer.remedies import closed_over, donation, flags, jit_eager, jit_once, numpy_first, options, select, traced
 
 HEADER = (
     "import logging, math, random, time\nfrom functools import partial\n"
@@ -14,17 +11,8 @@ HEADER = (
 )
 
 
-def patches(remedy, source, focus="compiles", library="", **cause):
-    """The culprit is the function `f`, or else the first lambda."""
-    text = HEADER + source + "\n"
-    lines = text.split("\n")
-    slow = max(number for number, line in enumerate(lines, 1) if line.endswith("# slow"))
-    columns = (0, len(lines[slow - 1].removesuffix("  # slow")))
-    lambdas = [number for number, line in enumerate(lines, 1) if "lambda" in line]
-    definition = None if "def f(" in text or not lambdas else ("/p/main.py", lambdas[0])
-    culprit = Computation("f", [(PROGRAM_FILE, slow)], [columns], compiles=9, definition=definition, **cause)
-    files = {PROGRAM_FILE: File("/p/main.py", text), "/p/lib.py": File("/p/lib.py", library)}
-    return list(remedy(Case(files, Measurement(platform="gpu"), culprit, focus, jaxlib="0.10.2")))
+def patches(remedy, source, library="", edit="", **culprit):
+    return list(remedy(case_of(HEADER + source + "\n", edit=edit, library=library, culprit=culprit)))
 
 
 def assert_objects(found, sign):
@@ -67,9 +55,9 @@ def test_a_function_with_an_effect_in_python_is_not_traced_less_often(setup, lin
     library = "SEEN = []\ndef note(x):\n    SEEN.append(x)\n"
     body = f"def f(x, k):\n    {line}\n    return x * k\n"
     eager = f"{setup}\n{body}for i in range(9):\n    x = f(x, i)  # slow"
-    assert_objects(patches(jit_eager.jit_the_call, eager, "wall_time", library), sign)
+    assert_objects(patches(jit_eager.jit_the_call, eager, library), sign)
     static = eager.replace("def f(", "@partial(jax.jit, static_argnums=1)\ndef f(")
-    cause = {"recompiled_for": "new static values", "varying": ["i"], "library": library}
+    cause = {"varying": ["i"], "library": library}
     assert_objects(patches(traced.trace_static_argument, static, **cause), sign)
 
 
@@ -110,9 +98,7 @@ SCHEDULE = "class S:\n    lr = 1.0\n    size = 2\n    def decay(self):\n        
 )
 def test_a_function_that_reads_what_may_change_stays_in_the_loop(setup, read, later, sign):
     source = f"{setup}\nfor i in range(9):\n    g = jax.jit(lambda x: x * {read})\n    x = g(x)  # slow\n    {later}"
-    assert_objects(
-        patches(jit_once.jit_outside_the_loop, source, library="RATE = 1", recompiled_for="a new function"), sign
-    )
+    assert_objects(patches(jit_once.jit_outside_the_loop, source, library="RATE = 1"), sign)
 
 
 @pytest.mark.parametrize(
@@ -135,7 +121,7 @@ def test_an_argument_that_python_needs_on_any_path_stays_static(line, sign):
         "RATES, WIDTH = [1], 512\ndef helper(n):\n    return sum(range(n))\n@partial(jax.jit, static_argnames='k')\n"
         f"def f(x, k):\n    {line}\n    return x\nfor i in range(9):\n    x = f(x, k=i)  # slow"
     )
-    assert_objects(patches(traced.trace_static_argument, source, recompiled_for="new static values", varying="i"), sign)
+    assert_objects(patches(traced.trace_static_argument, source, varying="i"), sign)
 
 
 @pytest.mark.parametrize(
@@ -168,7 +154,7 @@ def test_only_an_array_that_nothing_else_holds_is_donated(start, line, sign):
         f"def train(shared, own):\n    {start}\n    for i in range(9):\n        {line}\n        x = f(x, i)  # slow\n"
         "    return x\ntrain(START, jnp.ones(9))\nprint(START)"
     )
-    assert_objects(patches(donation.donate, source, "run_time"), sign)
+    assert_objects(patches(donation.donate, source), sign)
 
 
 @pytest.mark.parametrize(
@@ -184,7 +170,7 @@ def test_only_an_array_that_nothing_else_holds_is_donated(start, line, sign):
 )
 def test_a_default_a_cache_and_a_shallow_copy_hold_an_array_too(rest, sign):
     source = f"import copy, functools\n@jax.jit\ndef f(x):\n    return x + 1\n{rest}"
-    assert_objects(patches(donation.donate, source, "run_time"), sign)
+    assert_objects(patches(donation.donate, source), sign)
 
 
 @pytest.mark.parametrize(
@@ -210,7 +196,7 @@ def test_where_replaces_only_the_measured_cond_and_only_if_the_other_branch_cann
 
 def test_only_the_loop_of_the_measured_function_is_unrolled():
     source = "def f(x):\n    return jax.lax.scan(g, x)\ndef fast(x):\n    return jax.lax.scan(h, x)\nf(1)  # slow"
-    (patch,) = patches(loops.unroll, source, "run_time", inlined={"while": 1})
+    (patch,) = patches(options.unroll_its_loops, source, inlined={"while": 1})
     assert "scan(g, x, unroll=16)" in patch.text and "scan(h, x)" in patch.text
 
 
@@ -219,7 +205,7 @@ def test_only_the_loop_of_the_measured_function_is_unrolled():
     [
         ("table.sum()", "table = table + 1", "`table`"),
         ("table.sum()", "table[0] = 1", "`table`"),
-        ("table.sum()", "f.lower(1)", "f.lower"),
+        ("table.sum()", "f.clear_cache()", "f.clear_cache"),
         ("x if x.ndim else np.sort(table)", "", "np.sort"),
         ("table.sum()", "", ""),
     ],
@@ -232,13 +218,22 @@ def test_an_array_becomes_an_argument_only_if_it_stays_the_same(inside, later, s
 @pytest.mark.parametrize("rest, sign", [("if False: jax.grad(f)([1.0])", "tracers"), ("", "")])
 def test_a_list_that_may_hold_tracers_is_not_given_to_numpy(rest, sign):
     source = f"def f(rows):\n    return jnp.array(rows)  # slow\n{rest}"
-    assert_objects(patches(numpy_first.convert_with_numpy, source, "wall_time"), sign)
+    assert_objects(patches(numpy_first.convert_with_numpy, source), sign)
 
 
 @pytest.mark.parametrize("jaxlib, is_set", [("0.10.2", True), ("0.11.1", False)])
 def test_a_flag_is_set_only_for_the_release_that_was_measured(monkeypatch, jaxlib, is_set):
-    (patch,) = patches(flags.set_xla_flag, "f(1)  # slow", "compile_time")
+    (patch,) = patches(flags.set_xla_flag, "f(1)  # slow", edit='"xla_cpu_use_xnnpack": False')
     monkeypatch.setattr("importlib.metadata.version", lambda name: jaxlib)
     monkeypatch.setattr("os.environ", variables := {})
     exec(patch.text.partition(HEADER)[0])
-    assert ("XLA_FLAGS" in variables) == is_set and "autotune" not in patch.text
+    assert variables == ({"XLA_FLAGS": " --xla_cpu_use_xnnpack=false"} if is_set else {})
+
+
+@pytest.mark.parametrize("jit, sign", [("nnx.jit", ""), ("jax.jit", "optimizer.update")])
+def test_an_update_that_nnx_carries_out_of_its_jit_is_no_lost_effect(jit, sign):
+    source = (
+        f"from flax import nnx\n@partial({jit}, static_argnums=2)\ndef f(model, optimizer, k):\n"
+        "    optimizer.update(model, k)\nfor i in range(9):\n    f(model, optimizer, i)  # slow"
+    )
+    assert_objects(patches(traced.trace_static_argument, source, varying="i"), sign)
