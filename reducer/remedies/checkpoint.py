@@ -69,7 +69,9 @@ def _as_a_scan(file: File, loop: ast.Call, imports: list[Change]) -> Scan | None
     if file.name_of(loop.func) == "scan" and has_only(loop, 4, "xs", "length") and len(loop.args) >= 2:
         xs, length = argument(loop, 2, "xs"), argument(loop, 3, "length")
         xs_text = file.text_of(xs) if xs else "None"
-        return Scan(*map(file.text_of, loop.args[:2]), xs_text, file.operand(length) if length else "")
+        return Scan(
+            file.text_of(loop.args[0]), file.text_of(loop.args[1]), xs_text, file.operand(length) if length else ""
+        )
     if file.name_of(loop.func) == "fori_loop" and has_only(loop, 4) and len(loop.args) == 4:
         (lower, upper, body, carry), (arange, needed) = loop.args, file.name_for("jax.numpy.arange")
         imports += needed

@@ -100,7 +100,7 @@ class File:
 
     def fresh(self, stem: str) -> str:
         """A name that hides none of the file's."""
-        return fresh_name(stem, {getattr(node, key, None) for node in self.nodes for key in ("id", "arg", "name")})
+        return fresh_name(stem, {getattr(node, key, "") for node in self.nodes for key in ("id", "arg", "name")})
 
     def name_of(self, node: ast.AST) -> str:
         """`scan` for `lax.scan`, under whatever name it was imported, and `add` for `x.at[i].add`."""

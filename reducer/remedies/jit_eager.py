@@ -60,7 +60,7 @@ def _made_once(code: Code, file: File, called: ast.expr, jitted: str) -> list[Ch
         case ast.Attribute(value=ast.Attribute(value=ast.Name(id="self")) as owner):
             match code.bindings[code.variable(owner)]:
                 case [ast.Attribute(value=ast.Name(id="self") as receiver) as bound] if code.is_being_made(receiver):
-                    if code.parent(code.scope_of(bound)) in code.ancestors(called):
+                    if code.parent(code.scope_of(bound)) in set(code.ancestors(called)):
                         made = file.after(file.statement(bound), f"self.{name} = {jitted}")
                         return [made, file.replace(called, f"self.{name}")]
     if loop := outermost_loop_without_a_change(code, called):

@@ -81,7 +81,7 @@ OFFERED = [
     twin(M.CALLBACK_IN_LOOP, LOGGING.format("step % EVERY == 0"), "lax.cond(i % EVERY == 0, lambda: jax.debug"),
     twin(
         M.SLOW_FORM_OF_CALL,
-        "y = jax.scipy.signal.convolve(\n    x,\n    x,  # twice\n)".replace("(\n", "(  # here\n"),
+        "y = jax.scipy.signal.convolve(  # here\n    x,\n    x,  # twice\n)",
         'x, method="fft",  # twice',
         edit='`method="fft"`',
         subject="convolve",
@@ -127,7 +127,8 @@ OFFERED = [
     ),
     twin(
         M.LARGE_CONSTANT,
-        "class S:\n    t = x\ndef f(store):\n    total = store.t.sum()  # here\n    return total\ny = jax.jit(f, static_argnums=0)(S)",
+        "class S:\n    t = x\ndef f(store):\n    total = store.t.sum()  # here\n"
+        "    return total\ny = jax.jit(f, static_argnums=0)(S)",
         "    with jax.ensure_compile_time_eval():\n        total = store.t.sum()  # here\n",
     ),
     twin(M.COMPILER_SETTING, "@jax.jit\ndef f(v):\n    return v + 1\ny = f(x)  # slow", "**JIT_OPTIONS)", edit=OPTION),
