@@ -72,25 +72,26 @@ def _made_only_for(code: Code, file: File, read: ast.Name) -> ast.Assign | None:
 
 def cond_around_callback(case: Case) -> Iterator[Patch]:
     """If all that the callback does is under one `if`, the compiled loop can make that test itself."""
+    code = case.code
     for file, call in case.calls_at(case.finding.place, "callback"):
-        match definitions(case.code, call.args[0]) if call.args else []:
-            case [
-                ast.FunctionDef(
-                    body=[ast.If(orelse=[]) as guard] | [ast.Expr(ast.Constant()), ast.If(orelse=[]) as guard]
-                ) as f
-            ]:
-                given = dict(zip((each.arg for each in f.args.args), map(file.operand, call.args[1:]), strict=False))
-                if (
-                    case.code.file_of(f) is file
-                    and not case.code.receiver(f)
-                    and _is_traceable(case.code, guard.test, given)
-                ):
-                    names = (node for node in ast.walk(guard.test) if isinstance(node, ast.Name) and node.id in given)
-                    passed = [file.replace(name, given[name.id]) for name in names]
-                    test = splice(file.text, passed, file.start(guard.test), file.end(guard.test))
-                    cond, imports = file.name_for("jax.lax.cond")
-                    changes = imports + file.wrap(call, f"{cond}({test}, lambda: ", ", lambda: None)")
-                    yield Patch("put the callback under a `lax.cond` with its own test", file, changes)
+        function = next(iter(definitions(code, call.args[0])), None) if call.args else None
+        if not isinstance(function, ast.FunctionDef) or code.receiver(function) or code.file_of(function) is not file:
+            continue
+        given = dict(zip((each.arg for each in function.args.args), map(file.operand, call.args[1:]), strict=False))
+        if (test := _only_test(function)) and _is_traceable(code, test, given):
+            names = (node for node in ast.walk(test) if isinstance(node, ast.Name) and node.id in given)
+            passed = [file.replace(name, given[name.id]) for name in names]
+            cond, imports = file.name_for("jax.lax.cond")
+            opening = f"{cond}({splice(file.text, passed, file.start(test), file.end(test))}, lambda: "
+            changes = imports + file.wrap(call, opening, ", lambda: None)")
+            yield Patch("put the callback under a `lax.cond` with its own test", file, changes)
+
+
+def _only_test(function: ast.FunctionDef) -> ast.expr | None:
+    match function.body[1:] if ast.get_docstring(function) else function.body:
+        case [ast.If(test=test, orelse=[])]:
+            return test
+    return None
 
 
 def _is_traceable(code: Code, test: ast.expr, parameters: dict[str, str]) -> bool:
