@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from oracles import Measurement, Sides
-from oracles.builtin import CallRatio
+from oracles.builtin import CallRatio, Comparison, SideRatio
 from reducer.findings.finding import Finding, of_anomaly, scaled
-from reducer.findings.weighing import LEAST_SHARE, whole_of
+from reducer.findings.weighing import LEAST_SHARE, of_one_side, whole_of
 from reducer.probe.costs.messages import Anomaly, Basis, Contrast, Cost, Line, Mechanism, Spot, Study, hottest
 
 # Below this ratio, two timings may differ by noise alone.
@@ -104,6 +104,25 @@ def _reason(anomalies: Sequence[Anomaly], difference: float) -> Anomaly | None:
     gaps = {anomaly: anomaly.spot.cost - anomaly.contrast.expected for anomaly in anomalies if anomaly.contrast}
     best = max(gaps, key=gaps.__getitem__, default=None)
     return best if best and gaps[best] >= EXPLAINS * difference else None
+
+
+def under(
+    lead: Comparison | None, a: Sequence[Study], b: Sequence[Study], sides: Sides, focus: str | None
+) -> list[Finding]:
+    """The findings under an oracle with this comparison, whose metric is `focus`."""
+    if isinstance(lead, CallRatio):
+        return of_a_pair(b, sides, lead)
+    differences = of_two_sides(a, b, sides.b, lead.metric) if isinstance(lead, SideRatio) else []
+    return differences or of_one_side(b, sides.b, focus)
+
+
+def against_the_oracles_own(finding: Finding, sides: Sides, lead: Comparison | None) -> Finding:
+    """Side A, or the fast one of a pair, is the contrast of a finding that has no better."""
+    if isinstance(lead, SideRatio) and sides.a:
+        return replace(finding, contrast=Contrast(Basis.SIDE, sides.a[lead.metric]))
+    if isinstance(lead, CallRatio) and finding.mechanism is Mechanism.DIFFERS:
+        return replace(finding, contrast=Contrast(Basis.SIDE, lead.of(lead.fast, sides), lead.fast))
+    return finding
 
 
 def of_the_slow_one(studies: Sequence[Study], oracle: CallRatio) -> list[Study]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from reducer.probe.costs.messages import Anomaly, Contrast, Cost, Line, Mechanism, Spot, Stack, Study, hottest
+from reducer.probe.costs.messages import Anomaly, Basis, Contrast, Cost, Line, Mechanism, Spot, Stack, Study, hottest
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class Finding:
     """All that its function has of that cost. A twin is measured on the whole function."""
     library: str = ""
     """The package whose function it is, if it is not the program's."""
+    limit: float = 0.0
+    """What its function's run time would be at this machine's limits."""
 
     @property
     def share(self) -> float:
@@ -73,6 +75,7 @@ def of_anomaly(anomaly: Anomaly, study: Study, whole: float) -> Finding:
         slowest if is_named else None,
         study.cost,
         study.library,
+        study.limit,
     )
 
 
@@ -82,13 +85,22 @@ def as_ordinary_work(study: Study, whole: float) -> Finding | None:
     return of_anomaly(Anomaly(Mechanism.ORDINARY, spot.stack[0], spot, None), study, whole) if spot else None
 
 
+def of_a_leak(grown: float, stack: Stack) -> Finding | None:
+    """`stack` leads to the loop, of which each round leaves so many bytes alive."""
+    contrast = Contrast(Basis.BLOW_UP, 0.0)
+    return (
+        Finding(stack[0], stack, (), Mechanism.GROWING_LOOP, "memory_growth", grown, grown, contrast) if stack else None
+    )
+
+
 def scaled(study: Study, factor: float) -> Study:
     def anomaly(old: Anomaly) -> Anomaly:
         contrast = old.contrast and replace(old.contrast, expected=factor * old.contrast.expected)
         return replace(old, spot=replace(old.spot, cost=factor * old.spot.cost), contrast=contrast)
 
     spots = [replace(spot, cost=factor * spot.cost) for spot in study.spots]
-    return replace(study, cost=factor * study.cost, spots=spots, anomalies=list(map(anomaly, study.anomalies)))
+    anomalies = list(map(anomaly, study.anomalies))
+    return replace(study, cost=factor * study.cost, limit=factor * study.limit, spots=spots, anomalies=anomalies)
 
 
 def without_file(study: Study, file: str) -> Study:

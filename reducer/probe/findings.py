@@ -11,7 +11,6 @@ from . import compiled, memory, variables
 from .ownership import is_users
 from .quiet import Quiet
 from .recorder import PHASES
-from .values import samples
 
 if TYPE_CHECKING:
     from .trial import Trial
@@ -52,8 +51,6 @@ def collect(trial: Trial, failed: bool, ended: bool) -> dict[str, Any]:
         result |= recorder.watcher.report()
     if culprit and job["hlo"]:
         result.update(stablehlo=culprit.text, optimized_hlo=compiled.optimized_hlo(culprit.executable))
-    if job["outputs"]:
-        result["outputs"] = samples(list(recorder.last_outputs))
     if trial.outcome:
         result |= trial.outcome.report(vars(trial.module))
     if recorder.capture:

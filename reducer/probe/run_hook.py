@@ -22,7 +22,7 @@ class RunHook:
 
         self.recorder, self.job, self.check_stop, self.compiling = recorder, job, check_stop, compiling
         self.execute = pxla.ExecuteReplicated.__call__
-        self.keeps_outputs = bool(job["custom_metrics"] or job["outputs"])
+        self.keeps_outputs = bool(job["custom_metrics"])
         self.awaits_all = job["await_every_run"] or bool(self.keeps_outputs or recorder.watcher) and not job["calls"]
         self.profiles_runs = job["focus"] in ("run_time", "wall_time") and not job["calls"]
         self.stopwatch, self.last_run = Stopwatch(recorder.clock), 0.0

@@ -21,7 +21,7 @@ from typing import Any, NoReturn
 
 from . import findings, jax_hooks, overlay, ownership, sandbox, variables
 from .calls import CallTimer
-from .costs.messages import QUICK
+from .costs.messages import QUICK, Mechanism
 from .growth import Growth
 from .hints import Hints
 from .load import Load
@@ -53,7 +53,9 @@ class Trial:
         )
         self.module = types.ModuleType("__main__")
         samples_python = job["focus"] == "wall_time" and not job["calls"] and not job["plain"]
-        samples_python |= bool(job["inquiry"]) and job["focus"] in ("compile_time", "trace_time")
+        if job["inquiry"] and job["focus"] in ("compile_time", "trace_time"):
+            sought = job["inquiry"]["sought"]  # sampling slows tracing, which a candidate's figure should be spared
+            samples_python = not sought or sought["mechanism"] == Mechanism.SLOW_TO_TRACE
         self.sampler = Sampler(self.recorder) if samples_python else None
         self.growth = Growth(self.recorder) if "memory_growth" in job["metrics_read"] else None
         self.outcome: Outcome | None = None
@@ -244,7 +246,7 @@ class Trial:
 
     def _watch(self) -> None:
         limit = self.job["time_limit"]
-        if self.job["inquiry"]:
+        if self.job["inquiry"] and not self.job["inquiry"]["sought"]:
             limit -= min(QUICK, INVESTIGATION_SHARE * limit)
         while True:
             time.sleep(WATCH_EVERY)

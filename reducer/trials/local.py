@@ -32,8 +32,16 @@ CHILDREN = (
     "The program has child processes with jax loaded. What JAX does in them is not measured: "
     "if the slowdown is there, call that code in the main process."
 )
+NO_REPLY: dict[str, Any] = {
+    "status": None,
+    "killed": None,
+    "seconds": 0.0,
+    "stdout": "",
+    "stderr": "",
+    "has_workers": False,
+}
 FOR_THE_PROBE = (
-    *("original", "fresh", "alone", "calls", "observe", "calls_seen", "diagnose", "results", "lift", "hlo", "outputs"),
+    *("original", "fresh", "alone", "calls", "observe", "calls_seen", "diagnose", "results", "lift", "hlo"),
     *("output_limit", "reuse_compiles", "reuse_eager", "plain"),
 )
 
@@ -216,7 +224,7 @@ class LocalExecutor:
         if job.test_script:
             request["cwd"] = str(program.parent)
         (folder / "job.json").write_text(json.dumps(request))
-        reply = worker.run(request) or {"status": None, "killed": None, "seconds": 0.0, "stdout": "", "stderr": ""}
+        reply = worker.run(request) or NO_REPLY
         result = {name: reply[name] for name in ("seconds", "stdout", "stderr")}
         if job.test_script:
             return result | {"metrics": {"test_status": -1 if reply["status"] is None else reply["status"]}}

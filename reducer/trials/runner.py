@@ -39,7 +39,7 @@ class Runner:
             row = self._database.execute("SELECT result FROM trials WHERE job = ?", (key,)).fetchone()
         known = json.loads(zlib.decompress(row[0])) if row else None
         # That a trial ran out of time says nothing of one that is given longer.
-        if known and (known.get("stopped") != Stopped.TIME or known.get("time_limit", 0) >= job.time_limit):
+        if known and (not _was_cut_short(known, job) or known.get("time_limit", 0) >= job.time_limit):
             return Trial.from_json(known)
         deadline.check()
         limit = min(job.time_limit, deadline.seconds_left())
@@ -59,3 +59,11 @@ class Runner:
         self.executor.close()
         with self._lock:
             self._database.close()
+
+
+def _was_cut_short(raw: dict[str, Any], job: Job) -> bool:
+    """Its program, or the search of it for one anomaly."""
+    is_sought = job.inquiry and job.inquiry.sought
+    return raw.get("stopped") == Stopped.TIME or bool(
+        is_sought and not raw.get("investigation", {}).get("is_complete", True)
+    )

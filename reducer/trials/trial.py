@@ -1,13 +1,17 @@
 """What is asked of an executor, and what it gives back."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol
 
+import msgspec
+
 from oracles import Call, Computation, Measurement
 from oracles.measurement import Fault, Result, Sample
 from oracles.reading import Stop
+from reducer.probe.costs.messages import Sought, Study
 
 
 class Stopped(StrEnum):
@@ -37,9 +41,11 @@ class Inquiry:
     may_call_the_program: bool
     notable_bytes: float
     folder: str = field(repr=False)
-    """For computations that later trials run alone."""
+    """For what later trials need, such as computations that they run alone."""
     machine_folder: str = field(repr=False)
     """Keeps this machine's limits."""
+    sought: Sought | None = None
+    """It looks for nothing else."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +76,6 @@ class Job:
     """Paths of the user's, each with the text that it has in this trial."""
     lift: bool = False
     hlo: bool = False
-    outputs: bool = False
-    """Sample the last computation's results."""
     reuse_compiles: bool = False
     reuse_eager: bool = False
     """Only the compiles of jax's own operations."""
@@ -94,12 +98,17 @@ class Trial:
     stopped: Stopped | None = None
     observations: Mapping[str, Any] = field(default_factory=dict)
     details: Mapping[str, Any] = field(default_factory=dict)
-    """`modules`, `reads`, `variables`, `lifted`, `outputs`, `warnings`, `device`, and `stderr`, where there are any."""
+    """`modules`, `reads`, `variables`, `lifted`, `warnings`, `device`, and `stderr`, where there are any."""
 
     @property
     def plain_seconds(self) -> float:
         """With the compiles that were credited rather than made."""
         return max(self.seconds, self.measurement.metrics.get("wall_time", 0.0))
+
+    @functools.cached_property
+    def studies(self) -> list[Study]:
+        """Its answer to an inquiry."""
+        return msgspec.convert(self.details.get("investigation", {}).get("studies", []), list[Study])
 
     @classmethod
     def from_json(cls, raw: Mapping[str, Any]) -> "Trial":

@@ -29,20 +29,20 @@ def study_memory(study: Study, specimen: Specimen, operations: list[Operation], 
     whole = sum(held.values()) or 1
     suspect = Suspect(specimen, form, operations, {operation: size / whole for operation, size in held.items()})
     study.spots = spots_of(held, study.cost)
-    study.anomalies = by_itself = _blow_up(suspect, study)
+    study.anomalies = by_itself = _blow_up(suspect, study, lab)
     seconds = 2 * baseline.compile_seconds + 3 * specimen.one_run
     experiment = Experiment(
         lab, suspect, study.cost, seconds, lambda twin: twin.memory / baseline.memory, lambda: original_results(suspect)
     )
-    study.anomalies = list(experiment.contrasts(experiment.twins(CATALOGUE[Cost.MEMORY]))) or by_itself
+    study.anomalies = list(experiment.contrasts(lab.twins(CATALOGUE[Cost.MEMORY], suspect))) or by_itself
 
 
-def _blow_up(suspect: Suspect, study: Study) -> list[Anomaly]:
+def _blow_up(suspect: Suspect, study: Study, lab: Lab) -> list[Anomaly]:
     body = opened(suspect.form.jaxpr)
     # Random numbers are data that it is given in the form of a key.
     drawn = [var for each in suspect.operations if each.primitive == "random_bits" for var in each.eqn.outvars]
     given = size_in_bytes([*body.constvars, *body.invars, *body.outvars, *drawn])
-    if not study.spots or study.spots[0].cost < BLOW_UP * given:
+    if not study.spots or study.spots[0].cost < lab.least(BLOW_UP) * given:
         return []
     made = [operation for operation in suspect.shares if operation.site.stack == study.spots[0].stack]
     largest = max((var for each in made for var in each.eqn.outvars), key=elements)

@@ -57,9 +57,9 @@ def _weight(operation: Operation) -> int:
 def find_anomalies(study: Study, suspect: Suspect, phases: Phases, machine: Machine, lab: Lab) -> None:
     found = repetitions(suspect.operations, suspect.specimen.site)
     repeated = [each for each in found if suspect.is_costly(each.operations)][:1]
-    slow_tracing = _slow_to_trace(suspect, phases, machine)
+    slow_tracing = _slow_to_trace(suspect, phases, machine, lab)
     rest = study.cost - sum(anomaly.spot.cost for anomaly in slow_tracing)
-    by_itself = [_blow_up(suspect, each, rest) for each in repeated if each.copies >= LEAST_COPIES]
+    by_itself = [_blow_up(suspect, each, rest) for each in repeated if each.copies >= lab.least(LEAST_COPIES)]
     study.anomalies = slow_tracing + by_itself
     experiment = Experiment(
         lab,
@@ -69,10 +69,10 @@ def find_anomalies(study: Study, suspect: Suspect, phases: Phases, machine: Mach
         lambda twin: twin.compile_seconds / phases.compiling,
         lambda: original_results(suspect),
     )
-    twins = experiment.twins(CATALOGUE[Cost.COMPILING])
+    twins = lab.twins(CATALOGUE[Cost.COMPILING], suspect)
     twins += [scan_for_a_loop(suspect, each) for each in repeated if each.mechanism is Mechanism.UNROLLED_LOOP]
     with_twins = list(experiment.contrasts(twins)) if phases.compiling > phases.tracing / 2 else []
-    study.anomalies = slow_tracing + (with_twins or by_itself or _slow_to_compile(suspect, phases, machine))
+    study.anomalies = slow_tracing + (with_twins or by_itself or _slow_to_compile(suspect, phases, machine, lab))
     for constant in (each.spot for each in with_twins if each.mechanism is Mechanism.LARGE_CONSTANT):
         # Here one operation has the time, whatever the count says.
         left = max(0.0, 1 - constant.cost / study.cost)
@@ -95,18 +95,18 @@ def _blow_up(suspect: Suspect, repetition: Repetition, whole: float) -> Anomaly:
     return Anomaly(repetition.mechanism, repetition.place, spot, contrast, "", repetition.count, (made,))
 
 
-def _slow_to_trace(suspect: Suspect, phases: Phases, machine: Machine) -> list[Anomaly]:
+def _slow_to_trace(suspect: Suspect, phases: Phases, machine: Machine, lab: Lab) -> list[Anomaly]:
     usual, spot = _usual(suspect, machine.seconds_to_trace), hottest(phases.sampled)
-    if spot is None or phases.tracing < FAR_FROM_USUAL * usual:
+    if spot is None or phases.tracing < lab.least(FAR_FROM_USUAL) * usual:
         return []
     spot = Spot(spot.stack, phases.tracing, spot.path)
     inside, count = "".join(spot.path[-1:]), len(suspect.operations)
     return [Anomaly(Mechanism.SLOW_TO_TRACE, spot.stack[0], spot, Contrast(Basis.LIMIT, usual), inside, count)]
 
 
-def _slow_to_compile(suspect: Suspect, phases: Phases, machine: Machine) -> list[Anomaly]:
+def _slow_to_compile(suspect: Suspect, phases: Phases, machine: Machine, lab: Lab) -> list[Anomaly]:
     usual, operations = _usual(suspect, machine.seconds_to_compile), suspect.operations
-    if phases.compiling < FAR_FROM_USUAL * usual:
+    if phases.compiling < lab.least(FAR_FROM_USUAL) * usual:
         return []
     contrast = Contrast(Basis.LIMIT, usual)
     return anomaly_of(Mechanism.SLOW_TO_COMPILE, suspect, operations, phases.compiling, contrast, count=len(operations))

@@ -27,15 +27,29 @@ class Lab:
     tries_twins: bool
     may_call_the_program: bool
     """Its functions may be called again, since the sandbox keeps whatever they do from the user's files."""
+    knows_the_anomaly: bool = False
     log: list[str] = field(default_factory=list)
     """What was tried, and how it went."""
     is_complete: bool = True
     """Nothing was left out for lack of time, or failed as a whole."""
 
+    def least(self, abnormal: float) -> float:
+        """Of a candidate, half as much is asked as of the program, or noise would hide a narrow finding."""
+        return abnormal / 2 if self.knows_the_anomaly else abnormal
+
     def has_time(self, seconds: float) -> bool:
         fits = time.monotonic() + seconds < self.end
         self.is_complete &= fits
         return fits
+
+    def twins(self, idioms: Iterable[Idiom], suspect: Suspect) -> list[Twin]:
+        found = list[Twin]()
+        for idiom in idioms:
+            try:
+                found += idiom(suspect)
+            except Exception:  # a jaxpr that it did not foresee
+                self.note_failure(idiom.__name__)
+        return found
 
     def note_failure(self, what: str) -> None:
         self.log.append(f"{what}: {traceback.format_exc(limit=-3)[-1000:]}")
@@ -56,15 +70,6 @@ class Experiment:
     results: Callable[[], Sequence[Any]]
     """The suspect's."""
     prepare: Callable[[Form], Form] = lambda form: form
-
-    def twins(self, idioms: Iterable[Idiom]) -> list[Twin]:
-        found = list[Twin]()
-        for idiom in idioms:
-            try:
-                found += idiom(self.suspect)
-            except Exception:  # a jaxpr that it did not foresee
-                self.lab.note_failure(idiom.__name__)
-        return found
 
     def contrasts(self, twins: Iterable[Twin]) -> Iterator[Anomaly]:
         """Once a twin explains a cost, others for the same operations are not tried."""

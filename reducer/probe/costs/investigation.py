@@ -13,19 +13,20 @@ import signal
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from .. import compile_cache
 from ..memory import held_by_caches
 from ..ownership import is_users
 from ..quiet import Quiet
 from ..recorder import Record, Recorder
 from ..twins.twin import Suspect
-from . import alone, buffers, compiling, python_time, running
+from . import alone, buffers, compiling, python_time, running, seeking
 from .bench import Form
 from .experiments import Lab
 from .machine import Machine, this_machine
-from .messages import QUICK, Anomaly, Basis, Contrast, Cost, Line, Mechanism, Spot, Study, allowance
+from .messages import QUICK, Anomaly, Basis, Contrast, Cost, Line, Mechanism, Sought, Spot, Study, allowance
 from .operations import Operation, operations_of, spots_of
 from .sites import line_at
 from .specimens import Specimen, Specimens
@@ -70,6 +71,7 @@ class Investigation:
     def __init__(self, recorder: Recorder, job: dict[str, Any]) -> None:
         self._recorder, self._job, self._asked = recorder, job, job["inquiry"]
         self.specimens, self.samples = Specimens(recorder), python_time.Samples(recorder)
+        self._sought = self._asked["sought"] and _sought(**self._asked["sought"])
         self._studies: list[Study] = []
         self._experiments: list[tuple[float, Step]] = []
         """Each with the seconds that are at stake. Those for memory and for Python's time come first, being quick."""
@@ -83,13 +85,17 @@ class Investigation:
         if threading.current_thread() is not threading.main_thread():
             _thread.interrupt_main(signal.SIGURG)
         _silence()
+        compile_cache.use(None)  # a twin that was loaded would seem quick to compile
         allowed = min(self._job["time_limit"] - elapsed, QUICK if was_stopped else math.inf, allowance(elapsed))
         self._elapsed, self._metrics, self._quiet = elapsed, metrics, Quiet(self._recorder)
         self._started, self._saving = time.monotonic(), threading.Lock()
-        self._lab = Lab(self._started + allowed, self._asked["tries_twins"], self._asked["may_call_the_program"])
+        allowances = self._asked["tries_twins"], self._asked["may_call_the_program"]
+        self._lab = Lab(self._started + allowed, *allowances, knows_the_anomaly=bool(self._sought))
         threading.Thread(target=self._end_in_time, args=(max(allowed, LEAST_SECONDS), end), daemon=True).start()
         is_a_timed_pair = self._job["calls"] and self._job["focus"] == "wall_time"
         kinds = KINDS.get("run_time" if is_a_timed_pair else self._job["focus"], ())
+        if self._sought:
+            kinds = (Cost.COMPILING if self._sought.kind is Cost.TRACING else self._sought.kind,)
         dividers = {
             Cost.MEMORY: self._memory,
             Cost.RECOMPILING: self._recompiling,
@@ -138,7 +144,8 @@ class Investigation:
 
     @functools.cached_property
     def _machine(self) -> Machine:
-        return this_machine(self._asked["machine_folder"], is_quiet=self._metrics["share_waiting"] < BUSY)
+        is_quiet = self._metrics["share_waiting"] < BUSY
+        return this_machine(self._asked["folder"], self._asked["machine_folder"], is_quiet)
 
     def _study(self, kind: Cost, record: Record, cost: float) -> Study:
         stack = tuple(line_at(file, line) for file, line in reversed(record.stack))
@@ -156,6 +163,8 @@ class Investigation:
         records = [record for record in self._recorder.records.values() if record.stack]
         if self._job["calls"]:
             records, negligible = [record for record in records if self.specimens.timed.get(id(record))], 0.0
+        if self._sought:
+            records, negligible = self._the_one_sought(records, cost_of), self._sought.least_cost
         costs = {id(record): cost_of(record) for record in records}
         for rank, record in enumerate(sorted(records, key=lambda record: -costs[id(record)])):
             study, specimen = self._study(kind, record, costs[id(record)]), self.specimens.of(record)
@@ -163,9 +172,28 @@ class Investigation:
                 operations = operations_of(specimen.jaxpr, specimen.site)
                 yield Costly(study, record, specimen, operations, study.cost / sum(costs.values()))
 
+    def _the_one_sought(self, records: list[Record], cost_of: Callable[[Record], float]) -> list[Record]:
+        named = [record for record in records if record.name == self._sought.function]
+        of_the_slow_one = [
+            record for record in records if self.specimens.timed.get(id(record)) in self._job["calls"][:1]
+        ]
+        return sorted(of_the_slow_one or named or records, key=cost_of)[-1:]
+
+    def _seek(self, costly: Costly, shares: Mapping[Operation, float], cost: float) -> bool:
+        """Whether the sought contrast is one that is measured directly. Others are found as in the program."""
+        study, sought = costly.study, self._sought
+        suspect = Suspect(costly.specimen, Form.of(costly.specimen), costly.operations, shares)
+        if sought and sought.basis in (Basis.TWIN, Basis.COMPILER):
+            study.anomalies = seeking.by_twin(sought, suspect, cost, self._lab)
+        elif sought and sought.mechanism in (Mechanism.FAR_FROM_LIMIT, Mechanism.DIFFERS):
+            study.anomalies = seeking.by_limit(sought, study, suspect)
+        else:
+            return False
+        return True
+
     def _is_suspect(self, seconds: float, share: float) -> bool:
         """With no oracle to say what matters, it must also be a real part of the program's time."""
-        is_asked_for = self._job["focus"] != "wall_time" or self._job["calls"]
+        is_asked_for = self._job["focus"] != "wall_time" or bool(self._job["calls"] or self._sought)
         return share >= SUSPECT_SHARE and (is_asked_for or seconds >= SUSPECT_SHARE * self._metrics["wall_time"])
 
     def _running(self) -> None:
@@ -174,9 +202,11 @@ class Investigation:
             return self._quiet.of(record, "run_time") / (max(1, record.runs) if self._job["calls"] else 1)
 
         for costly in self._costliest(Cost.RUNNING, cost_of):
-            study = costly.study
-            study.spots = spots_of(running.estimated_shares(costly.operations, self._machine), study.cost)
-            study.is_estimate = True
+            study, shares = costly.study, running.estimated_shares(costly.operations, self._machine)
+            study.spots, study.is_estimate = spots_of(shares, study.cost), True
+            study.limit = running.limit_of(study, costly.specimen, costly.operations, self._machine)
+            if self._seek(costly, shares, study.cost):
+                return
             is_compared = bool(self._job["calls"]) or not self._lab.tries_twins
             if costly.specimen.takes and (is_compared or self._is_suspect(study.cost, costly.share)):
                 self._experiments.append((study.cost, functools.partial(self._look_into_running, costly)))
@@ -219,7 +249,7 @@ class Investigation:
             phases = compiling.Phases(traced, study.cost - traced, python_time.spots_of(own) if traced else [])
             suspect = compiling.divide(study, costly.specimen, costly.operations, phases)
             study.passes = dict(costly.record.pass_times.most_common()) if kind is Cost.COMPILING else {}
-            if self._is_suspect(study.cost, costly.share):
+            if not self._seek(costly, suspect.shares, phases.compiling) and self._is_suspect(study.cost, costly.share):
                 experiment = functools.partial(self._look_into_compiling, costly, suspect, phases)
                 self._experiments.append((study.cost, experiment))
 
@@ -273,11 +303,13 @@ class Investigation:
         def cost_of(record: Record) -> float:
             return self._quiet.of(record, "peak_memory")
 
-        self._note_what_caches_keep()
+        if not self._sought or self._sought.mechanism is Mechanism.KEPT_BY_CACHE:
+            self._note_what_caches_keep()
         notable = NEGLIGIBLE_BYTES if self._job["focus"] != "wall_time" else self._asked["notable_bytes"]
-        for study, _, specimen, operations, _ in self._costliest(Cost.MEMORY, cost_of, notable):
-            arguments = (study, specimen, operations, self._machine, self._lab)
-            self._experiments.append((math.inf, functools.partial(buffers.study_memory, *arguments)))
+        for costly in self._costliest(Cost.MEMORY, cost_of, notable):
+            if not self._seek(costly, running.estimated_shares(costly.operations, self._machine), costly.study.cost):
+                arguments = (costly.study, costly.specimen, costly.operations, self._machine, self._lab)
+                self._experiments.append((math.inf, functools.partial(buffers.study_memory, *arguments)))
 
     def _note_what_caches_keep(self) -> None:
         """jax keeps what it compiled, and with that its static arguments and constants."""
@@ -286,6 +318,11 @@ class Investigation:
             study, change = self._study(Cost.MEMORY, record, held), self._changes(record).most_common(1)[0][0]
             contrast, details = Contrast(Basis.BLOW_UP, held / record.compiles), (change.subject, record.compiles)
             study.anomalies = [Anomaly(Mechanism.KEPT_BY_CACHE, study.stack[0], study.spots[0], contrast, *details)]
+
+
+def _sought(kind: str, mechanism: str, basis: str, options: list[list[Any]], **plain: Any) -> Sought:
+    pairs = tuple((name, value) for name, value in options)
+    return Sought(Cost(kind), Mechanism(mechanism), Basis(basis), options=pairs, **plain)
 
 
 def _silence() -> None:

@@ -84,17 +84,20 @@ def has_a_limit(operation: Operation) -> bool:
     return is_known and all(loop.primitive == "scan" for loop in operation.loops)
 
 
-def this_machine(folder: str, is_quiet: bool) -> Machine:
-    """Measured once for each kind of device and release, and kept in `folder` if nothing else was running."""
-    file = os.path.join(folder, "limits.json")
+def this_machine(kept_in: str, lasting: str, is_quiet: bool) -> Machine:
+    """Measured once for each kind of device and release. It is kept in `lasting` if nothing else was running."""
     key, known = f"{jax.devices()[0].device_kind}, {os.cpu_count()} cores, jaxlib {jaxlib.__version__}", {}
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError), open(file) as stored:
-        return Machine(**(known := json.load(stored))[key])
+    for folder in (kept_in, lasting):
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError), open(_file_in(folder)) as stored:
+            return Machine(**(known := json.load(stored))[key])
     machine = _measured()
-    if is_quiet:
-        with contextlib.suppress(OSError, TypeError), open(file, "w") as stored:
-            json.dump({**known, key: asdict(machine)}, stored, indent=1)
+    with contextlib.suppress(OSError, TypeError), open(_file_in(lasting if is_quiet else kept_in), "w") as stored:
+        json.dump({**known, key: asdict(machine)}, stored, indent=1)
     return machine
+
+
+def _file_in(folder: str) -> str:
+    return os.path.join(folder, "limits.json")
 
 
 def _measured() -> Machine:

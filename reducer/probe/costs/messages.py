@@ -123,6 +123,8 @@ class Contrast:
     """Where to write it."""
     changes_results: bool = False
     """Then the edit is only advice."""
+    options: tuple[tuple[str, bool | str], ...] = ()
+    """Of the compiler, if they are the edit."""
 
 
 @dataclass(frozen=True)
@@ -161,6 +163,26 @@ class Study:
     """A file with the computation, if the compiler's settings are worth a search. See `alone.py`."""
     in_xla: float = 0.0
     """Of such a computation, the part of `cost` that a setting may change."""
+    limit: float = 0.0
+    """What a run time would be at this machine's limits."""
+
+
+@dataclass(frozen=True)
+class Sought:
+    """The one anomaly that a trial of a candidate looks for."""
+
+    kind: Cost
+    mechanism: Mechanism
+    basis: Basis
+    """How its contrast is measured."""
+    edit: str = ""
+    """Of the twin to try first."""
+    options: tuple[tuple[str, bool | str], ...] = ()
+    function: str = ""
+    """That has it. With none of this name, it is the costliest."""
+    least_cost: float = 0.0
+    """Under this, the candidate is refused whatever its contrast."""
+    compares_results: bool = False
 
 
 def allowance(one_run: float) -> float:

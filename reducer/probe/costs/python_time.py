@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -120,13 +121,21 @@ def anomalies(samples: Samples, fast_path_misses: Mapping[Line, float], lab: Lab
 
 
 def _eager(seconds: Seconds, calls: ShortCalls, notable: float, lab: Lab) -> Iterator[Anomaly]:
-    """The outermost short call that `jit` takes is the twin. Without one, only what is surely dispatch counts."""
+    """The outermost short call that `jit` takes is the twin. Without one, only what is surely dispatch counts.
+
+    The twin's one compile counts against it in the program, but not in a candidate, which makes far fewer calls.
+    """
     inside = {code: {s: t for s, t in seconds.items() if any(c is code for c, _ in s.frames)} for code in calls.seen}
     for code in sorted(inside, key=lambda code: -sum(inside[code].values())):
         cost = sum(inside[code].values())
         if (
             cost > notable
-            and (share := _tried(lab, f"jit of {code.co_name}", calls.jit_of(code, cost))) <= 1 - LEAST_SAVING
+            and (
+                share := _tried(
+                    lab, f"jit of {code.co_name}", calls.jit_of(code, cost if not lab.knows_the_anomaly else math.inf)
+                )
+            )
+            <= 1 - LEAST_SAVING
         ):
             site = max(inside[code], key=inside[code].__getitem__)
             callers = site.frames[[frame[0] for frame in site.frames].index(code) + 1 :]

@@ -54,7 +54,8 @@ def _unrolled_loops(by_site: dict[Site, list[Operation]], outside: int) -> Itera
         }
         plainest = min(ranks.values())
         times = Counter((each.site, each.primitive, each.parent) for each, rank in ranks.items() if rank == plainest)
-        if (rounds := min(statistics.multimode(times.values()))) >= LEAST_ROUNDS:
+        repeated = [count for count in times.values() if count > 1]  # a first round may convert what it is given
+        if (rounds := min(statistics.multimode(repeated), default=1)) >= LEAST_ROUNDS:
             yield Repetition(
                 Mechanism.UNROLLED_LOOP, loop, _in_order(inside), rounds, min(rounds, _like_copies(inside))
             )

@@ -71,10 +71,10 @@ def study_run_time(
     experiment = Experiment(
         lab, suspect, study.cost, seconds, share_left, lambda: baseline.results, lambda twin: twin.shortened(lengths)
     )
-    by_itself = [*_hidden_work(suspect, study.cost), *_copies(suspect, profile, study.cost)]
+    by_itself = [*_hidden_work(suspect, study.cost, lab), *_copies(suspect, profile, study.cost, lab)]
     study.anomalies = by_itself
-    with_twins = list(experiment.contrasts(experiment.twins(CATALOGUE[Cost.RUNNING])))
-    study.anomalies = with_twins or by_itself or _far_from_limit(suspect, study, machine)
+    with_twins = list(experiment.contrasts(lab.twins(CATALOGUE[Cost.RUNNING], suspect)))
+    study.anomalies = with_twins or by_itself or _far_from_limit(suspect, study)
     return suspect
 
 
@@ -82,6 +82,10 @@ def is_off_the_limit(suspect: Suspect, machine: Machine) -> bool:
     """So that a setting of the compiler's might help. None changes the code of a library that XLA only calls."""
     foreign = suspect.share_of(each for each in suspect.operations if each.primitive.startswith(FOREIGN))
     return foreign < MOST_OF_THE_TIME and suspect.specimen.one_run > OFF_THE_LIMIT * _limit(suspect.operations, machine)
+
+
+def limit_of(study: Study, specimen: Specimen, operations: list[Operation], machine: Machine) -> float:
+    return study.cost / specimen.one_run * _limit(operations, machine) if specimen.one_run else 0.0
 
 
 def _limit(operations: list[Operation], machine: Machine) -> float:
@@ -121,10 +125,10 @@ def _as_shares(costs: Mapping[Operation, float]) -> dict[Operation, float]:
     return {operation: cost / whole for operation, cost in costs.items()} if whole else {}
 
 
-def _copies(suspect: Suspect, profile: Profile, cost: float) -> list[Anomaly]:
+def _copies(suspect: Suspect, profile: Profile, cost: float, lab: Lab) -> list[Anomaly]:
     """The jaxpr has no copies: XLA adds one where it cannot update an array in place."""
     share = sum(profile.copying.values()) / (sum(profile.seconds.values()) or 1)
-    if share < MOST_OF_THE_TIME:
+    if share < lab.least(MOST_OF_THE_TIME):
         return []
     size = max(elements(var) for var in suspect.costliest(profile.copying).eqn.outvars)
     return anomaly_of(
@@ -132,7 +136,7 @@ def _copies(suspect: Suspect, profile: Profile, cost: float) -> list[Anomaly]:
     )
 
 
-def _hidden_work(suspect: Suspect, cost: float) -> Iterator[Anomaly]:
+def _hidden_work(suspect: Suspect, cost: float, lab: Lab) -> Iterator[Anomaly]:
     """One call of jax or of a library that makes far more numbers than it takes and gives."""
     calls: dict[Any, list[Operation]] = defaultdict(list)
     for operation in suspect.operations:
@@ -143,22 +147,21 @@ def _hidden_work(suspect: Suspect, cost: float) -> Iterator[Anomaly]:
         inputs, outputs = boundary(made[0].body, [each.eqn for each in own])
         given = max(1, sum(map(elements, (*inputs, *outputs))))
         largest = max((elements(var) for each in made for var in each.eqn.outvars), default=0)
-        if largest > HIDDEN_WORK * given:
+        if largest > lab.least(HIDDEN_WORK) * given:
             spent, name = cost * suspect.share_of(made), suspect.costliest(made).call_name
             contrast = Contrast(Basis.BLOW_UP, spent * given / largest)
             details: dict[str, Any] = {"subject": name, "count": largest, "examples": (f"{given:,}",)}
             yield from anomaly_of(Mechanism.HIDDEN_WORK, suspect, made, spent, contrast, **details)
 
 
-def _far_from_limit(suspect: Suspect, study: Study, machine: Machine) -> list[Anomaly]:
+def _far_from_limit(suspect: Suspect, study: Study) -> list[Anomaly]:
     """A line's time against the limit for the whole computation, since XLA fuses one line's work into another's."""
-    limit = study.cost / suspect.specimen.one_run * _limit(suspect.operations, machine)
     by_stack = Counter[Any]()
     for operation, share in suspect.shares.items():
         by_stack.update({operation.site.stack: share} if has_a_limit(operation) else {})
     for stack, share in by_stack.most_common(1):
-        if share >= MOST_OF_THE_TIME and study.cost * share > FAR_FROM_LIMIT * limit and not study.is_estimate:
+        if share >= MOST_OF_THE_TIME and study.cost * share > FAR_FROM_LIMIT * study.limit and not study.is_estimate:
             made = [each for each in suspect.operations if each.site.stack == stack]
-            contrast, name = Contrast(Basis.LIMIT, limit), suspect.costliest(made).call_name
+            contrast, name = Contrast(Basis.LIMIT, study.limit), suspect.costliest(made).call_name
             return anomaly_of(Mechanism.FAR_FROM_LIMIT, suspect, made, study.cost * share, contrast, subject=name)
     return []

@@ -25,7 +25,7 @@ def as_arguments(suspect: Suspect) -> Iterator[Twin]:
     readers = [
         each for each in suspect.operations if each.site.stack and not large.keys().isdisjoint(map(id, each.eqn.invars))
     ]
-    if not readers or form.arguments is None:
+    if not readers:
         return
     arrays = [atom.val if is_literal(atom) else values[key] for key, atom in large.items()]
 
@@ -41,7 +41,7 @@ def as_arguments(suspect: Suspect) -> Iterator[Twin]:
     def build() -> Any:
         jaxpr = jax.make_jaxpr(taking_them)(*form.jaxpr.in_avals, *(atom.aval for atom in large.values()))
         more = [functools.partial(jax.numpy.asarray, array) for array in arrays]
-        return replace(form, jaxpr=jaxpr, arguments=[*(form.arguments or ()), *more])
+        return replace(form, jaxpr=jaxpr, arguments=None if form.arguments is None else [*form.arguments, *more])
 
     # What can be computed from constants alone is what XLA works out while it compiles.
     foldable = [each for each in readers if all(is_literal(atom) or id(atom) in values for atom in each.eqn.invars)]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -29,14 +30,17 @@ StandIn = Callable[..., Any]
 class Substitution:
     call: Call
     stand_in: StandIn
+    is_outermost: bool
+    """It is applied by `jit` itself, as in `jit(vmap(f))`, so that no line of the traced function calls it."""
     was_used: bool = False
     is_running: bool = False
 
     def applies(self, name: str) -> bool:
         if name != self.call.name or self.is_running:
             return False
-        caller = next(frame for frame in frames_from(sys._getframe()) if not is_jaxs(frame.f_code.co_filename))
-        return (caller.f_code, caller.f_lasti) == self.call.caller
+        inside = itertools.takewhile(lambda frame: frame.f_code is not retraced.__code__, frames_from(sys._getframe()))
+        caller = next((frame for frame in inside if not is_jaxs(frame.f_code.co_filename)), None)
+        return (caller.f_code, caller.f_lasti) == self.call.caller if caller else self.is_outermost
 
     @contextlib.contextmanager
     def running(self) -> Iterator[StandIn]:
@@ -114,7 +118,7 @@ def _substituted(substitution: Substitution) -> Iterator[None]:
 
 
 def retraced(specimen: Specimen, call: Call, stand_in: StandIn) -> Form:
-    python, substitution = specimen.call, Substitution(call, stand_in)
+    python, substitution = specimen.call, Substitution(call, stand_in, call.caller in specimen.site.outside_jax[:1])
     if python is None or not specimen.takes:
         raise LookupError("the function or its arguments are not known")
 
