@@ -7,8 +7,10 @@ from typing import Any
 
 from oracles.measurement import Computation
 
-# A part with more than this share of a cost is its hot spot, and must keep this much of its share.
+# A part with more than this share of a cost has most of it, and is its hot spot.
 MOST = 0.5
+# A hot spot must keep this much of its share.
+KEPT_OF_A_HOT_SPOT = 0.5
 
 AtPlace = Callable[[Computation], bool]
 Shares = Mapping[str, float]
@@ -62,7 +64,7 @@ class Reading:
     def keeps(self, original: "Reading") -> dict[str, float]:
         """For each hot spot of the original, how many times over this has the share that it must."""
         return {
-            part: self.breakdowns[way].get(part, 0.0) / (MOST * share)
+            part: self.breakdowns[way].get(part, 0.0) / (KEPT_OF_A_HOT_SPOT * share)
             for way, parts in original.breakdowns.items()
             for part, share in parts.items()
             if share > MOST and way in self.breakdowns

@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Mapping
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 from oracles.api import Oracle
 from oracles.builtin import SideRatio, Threshold, lead_of, parts_of
@@ -22,6 +22,12 @@ TIMING_NOISE = 0.15
 GRACE = 1.0
 # Seconds after which a program that would go on for hours has shown what it does.
 LONG_ENOUGH = 15.0
+# Seconds or compiles past the threshold, beyond which more of the same tells nothing new.
+FAR_PAST = 60.0
+# Under a ratio, the repro's slow side costs this many times what stands clear of the noise.
+VISIBLE = 4.0
+# Compiles: one is the first call, and a second is often a last, shorter batch.
+REPEATED = 3
 
 
 class Lifts(Enum):
@@ -36,6 +42,17 @@ def anywhere(computation: Computation) -> bool:
     return True
 
 
+class Pointer(NamedTuple):
+    """Where an abnormal cost was found. That is the culprit then, even if another computation costs more."""
+
+    metric: str
+    function: str
+    lines: frozenset[int]
+
+    def points_at(self, computation: Computation) -> bool:
+        return computation.name == self.function and any(line in self.lines for _, line in computation.stack[-1:])
+
+
 class Gauge:
     clear = 0.0
     """A cost that is quick to measure and stands clear of the noise."""
@@ -48,7 +65,11 @@ class Gauge:
     reads_both = False
     """Its reading needs side A too."""
 
-    def __init__(self, oracle: Oracle, original: Sides, endless: bool, focus: str) -> None:
+    def __init__(self, oracle: Oracle, original: Sides, endless: bool, focus: str, pointer: Pointer | None) -> None:
+        self.pointer = pointer
+        is_found = pointer is not None and any(map(pointer.points_at, original.b.computations))
+        self.at_the_culprit: AtPlace = pointer.points_at if pointer and is_found else anywhere
+        """Among the computations of the original."""
         self.oracle, self.original, self.endless, self.lead = oracle, original, endless, lead_of(oracle)
         self.focus = focus
         """The metric of the cost. Under wall time, it is the largest part of that."""
@@ -60,7 +81,11 @@ class Gauge:
 
     @functools.cached_property
     def cause(self) -> Reading:
-        return self.read(self.original)
+        return self.read(self.original, self.at_the_culprit)
+
+    @functools.cached_property
+    def first_culprit(self) -> Computation:
+        return _costliest(self.original.b, self.focus, self.at_the_culprit)
 
     @property
     def follows_a_culprit(self) -> bool:
@@ -109,13 +134,8 @@ class Gauge:
         """How many of the culprit's calls the one call of its trace stands for."""
         return 1
 
-    @property
-    def may_be_spread_thin(self) -> bool:
-        """The cost is a sum over operations, and no profile shows a kind that has most of it."""
-        return False
-
-    def highest_size(self, by_size: Mapping[int, Reading]) -> float:
-        """That a program may grow to, from its readings at two sizes."""
+    def highest_size(self, by_size: Mapping[int, Reading], spare_bytes: float) -> float:
+        """That a program may grow to, from its readings at two sizes. Any buffers may have `spare_bytes`."""
         return math.inf
 
     def library(self, reading: Reading) -> str:
@@ -130,7 +150,7 @@ class Gauge:
         """What meets the threshold so many times over. For a ratio, what a stopwatch can see."""
         if self.lead and self.absolute:
             return margin * self.lead.threshold - self.idle(self.original.b)
-        return min(self.cause.cost, margin * GROWTH * self.clear)
+        return min(self.cause.cost, margin * VISIBLE * self.clear)
 
     def shown(self, sides: Sides, cost: float) -> float:
         """What a run with this cost shows towards `cost_for`. The rest of the program may add a little, no more."""
@@ -150,7 +170,7 @@ class Gauge:
         """For a trial that must show a figure of `met`. One that `finishes` is let run to its end if that is near."""
         if not isinstance(self.oracle, Threshold):
             return first_stop(self.oracle)
-        enough = max(ROOM * met, ROOM * ROOM * self.oracle.threshold, self.cause.cost * MOST)
+        enough = max(ROOM * met, ROOM * ROOM * self.oracle.threshold, self.cause.cost / 2)
         return Stop(met, None if finishes else GRACE, enough if self.endless else max(enough, LONG_ENOUGH))
 
     def stop_at(self, cost: float) -> Stop:
@@ -172,16 +192,15 @@ class Gauge:
 
     def at(self, measurement: Measurement, at_place: AtPlace) -> tuple[Computation, float]:
         """The culprit and its cost. If the original's was spread over many computations, all of it counts."""
-        eligible = filter(at_place if self.has_one_culprit else anywhere, measurement.computations)
-        culprit = max(eligible, key=lambda computation: computation[self.focus], default=Computation(""))
+        culprit = _costliest(measurement, self.focus, at_place if self.has_one_culprit else anywhere)
         return culprit, culprit[self.focus] if self.has_one_culprit else self._whole(measurement)
 
     @functools.cached_property
     def has_one_culprit(self) -> bool:
-        """One computation has most of the cost, or could meet the threshold by growing."""
-        cost = self.original.b.culprit(self.focus)[self.focus]
+        """One computation is abnormal, has most of the cost, or could meet the threshold by growing."""
+        cost = self.first_culprit[self.focus]
         suffices = self.absolute and cost * GROWTH >= self.cost_for(ROOM)
-        return suffices or cost > MOST * self._whole(self.original.b)
+        return self.at_the_culprit is not anywhere or suffices or cost > MOST * self._whole(self.original.b)
 
     @functools.cached_property
     def growth(self) -> float:
@@ -197,11 +216,15 @@ class Gauge:
         return measurement[self.focus] - self.idle(measurement)
 
 
+def _costliest(measurement: Measurement, metric: str, at_place: AtPlace) -> Computation:
+    eligible = filter(at_place, measurement.computations)
+    return max(eligible, key=lambda computation: computation[metric], default=Computation(""))
+
+
 def first_stop(oracle: Oracle) -> Stop:
     """A program that would train for hours is measured until the oracle is met, and a while longer to see why."""
     if isinstance(oracle, Threshold):
-        # Seconds and compiles alike: beyond this, more of the same tells nothing new.
-        enough = max(ROOM * ROOM * oracle.threshold, oracle.threshold + GROWTH * LONG_ENOUGH)
+        enough = max(ROOM * ROOM * oracle.threshold, oracle.threshold + FAR_PAST)
         grace = GRACE if oracle.metric == "memory_growth" else LONG_ENOUGH  # a leak may soon fill the machine
         return Stop(oracle.threshold, grace, math.inf if oracle.metric in IN_BYTES else enough)
     if isinstance(oracle, SideRatio) and oracle.metric == "run_time":

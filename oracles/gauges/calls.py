@@ -4,15 +4,22 @@ import math
 from collections.abc import Sequence
 
 from oracles.builtin import CallRatio
-from oracles.gauges.base import GROWTH, Gauge, Lifts, anywhere
+from oracles.gauges.base import Gauge, Lifts, anywhere
 from oracles.gauges.compiling import Compiling
 from oracles.measurement import Call, Sides
 from oracles.reading import AtPlace, Reading, Stop, facts
 
-HEAVY_OPERATIONS = ("convolution", "dot_general", "fft", "sort", "cholesky", "triangular_solve", "custom_call")
+# What both functions of a pair had of these, neither may lose alone.
+HEAVY_OPERATIONS = {"convolution", "dot_general", "fft", "sort", "cholesky", "triangular_solve", "custom_call"}
+# Nor of these, if no result shows that the fast one still does its work.
+LOOPS_AND_WRITES = {"while", "scatter", "dynamic_update_slice"}
 CLEAR_CALL = 0.02
 # Of the largest element: what float32 loses when a long sum is made in another order.
 ROUNDING = 2e-3
+# Where results cannot be compared, the ratio may rise this many times before the fast one counts as gutted.
+WIDENING = 4.0
+# A trial calls each of the two about so many times.
+CALLS = 4
 
 
 class TimedCalls(Gauge):
@@ -40,16 +47,17 @@ class TimedCalls(Gauge):
             return Reading()
         (slow, fast), (old_slow, old_fast) = self._pair(sides), self._pair(self.original)
         stated = {
-            "the same inputs for both": slow.inputs == fast.inputs,
             "an input in common": any(array in fast.inputs for array in slow.inputs),
             "results that agree": agree(slow.outputs, fast.outputs),
         }
+        shared = HEAVY_OPERATIONS.intersection(old_slow.operations, old_fast.operations)
         if agree(old_slow.outputs, old_fast.outputs):
             stated["results that are not constant"] = any(len(set(array[1:])) > 1 for array in fast.outputs)
         else:
             # With no result to show that the fast one still works, it may not get much faster.
-            stated["work for the fast one"] = self.lead.figure(sides) <= GROWTH * self.lead.figure(self.original)
-        for name in set(HEAVY_OPERATIONS).intersection(old_slow.operations, old_fast.operations):
+            stated["work for the fast one"] = self.lead.figure(sides) <= WIDENING * self.lead.figure(self.original)
+            shared |= LOOPS_AND_WRITES.intersection(old_slow.operations, old_fast.operations)
+        for name in sorted(shared):
             stated[f"`{name}` in both or neither"] = (name in slow.operations) == (name in fast.operations)
         breakdowns = facts(stated)
         for role, call in (("slow", slow), ("fast", fast)):
@@ -61,7 +69,7 @@ class TimedCalls(Gauge):
         return Stop() if finishes else super().stop(met, finishes)
 
     def seconds_for(self, cost: float) -> float:
-        return GROWTH * cost  # each is called several times
+        return CALLS * cost
 
     def _pair(self, sides: Sides) -> tuple[Call, Call]:
         return sides.b.calls[self.lead.slow], sides.b.calls[self.lead.fast]

@@ -3,23 +3,17 @@
 import functools
 from dataclasses import replace
 
-from oracles.gauges.base import GROWTH, Gauge, Lifts, anywhere
-from oracles.measurement import PHASES, Computation, Sides
-from oracles.reading import MOST, AtPlace, Reading, Shares, Stop, facts, shares
+from oracles.gauges.base import REPEATED, Gauge, Lifts, anywhere
+from oracles.measurement import PHASES, Sides
+from oracles.reading import MOST, AtPlace, Reading, Shares, Stop, shares
 
 PHASE_NAMES = {"trace_time": "tracing", "lower_time": "lowering", "xla_time": "XLA"}
-# One is the first call, and a second is often a last, shorter batch.
-REPEATED = 3
 # What takes XLA about as long as one operation: so many bytes of a constant, and a twentieth of a branch or a loop.
 BYTES_PER_OPERATION = 100_000
 OPERATIONS_PER_REGION = 20
+# Branches or loops count as many if they would take this share of the time that all operations do.
+MANY_REGIONS = 0.125
 CONTROL_FLOW = {"case": "unrolled branches", "while": "unrolled loops"}
-
-
-def how_often(culprit: Computation) -> Shares:
-    if culprit.compiles < REPEATED:
-        return {"compiled at most twice": 1.0}
-    return {f"recompiling {'an eager operation ' * culprit.eager}for {culprit.recompiled_for}": 1.0}
 
 
 class Compiling(Gauge):
@@ -28,7 +22,7 @@ class Compiling(Gauge):
 
     @functools.cached_property
     def phase(self) -> str:
-        return self.focus if self.focus in PHASES else self.original.b.culprit(self.focus).dominant_phase
+        return self.focus if self.focus in PHASES else self.first_culprit.dominant_phase
 
     @property
     def repeats_matter(self) -> bool:
@@ -52,28 +46,15 @@ class Compiling(Gauge):
             breakdowns.clear()
         if not self.has_one_culprit:
             return Reading(cost, culprit, breakdowns=breakdowns)
-        breakdowns["reason"] = how_often(culprit)
         if self.phase == "trace_time":
             return Reading(cost, culprit, culprit.traced, breakdowns)
         operations, constants = sum(culprit.inlined.values()), culprit.constant_bytes / BYTES_PER_OPERATION
         breakdowns["load"] = shares({"many operations": operations, "a large constant": constants})
-        if constants > operations:
-            # The same constant costs ten times as much under one operation as under another.
-            breakdowns["reader"] = shares({f"read by `{name}`": 1.0 for name in culprit.constant_readers})
-            # Where XLA's passes are timed, they tell better whether folding is the cost.
-            if culprit.folds_constants is not None and not culprit.pass_times:
-                breakdowns |= facts({"folded": culprit.folds_constants})
-        else:
+        if operations >= constants:
             breakdowns["origin"] = {"operations made by differentiation": culprit.derivatives}
-            # Under `grad`, even what is not differentiated counts above. A backward pass has its forward half.
-            breakdowns["direction"] = {"a forward and a backward pass": min(1.0, 2 * culprit.backward)}
-            breakdowns |= facts({"work on its arguments": culprit.reads_arguments})
-            # A level or two may be a layer and its activation, or what a small size shows of a recursion.
-            share = min(1.0 if culprit.doublings >= REPEATED else MOST, 2 * culprit.doublings / max(1, culprit.nesting))
-            breakdowns["calls"] = {"nested calls that multiply": share}
         for kind, name in CONTROL_FLOW.items():
             count = (culprit.inlined if culprit.control_flow is None else culprit.control_flow).get(kind, 0)
-            are_many = count >= REPEATED and 2 * count * OPERATIONS_PER_REGION * GROWTH > operations
+            are_many = count >= REPEATED and count * OPERATIONS_PER_REGION > MANY_REGIONS * operations
             # As many that were each written out may stand for unrolled ones, but are no hot spot of their own.
             are_unrolled = count >= REPEATED * culprit.control_flow_sites.get(kind, 0)
             breakdowns[name] = {name: are_many * (1.0 if are_unrolled else MOST)}
@@ -101,11 +82,11 @@ class Recompiling(Gauge):
 
     @functools.cached_property
     def has_one_culprit(self) -> bool:
-        return super().has_one_culprit and self.original.b.culprit(self.focus).compiles >= REPEATED
+        return super().has_one_culprit and self.first_culprit.compiles >= REPEATED
 
     def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
         culprit, cost = self.at(sides.b, at_place)
-        return Reading(cost, culprit, breakdowns={"reason": how_often(culprit)} if self.has_one_culprit else {})
+        return Reading(cost, culprit)
 
     def seconds_for(self, cost: float) -> float:
         return cost * self.original.b["compile_time"] / max(1.0, self.original.b["compiles"])

@@ -4,11 +4,15 @@ import functools
 import math
 
 from oracles.builtin import Threshold
-from oracles.gauges.base import GRACE, GROWTH, Gauge, Lifts, anywhere
+from oracles.gauges.base import GRACE, Gauge, Lifts, anywhere
 from oracles.measurement import Measurement, Sides
 from oracles.reading import MOST, AtPlace, Reading, Stop, facts, shares
 
 CLEAR_BUFFERS, CLEAR_RESIDENT = 5e7, 2e8
+# Less than this may be the allocator's own doing.
+ALLOCATORS_STEP = 1.25e7
+# A repro runs for about this share of the program's time, whatever memory it takes.
+SHARE_OF_A_RUN = 0.5
 
 
 class Memory(Gauge):
@@ -25,6 +29,8 @@ class Memory(Gauge):
     @functools.cached_property
     def is_cached(self) -> bool:
         b = self.original.b
+        if self.pointer:
+            return self.pointer.metric == "cached_memory"
         return b.metrics.get("cached_memory", 0.0) > MOST * (b["peak_memory"] - self.idle(b))
 
     @functools.cached_property
@@ -36,7 +42,7 @@ class Memory(Gauge):
 
     def cost_for(self, margin: float) -> float:
         # A threshold may be under what jax takes by itself.
-        return max(super().cost_for(margin), margin * CLEAR_BUFFERS / GROWTH)
+        return max(super().cost_for(margin), margin * ALLOCATORS_STEP)
 
     def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
         b = sides.b
@@ -50,12 +56,12 @@ class Memory(Gauge):
             return Reading(cost, culprit, breakdowns={"buffers": shares(buffers)})
         if self.is_cached:
             cached = b.metrics.get("cached_memory", 0.0)
-            return Reading(cached, b.culprit("compiles"), breakdowns=facts({"kept alive by jax's caches": cached > 0}))
+            return Reading(cached, b.culprit("compiles"))
         largest = max(culprit["peak_memory"], culprit.input_bytes)
         return Reading(cost, culprit, breakdowns=facts({"many allocations": largest < MOST * cost}))
 
     def seconds_for(self, cost: float) -> float:
-        return self.original.b["wall_time"] * MOST
+        return self.original.b["wall_time"] * SHARE_OF_A_RUN
 
     def stop(self, met: float, finishes: bool) -> Stop:
         if not (self.endless and isinstance(self.oracle, Threshold)):
@@ -66,7 +72,7 @@ class Memory(Gauge):
 class Leaking(Gauge):
     """The culprit is the program's loop, and the cost what each of its rounds leaves alive."""
 
-    clear = CLEAR_BUFFERS / GROWTH
+    clear = ALLOCATORS_STEP
     noise = Memory.noise
     lifts = Lifts.NEVER
 
@@ -78,7 +84,7 @@ class Leaking(Gauge):
         b = sides.b
         grown, cached = b["memory_grown"], b.metrics.get("cached_memory")
         # Over a few rounds, the allocator's own steps would pass for a small leak.
-        is_clear = grown >= min(CLEAR_BUFFERS, self.original.b["memory_grown"]) / GROWTH
+        is_clear = grown >= ALLOCATORS_STEP * min(1.0, self.original.b["memory_grown"] / CLEAR_BUFFERS)
         breakdowns = facts({"growing round after round": is_clear})
         if cached is not None:
             parts = {"kept alive by jax's caches": cached, "kept alive by the program": max(0.0, grown - cached)}
@@ -88,7 +94,7 @@ class Leaking(Gauge):
         return Reading(b[self.focus], b.culprit(self.focus), breakdowns=breakdowns)
 
     def seconds_for(self, cost: float) -> float:
-        return self.original.b["wall_time"] * MOST
+        return self.original.b["wall_time"] * SHARE_OF_A_RUN
 
     def stop(self, met: float, finishes: bool) -> Stop:
         return Stop(met, GRACE, math.inf) if self.endless and not finishes else Stop()

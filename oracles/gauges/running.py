@@ -6,9 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
-from oracles.gauges.base import GROWTH, ROOM, Gauge, Lifts, anywhere
-from oracles.gauges.compiling import REPEATED, how_often
-from oracles.gauges.memory import CLEAR_RESIDENT
+from oracles.gauges.base import GROWTH, REPEATED, ROOM, Gauge, Lifts, anywhere
 from oracles.measurement import Computation, Measurement, Sides
 from oracles.reading import MOST, AtPlace, Reading, Shares, Stop, facts, shares
 
@@ -24,29 +22,18 @@ class Running(Gauge):
     def calls_per_trace(self) -> int:
         return 1 if self.repeats_matter else max(1, self.cause.culprit.runs)
 
-    @property
-    def may_be_spread_thin(self) -> bool:
-        return self.absolute and max(self.cause.breakdowns.get("operation", {}).values(), default=0) <= MOST
-
-    def highest_size(self, by_size: Mapping[int, Reading]) -> float:
+    def highest_size(self, by_size: Mapping[int, Reading], spare_bytes: float) -> float:
         """Buffers grow no more than work may. Else filling new memory could stand in for the program's cost."""
         low, high = min(by_size), max(by_size)
         fewer, more = _buffers(by_size[low]), _buffers(by_size[high])
-        allowed = max(self.growth * self.calls_per_trace * _buffers(self.cause), CLEAR_RESIDENT)
+        allowed = max(self.growth * self.calls_per_trace * _buffers(self.cause), spare_bytes)
         grows = more > fewer > 0 and low > 1  # a loop of one round is compiled as none
         return high + max(0.0, allowed - more) * (high - low) / (more - fewer) if grows else math.inf
 
     def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
         culprit, cost = self.at(sides.b, at_place)
-        # jax's own operations, such as those that make the inputs, may stand on the culprit's very line.
-        is_own = not culprit.eager or "while" in culprit.inlined or not self.has_one_culprit
-        breakdowns = facts({"running the program's compiled code": is_own})
-        breakdowns |= {} if is_own else facts({"running one of jax's operations": True})
-        if self.has_one_culprit:
-            breakdowns["reason"] = how_often(culprit)
-        if self.has_one_culprit and culprit.operation_times:
-            breakdowns["operation"] = shares({f"XLA's {kind}": time for kind, time in culprit.operation_times.items()})
-        return Reading(cost, culprit, breakdowns=breakdowns)
+        kinds = {f"XLA's {kind}": time for kind, time in culprit.operation_times.items()}
+        return Reading(cost, culprit, breakdowns={"operation": shares(kinds)} if self.has_one_culprit and kinds else {})
 
     def stop(self, met: float, finishes: bool) -> Stop:
         return replace(super().stop(met, finishes), culprit_only=self._stops_by_the_culprit)
@@ -105,6 +92,19 @@ class InPython(Gauge):
     def stop(self, met: float, finishes: bool) -> Stop:
         # A trial is stopped by its wall time, and compiling comes first.
         return super().stop(met + self.original.b["compile_time"], finishes)
+
+
+class AbnormalPython(InPython):
+    """A contrast tells what the time goes to, so all of it counts, with the operations that Python waits for."""
+
+    @property
+    def _stands_out(self) -> bool:
+        return True
+
+    def read(self, sides: Sides, at_place: AtPlace = anywhere) -> Reading:
+        lines, eager = sides.b.python, [computation for computation in sides.b.computations if computation.eager]
+        cost = sum(line.python_time for line in lines) + sum(computation.run_time for computation in eager)
+        return Reading(cost, max(lines, key=lambda line: line.python_time, default=Computation("")))
 
 
 def spelled_out(name: str) -> str:
