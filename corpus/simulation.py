@@ -15,19 +15,18 @@ from typing import TypeVar
 
 from oracles import Computation, Measurement, Oracle, Sides
 from oracles.builtin import SideRatio, Threshold
-from oracles.gauges import gauge_for
 from oracles.gauges.base import first_stop
 from oracles.measurement import METRICS
+from reducer.claim.claim import Claim
 from reducer.program.place import PROGRAM_FILE
 from reducer.program.program import Program
 from reducer.progress import Progress
+from reducer.search.bench import Bench
 from reducer.search.budget import Budget
-from reducer.search.closing import Choices, Repro
-from reducer.search.door import Door
-from reducer.search.reduction import Given, NotReproduced, Reduction
-from reducer.search.routes import search
-from reducer.search.runs import Bench
 from reducer.search.trail import State, Trail
+from reducer.stages.closing import Choices, Repro
+from reducer.stages.reduction import Given, NotReproduced, Reduction
+from reducer.stages.routes import search
 from reducer.trials.trial import Job, Stopped, Trial
 
 T = TypeVar("T")
@@ -159,10 +158,11 @@ class Simulation:
             self.run(Job(self.world.source, side, original=True, stop=first_stop(oracle)))
             for side in "ba"[: 1 + oracle.needs.two_sides]
         ]
-        gauge = gauge_for(oracle, Sides(*(trial.measurement for trial in first)), bool(first[0].stopped))
-        door = Door(Bench(self.run, gauge, Budget(self.now, end)))
-        trail = Trail(door, self, state or State(), lambda trail: None, Progress())
-        return Reduction(trail, Choices(may_grow, keep_names=True), first[0].seconds)
+        claim = Claim.of(oracle, Sides(*(trial.measurement for trial in first)), None, bool(first[0].stopped), may_grow)
+        trail = Trail(
+            Bench(self.run, claim, Budget(self.now, end)), self, state or State(), lambda trail: None, Progress()
+        )
+        return Reduction(trail, Choices(keep_names=True), first[0].seconds)
 
     def reduce(self, budget: float = math.inf, may_grow: bool = True) -> Repro | None:
         reduction = self.reduction(budget, may_grow)

@@ -27,6 +27,8 @@ def show_repro(reduced: Reduced) -> None:
         say(f"\n{reduced.repro}")
     for line in filter(None, _found(summary)):
         say(line)
+    if reduced.has_a_patch:
+        say("`reduce fix`, with the same program and oracle, has a patch to try on your own code.")
     before, after = summary["before"], summary["after"]
     say(
         f"\nFrom {before['lines']} lines to {after['lines']} ({before['tokens']} tokens to {after['tokens']}), in "
@@ -45,10 +47,8 @@ def _found(summary: dict[str, Any]) -> list[str]:
         lines.append(finding["says"])
     if finding and finding["matter"]:
         lines.append("Whose matter: {whose}'s, since {why}.".format(**finding["matter"]))
-    ways_out = [findings.fast_twin(summary)] if summary["fast"] else [text for text, _ in findings.ways_out(summary)]
-    lines += [*ways_out, *findings.ingredients(summary), findings.growing(summary), *findings.other_versions(summary)]
-    if ways_out:
-        lines.append("`reduce fix`, with the same program and oracle, looks for a patch to your own code.")
+    lines += [findings.fast_twin(summary)] if summary["fast"] else []
+    lines += [*findings.ingredients(summary), findings.growing(summary), *findings.other_versions(summary)]
     return lines
 
 

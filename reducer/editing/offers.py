@@ -6,10 +6,8 @@ import math
 import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator
 
-from oracles.reading import MOST
 from reducer import deadline
 from reducer.passes import TIDYING, Pass
 from reducer.program import modules
@@ -21,6 +19,7 @@ from reducer.program.program import KEEP, Program
 from reducer.program.scopes import MOST_REACHING, reaching
 from reducer.program.size import weigh
 from reducer.program.syntax import Node
+from reducer.search.space import Offer
 
 log = logging.getLogger(__name__)
 
@@ -39,21 +38,6 @@ MAX_TIDY_ROUNDS = 25
 SHORT_TEXT = 24
 # The edits of one kind that span more characters than this may together cover the program only so many times.
 LONG_EDIT, MOST_COVERINGS = 400, 8
-
-
-@dataclass(frozen=True)
-class Offer:
-    edit: Edit
-    key: str
-    """The same for the same edit in a later program."""
-    gain: float
-    """An estimate of how much smaller the program gets, with all that dies."""
-    stakes: Mapping[str, float]
-    """The constructs that the program would lose altogether, each with the prior chance that it is essential."""
-
-    def does_much_the_same(self, other: "Offer") -> bool:
-        is_as_large = MOST * other.gain < self.gain < other.gain / MOST
-        return is_as_large and len(compatible([self.edit, other.edit])) == 1
 
 
 @contextlib.contextmanager
@@ -107,7 +91,7 @@ def offers(program: Program, evidence: Evidence, passes: Iterable[Pass]) -> list
 def all_offers(program: Program, evidence: Evidence, passes: Iterable[Pass]) -> list[Offer]:
     scales = _Scales(program, evidence)
     edits = edits_of(program, evidence, passes)
-    keys = keys_of([*edits, *_twins(edits, program, evidence)], program)
+    keys = keys_of([*edits, *_everywhere(edits, program, evidence)], program)
     likeliest = {edit.changes: edit for edit in sorted(keys, key=lambda edit: edit.odds)}
     return [scales.weigh(edit, keys[edit]) for edit in likeliest.values()]
 
@@ -180,7 +164,7 @@ def _touches_kept_line(edit: Edit, program: Program) -> bool:
     return bool(inline) and any(line.endswith(KEEP) and "\n" not in line for line in lines)
 
 
-def _twins(edits: list[Edit], program: Program, evidence: Evidence) -> Iterator[Edit]:
+def _everywhere(edits: list[Edit], program: Program, evidence: Evidence) -> Iterator[Edit]:
     """The same change everywhere at once, which keeps two variants, or two shapes, in step."""
     groups: dict[tuple[str, str, str], list[Edit]] = defaultdict(list)
     for edit in edits:
@@ -231,7 +215,8 @@ class _Scales:
             for word, count in lost.items()
             if count >= self.constructs.get(word, count + 1)
         }
-        return Offer(edit, key, max(gain, 0) + OPENING_GAIN if edit.opens else gain, stakes)
+        gain, spans = max(gain, 0) + OPENING_GAIN if edit.opens else gain, [change[:2] for change in edit.changes]
+        return Offer(edit, key, edit.kind, edit.odds, gain, stakes, spans, is_alone=edit.opens)
 
     def _weight(self, text: str) -> int:
         if text not in self._weights:

@@ -212,7 +212,10 @@ def laid_out(source: str) -> str:
             changes += [Change(node.outer[0], node.start, ""), Change(node.end, node.outer[1], "")]
         if node.kind == "Integer" and node.text.isdecimal() and len(node.text) > 5:
             changes.append(Change(node.start, node.end, f"{int(node.text):_}"))
-    source = splice(source, changes).replace(KEEP, "")
+    return formatted(splice(source, changes).replace(KEEP, ""))
+
+
+def formatted(source: str) -> str:
     for words in (["check", "--select=I", "--fix-only"], ["format", "--line-length=100"]):
         command = [find_ruff_bin(), *words, "--isolated", "--no-cache", "--quiet", "--stdin-filename=repro.py", "-"]
         done = subprocess.run(command, input=source, capture_output=True, encoding="utf-8", cwd="/")

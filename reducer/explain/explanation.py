@@ -4,13 +4,14 @@ import math
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+from reducer.claim.runs import Run
 from reducer.explain import compiler, variants
 from reducer.explain.growth import growth
-from reducer.explain.lab import Lab, Search
+from reducer.explain.lab import Lab
 from reducer.probe.costs.messages import Mechanism
 from reducer.program import knob
-from reducer.search.closing import Repro
-from reducer.search.runs import Run
+from reducer.search.bench import Bench
+from reducer.stages.closing import Repro
 from reducer.trials.trial import Job
 
 STABLEHLO, OPTIMIZED, OPTIMIZED_ON_A = "stablehlo.mlir", "optimized_hlo.txt", "optimized_hlo_a.txt"
@@ -33,9 +34,7 @@ class Explanation:
     measured_at: int | None = None
     """That size, if it is not the repro's own."""
     changing_arguments: list[dict[str, Any]] = field(default_factory=list)
-    rewrites: list[dict[str, Any]] = field(default_factory=list)
     ingredients: list[dict[str, Any]] = field(default_factory=list)
-    fast_twin: dict[str, Any] | None = None
     growth: dict[str, Any] | None = None
     xla_passes: list[dict[str, Any]] = field(default_factory=list)
     modules_compared: dict[str, Any] | None = None
@@ -47,17 +46,16 @@ class Explanation:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "modules" and getattr(self, f.name)}
 
 
-def explain(search: Search, repro: Repro) -> Explanation:
-    lab, finding = Lab.of(search, repro), repro.finding
+def explain(bench: Bench, repro: Repro) -> Explanation:
+    lab, finding = Lab(bench, repro.step), repro.finding
     gauge, may_watch = lab.gauge, not lab.gauge.minds_watching
     slow_pass = finding and finding.xla_pass
     known = Explanation(xla_passes=[{"pass": slow_pass[0], "seconds": round(slow_pass[1], 4)}] if slow_pass else [])
-    job = Job("", observe=may_watch, hlo=True, outputs=may_watch, diagnose=True)
+    job = Job("", observe=may_watch, hlo=True)
     if (base := lab.run(repro.step.program, repro.trial_seconds, job)) is None:
         return known
     lacks_a_reason = finding is None or finding.mechanism is Mechanism.DIFFERS
-    lacks_a_way_out = repro.fast is None
-    if gauge.follows_a_culprit and (lacks_a_reason or lacks_a_way_out):
+    if gauge.follows_a_culprit and lacks_a_reason:
         base = _where_the_cause_dominates(lab, repro, base, job)
     size = knob.value_of(base.program)
     known = _with_modules(replace(known, measured_at=None if size == repro.confirmed.value else size), lab, base)
@@ -66,7 +64,6 @@ def explain(search: Search, repro: Repro) -> Explanation:
     if gauge.lead is None:
         return replace(known, figure=lab.figure(base), ingredients=variants.ingredients(lab, base, lab.evidence(base)))
     counts_compiles = gauge.focus == "compiles"  # a count only grows with its loop
-    rewrites = variants.rewrites(lab, base) if lacks_a_way_out else []
     with lab.share_of_time(INGREDIENTS_SHARE):
         ingredients = variants.ingredients(lab, base, lab.evidence(base)) if lacks_a_reason else []
     return replace(
@@ -74,9 +71,7 @@ def explain(search: Search, repro: Repro) -> Explanation:
         figure=lab.figure(base),
         cost=lab.cost(base),
         changing_arguments=variants.changing_arguments(lab.evidence(base)) if counts_compiles else [],
-        rewrites=rewrites,
         ingredients=ingredients,
-        fast_twin=variants.nearest_fast_twin(rewrites),
         growth=None if counts_compiles else growth(lab, repro, base),
     )
 

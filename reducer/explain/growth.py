@@ -5,13 +5,13 @@ import statistics
 from collections.abc import Callable
 from typing import Any
 
+from reducer.claim.fit import fit
+from reducer.claim.runs import Run
 from reducer.explain.lab import Lab
 from reducer.program import knob
 from reducer.program.edit import replace, text_with
 from reducer.program.program import Program
-from reducer.search.closing import Repro
-from reducer.search.fit import fit
-from reducer.search.runs import Run
+from reducer.stages.closing import Repro
 
 POINTS = 5
 # All sizes together may take so long. The law is seldom worth more.

@@ -2,34 +2,25 @@
 
 import contextlib
 from dataclasses import replace
-from typing import TypeAlias
 
 from oracles import Measurement
 from oracles.reading import Stop
+from reducer.claim.candidate import Candidate, Step
+from reducer.claim.runs import Round, Run
 from reducer.program.evidence import Evidence
 from reducer.program.program import Program
-from reducer.search.bar import Bar
-from reducer.search.closing import Repro
-from reducer.search.door import Door, Outcome, Ruling
-from reducer.search.runs import Run
+from reducer.search.bench import Bench
 from reducer.trials.trial import Job
-
-Search: TypeAlias = Door
-"""What runs a lab's trials."""
 
 # A variant is stopped once it takes so many times what was expected, and some seconds for a stall of the machine.
 OVERRUN, STALL_SECONDS = 4.0, 2.5
 
 
 class Lab:
-    def __init__(self, search: Search, bar: Bar | None = None) -> None:
-        self._search, self._bar, self._bench, self.gauge = search, bar or Bar(), search.bench, search.gauge
-        self.scale = self._bar.scale
+    def __init__(self, bench: Bench, step: Step) -> None:
+        self._bench, self._step, self.gauge = bench, step, bench.gauge
+        self.scale = step.scale
         """The two values of the knob at which the search ran the repro, if it has a knob."""
-
-    @classmethod
-    def of(cls, search: Search, repro: Repro) -> "Lab":
-        return cls(search, repro.step.bar)
 
     @property
     def seconds_left(self) -> float:
@@ -43,7 +34,7 @@ class Lab:
         sides = 2 if self.gauge.oracle.needs.two_sides else 1
         if sides * expected_seconds > self.seconds_left:
             return None
-        job = self._job(program, expected_seconds, job or Job("", outputs=not self.gauge.minds_watching))
+        job = self._job(program, expected_seconds, job or Job(""))
         run = self._bench.with_a(self._bench.run_b(program, job), job)
         return None if run.problem or len(run.sides.b.calls) < len(program.timed) else run
 
@@ -67,7 +58,7 @@ class Lab:
 
     def evidence(self, run: Run) -> Evidence:
         """May take a trial, if the run did not watch the program."""
-        return self._search.evidence(Outcome(Ruling.ACCEPTED, run), self._bar)
+        return self._bench.evidence(Candidate(run.program, self._step, self.scale), Round(run))
 
     def cost(self, run: Run) -> float:
         """The culprit's, or that of the slow one of a pair."""

@@ -1,4 +1,4 @@
-"""The repro without each of its constructs, and with the rewrites that experts try."""
+"""The repro without each of its constructs."""
 
 import builtins
 import difflib
@@ -8,23 +8,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from oracles.faults import Wrong
-from oracles.gauges.calls import agree
-from reducer import remedies
+from reducer.claim.runs import Run
 from reducer.editing.offers import STRUCTURAL, all_offers
 from reducer.editing.presenting import laid_out
 from reducer.explain import removals
 from reducer.explain.lab import Lab
-from reducer.findings.finding import Finding
 from reducer.passes import PASSES
 from reducer.program.apply import apply
-from reducer.program.canonical import canonicalize
 from reducer.program.edit import Edit
 from reducer.program.evidence import Evidence
 from reducer.program.flow import parameter_names
 from reducer.program.program import Program
 from reducer.program.values import Value
-from reducer.search.runs import Run
-from reducer.trials.trial import Job
 
 ATTEMPTS_PER_CONSTRUCT = 3
 # A variant is fast if it has at most this share of the repro's figure.
@@ -85,36 +80,6 @@ def _takes_away(edit: Edit, program: Program, lab: Lab) -> bool:
     return not in_fast and edit.kind.removeprefix("every ") not in (*RESPELLINGS, *WHOLESALE)
 
 
-def rewrites(lab: Lab, base: Run, finding: Finding | None = None) -> list[dict[str, Any]]:
-    """Those for the finding that help, and give the same result unless they are known not to."""
-    found: dict[str, dict[str, Any]] = {}
-    if finding is None or base.program.source.endswith(".compile()\n"):  # it then has no result
-        return []
-    for patch in remedies.for_a_repro(base.program.source, finding, base.sides.b, base.reading.culprit):
-        variant = base.program.with_source(canonicalize(patch.text)[0])
-        outcome = None if patch.advice in found else lab.run(variant, base.trial.seconds)
-        if not (outcome and cures(_figures(lab, outcome), _figures(lab, base), is_ratio=not lab.gauge.absolute)):
-            continue
-        if patch.changes_results or _same_result(lab, base, outcome):
-            figures = {"figure": lab.figure(outcome), "same_result": not patch.changes_results}
-            found[patch.advice] = {"rewrite": patch.advice, **figures, "diff": _diff(base.program, variant)}
-    return list(found.values())
-
-
-def nearest_fast_twin(rewrites: list[dict[str, Any]]) -> dict[str, Any] | None:
-    """A twin gives the same result. What is fast because it does less is none."""
-
-    def distance(variant: dict[str, Any]) -> int:
-        old, new = (
-            "".join(line[1:].strip() for line in variant["diff"].splitlines() if line[:1] == sign) for sign in "-+"
-        )
-        matching = difflib.SequenceMatcher(None, old, new, False).get_matching_blocks()
-        return len(old) + len(new) - 2 * sum(block.size for block in matching)
-
-    twin = min((rewrite for rewrite in rewrites if rewrite["same_result"]), key=distance, default=None)
-    return twin and {"figure": twin["figure"], "diff": twin["diff"]}
-
-
 def _figures(lab: Lab, run: Run) -> dict[str, Any]:
     return {"figure": lab.figure(run), "cost": run.reading.cost}
 
@@ -122,22 +87,6 @@ def _figures(lab: Lab, run: Run) -> dict[str, Any]:
 def cures(variant: Mapping[str, Any], repro: Mapping[str, Any], is_ratio: bool) -> bool:
     """A ratio also falls when the fast side is made slow, so the slow side's cost must fall with it."""
     return variant["figure"] <= FAST * repro["figure"] and (not is_ratio or variant["cost"] < CHEAPER * repro["cost"])
-
-
-def _same_result(lab: Lab, base: Run, variant: Run) -> bool:
-    if base.sides.b.calls:
-        return all(
-            agree(call.outputs, variant.sides.b.calls[name].outputs) for name, call in base.sides.b.calls.items()
-        )
-    # Seeing every result slows Python, so a run that times Python has none.
-    runs = [
-        run if "outputs" in run.trial.details else lab.run(run.program, run.trial.seconds, Job("", outputs=True))
-        for run in (base, variant)
-    ]
-    if None in runs:
-        return False
-    before, after = (run.trial.details["outputs"] for run in filter(None, runs))
-    return before == after or agree(before, after)
 
 
 def _diff(before: Program, after: Program) -> str:

@@ -62,9 +62,9 @@ def counterparts(graph: Graph, ops: set[Op]) -> set[Op]:
 def only(graph: Graph, ops: set[Op], wrappers: set[Op]) -> Graph:
     """These operations in these wrappers, returning only what comes of them."""
     groups, kept = twins(graph), ops | wrappers
-    for outer in wrappers:
-        if not outer.passes_on_sinks:
-            kept.update(op for block in outer.blocks for op in _way_out(block, ops))
+    closed = {op for outer in wrappers if not outer.passes_on_sinks for op in outer.walk()}
+    for outer in wrappers & closed:
+        kept.update(op for block in outer.blocks for op in _way_out(block, ops))
     keys = {key for op in kept for key in groups[op.key]}
     keys |= {op.key for op in graph.ops if op.kind in (Kind.SINK, Kind.RECURSE)}
     graph = without(graph, {op.key for op in graph.ops} - keys)

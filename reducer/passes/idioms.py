@@ -40,15 +40,10 @@ def plain_jit(program: Program, evidence: Evidence) -> Iterator[Edit]:
 
 
 def stop_after_tracing(program: Program, evidence: Evidence) -> Iterator[Edit]:
-    """If only tracing is slow, nothing needs to be compiled."""
-    if evidence.focus != "trace_time":
-        return
-    for node in program.tree.expressions:
-        decorates = node.parent.kind == "Decorator" and node.statement.name == evidence.culprit.name
-        if node.qualified == "jax.jit" and (
-            decorates or node.role == "func" and evidence.holds_culprit(node.statement)
-        ):
-            yield Edit.of("trace only", 0.8, replace(node, "jax.make_jaxpr"))
+    """If only tracing is slow, nothing needs to be compiled. It is still lowered, which is where it is studied."""
+    for call in program.tree.find("Call") if evidence.focus == "trace_time" else ():
+        if (call.start, call.end) in evidence.anchors[-1:] and not call["func"].text.endswith(".lower"):
+            yield Edit.of("trace only", 0.8, replace(call["func"], f"{atom(call['func'].text)}.lower"))
 
 
 def simpler_calls(program: Program, evidence: Evidence) -> Iterator[Edit]:

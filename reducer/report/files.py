@@ -4,7 +4,7 @@ from typing import Any
 
 from reducer.explain.explanation import Explanation
 from reducer.report import findings, markdown, plot
-from reducer.search.closing import Repro
+from reducer.stages.closing import Repro
 
 
 def output_files(summary: dict[str, Any], repro: Repro, explanation: Explanation) -> dict[str, bytes]:

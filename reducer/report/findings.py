@@ -82,7 +82,7 @@ def oracles_contrast(summary: dict[str, Any]) -> str:
 
 def fast_twin(summary: dict[str, Any]) -> str:
     fast = summary["fast"]
-    text = f"`fast.py` is the repro with {fast['edit']}"
+    text = f"`fast.py` is the repro with one edit: {fast['edit']}"
     text += ", which changes the results." if fast["changes_results"] else "."
     if fast["figure"] is None:
         return text
@@ -125,18 +125,6 @@ def at_size(summary: dict[str, Any]) -> str:
     """Where the explanation was measured, if that is not at the repro's own size."""
     size, own = summary["explanation"].get("measured_at"), summary.get("driving_size")
     return f" at a size of {size:,} in place of {own['after']:,}" if size and own else ""
-
-
-def ways_out(summary: dict[str, Any]) -> list[tuple[str, str]]:
-    """Each with its diff."""
-    why = summary["explanation"]
-
-    def sentence(item: dict[str, Any]) -> str:
-        before, now = (show(figure, summary["unit"]) for figure in (why["figure"], item["figure"]))
-        result = "The result is the same." if item["same_result"] else "The padding must then be masked."
-        return f"If you {item['rewrite']}, it goes from {before} to {now}{at_size(summary)}. {result}"
-
-    return [(sentence(item), item["diff"]) for item in why.get("rewrites", ())]
 
 
 def ingredients(summary: dict[str, Any]) -> list[str]:
@@ -186,7 +174,7 @@ def caveats(summary: dict[str, Any]) -> list[str]:
             f"A size grew from the original's {size['before']:,} to {size['after']:,}, to make up for removed code."
         )
     if "stand_in" in notes:
-        lines.append("The function stands in for one that a library jits, and that the original gives ever new shapes.")
+        lines.append("The function stands in for one that a library jits, and that is recompiled for the same reason.")
     if "library_is_the_cause" in notes:
         library = notes["library_is_the_cause"]
         lines.append(f"The cause is in {library}'s own code, so this belongs in {library}'s tracker, not in JAX's.")

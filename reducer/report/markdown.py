@@ -70,8 +70,6 @@ def _contrast(summary: dict[str, Any], finding: Finding | None) -> list[str]:
     is_the_oracles_own = finding and finding.contrast and finding.contrast.basis is Basis.SIDE
     if finding and not is_the_oracles_own:
         blocks.append(IN_THE_REPRO.should(finding))
-    for sentence, diff in findings.ways_out(summary):
-        blocks += [sentence, fenced(diff, "diff")]
     return blocks
 
 

@@ -1,10 +1,12 @@
 """What a repro's text says about its work, for a title: its operations, their rank and its Python loops."""
 
+import bisect
 import sys
 
 from reducer.editing.presenting import WARM_UP
+from reducer.program.canonical import canonicalize
 from reducer.program.flow import is_transformation
-from reducer.program.program import Program
+from reducer.program.program import Program, Tree
 from reducer.program.syntax import FUNCTIONS, LOOPS, Node
 
 OPERATORS = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "@": "matmul", "**": "power"}
@@ -17,7 +19,7 @@ USUAL_RANK = 2
 
 def operations(source: str) -> list[str]:
     """Each once, the innermost first."""
-    nodes = sorted(Program(source).tree.find("Call", "BinaryOperation"), key=lambda node: node.end)
+    nodes = sorted(_tree(source).find("Call", "BinaryOperation"), key=lambda node: node.end)
     names: list[str] = []
     for node in nodes:
         names += [_operator(node)] if node.kind == "BinaryOperation" else map(_name, _functions(node))
@@ -31,16 +33,21 @@ def named_calls(source: str) -> list[str]:
 
 def high_rank(source: str) -> int:
     """Of the inputs that it makes; 0 if none has an unusual one."""
-    makers = [call for call in Program(source).tree.find("Call") if call.callee.rpartition(".")[2] in INPUTS]
+    makers = [call for call in _tree(source).find("Call") if call.callee.rpartition(".")[2] in INPUTS]
     shapes = [shape for call in makers for shape in call.positional[:1] if shape.kind == "Tuple"]
     return max((rank for shape in shapes if (rank := len(shape.all("elements"))) > USUAL_RANK), default=0)
 
 
 def is_in_a_python_loop(source: str, lines: list[int]) -> bool:
     """The loop over a warm-up and a timed call is not the repro's own."""
-    tree = Program(source).tree
+    tree, origins = _tree(source), canonicalize(source)[1]
+    lines = [bisect.bisect_right(origins, line) for line in lines]  # a statement that was wrapped is one line here
     loops = [loop for loop in tree.find(*LOOPS, "ListComp", "GeneratorExp") if WARM_UP not in loop.text]
     return any(tree.line_of(loop.start) <= line <= tree.line_of(loop.end - 1) for loop in loops for line in lines)
+
+
+def _tree(source: str) -> Tree:
+    return Program(canonicalize(source)[0]).tree
 
 
 def _operator(node: Node) -> str:

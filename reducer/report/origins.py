@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from reducer.program.bundle import Bundle
 from reducer.program.entry import Entry
-from reducer.search.closing import Repro
+from reducer.stages.closing import Repro
 
 WORD = re.compile(r"[A-Za-z_]\w*|\d+")
 LEAST_LIKENESS = 0.2

@@ -17,14 +17,14 @@ from oracles.faults import Wrong
 from oracles.gauges import Gauge
 from oracles.measurement import METRICS
 from oracles.reading import Reading
+from reducer.claim.runs import Run
 from reducer.findings.sentences import Wording
 from reducer.program import size
 from reducer.program.entry import Entry
 from reducer.program.place import PROGRAM_FILE
 from reducer.program.vocabulary import PLAIN_DIGITS, is_plain
 from reducer.report.diagnosis import finding_as_json
-from reducer.search.closing import Fast, Repro
-from reducer.search.runs import Run
+from reducer.stages.closing import Fast, Repro
 from reducer.trials.environment import Interpreter
 from reducer.trials.requirements import ACCELERATOR_PACKAGES, public_packages
 
@@ -61,7 +61,7 @@ def of_repro(
     sides: Mapping[str, tuple[Interpreter, Mapping[str, str]]],
     notes: Mapping[str, str],
 ) -> dict[str, Any]:
-    confirmed, scale = repro.confirmed, repro.step.bar.scale
+    confirmed, scale = repro.confirmed, repro.step.scale
     oracle, original, before, after = gauge.oracle, gauge.original, _size(source), _size(confirmed.text)
     applies = {"kept_library": bool(confirmed.program.libraries), "stand_in": not confirmed.program.libraries}
     notes = {name: text for name, text in notes.items() if text and applies.get(name)}

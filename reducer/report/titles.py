@@ -107,9 +107,9 @@ def _gap(summary: dict[str, Any], finding: Finding | None) -> str:
     if summary["unit"] == "ratio":
         return f"{figure} more {WORDS[metric]} {_than_side_a(sides['a'], sides['b'])}"
     if metric == "compiles":
-        return f"{figure}, and {fast['figure']:.0f} with {fast['edit']}" if fast else figure
+        return f"{figure}, and {fast['figure']:.0f} if you {fast['edit']}" if fast else figure
     if fast and fast["figure"]:
-        return f"{_times(after['figure'] / fast['figure'])} more {WORDS[metric]} than with {fast['edit']}"
+        return f"{_times(after['figure'] / fast['figure'])} more {WORDS[metric]} than if you {fast['edit']}"
     return finding and _against_contrast(finding) or f"{figure} of {WORDS[metric]}"
 
 

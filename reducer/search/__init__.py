@@ -1,1 +1,1 @@
-"""Which edits to try, in what order, at what scale. Knows no Python syntax."""
+"""Delta debugging: one loop, the spaces that it searches, and the trail of steps that it leaves."""

@@ -8,11 +8,11 @@ kind, and makes the constructs that it took away look essential.
 import copy
 import hashlib
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from reducer.editing.offers import Offer
 from reducer.program.edit import Claims
+from reducer.search.space import Offer
 
 CERTAIN = 0.97
 # An edit that failed on an earlier program is tried again, but after all that are new.
@@ -52,14 +52,13 @@ class Beliefs:
         return self.chances.get(key) or self._prior(offer)
 
     def _prior(self, offer: Offer) -> float:
-        accepted, expected = self.kinds.get(offer.edit.kind, (0.0, 0.0))
-        return min(CERTAIN, offer.edit.odds * (accepted + PRIOR_TRIALS) / (expected + PRIOR_TRIALS)) * self._spared(
-            offer
-        )
+        accepted, expected = self.kinds.get(offer.kind, (0.0, 0.0))
+        odds = offer.odds * (accepted + PRIOR_TRIALS) / (expected + PRIOR_TRIALS)
+        return min(CERTAIN, odds) * self.spared(offer.stakes)
 
-    def _spared(self, offer: Offer) -> float:
-        """The chance that nothing essential is among the constructs that it takes away."""
-        return math.prod(1 - self.stakes.get(word, prior) for word, prior in offer.stakes.items())
+    def spared(self, stakes: Mapping[str, float]) -> float:
+        """The chance that nothing essential is among what an edit takes away."""
+        return math.prod(1 - max(prior, self.stakes.get(word, 0.0)) for word, prior in stakes.items())
 
     def next_batch(
         self, offers: Sequence[Offer], step: int, busy: Collection[str], retry: bool, daring: int = 1
@@ -72,16 +71,16 @@ class Beliefs:
         rated = [(chance, offer) for chance, offer in rated if chance > 0 and (retry or offer.key not in self)]
         rated.sort(key=lambda pair: -pair[0] * pair[1].gain)
         batch, claims, gain = list[Offer](), Claims(), 0.0
-        proven = [offer for _, offer in rated if self._is_proven(offer) and claims.take(offer.edit)]
+        proven = [offer for _, offer in rated if self._is_proven(offer) and offer.takes_its_place(claims)]
         taken, running = {*busy, *(offer.key for offer in proven)}, [offer for offer in offers if offer.key in busy]
         untried = [(chance, offer) for chance, offer in rated if offer.key not in taken]
         for chance, offer in untried[:MAX_CONSIDERED]:
             is_worth_it = chance * daring * offer.gain > (1 - chance) * gain
             if not is_worth_it or any(map(offer.does_much_the_same, running)):
                 continue
-            if not batch and not proven and offer.edit.opens:
+            if not batch and not proven and offer.is_alone:
                 return [offer]
-            if not offer.edit.opens and claims.take(offer.edit):
+            if not offer.is_alone and offer.takes_its_place(claims):
                 batch.append(offer)
                 gain += offer.gain
         return [*proven, *batch] if batch or any(offer.key not in busy for offer in proven) else []
@@ -90,11 +89,14 @@ class Beliefs:
         """What is left to try if all that is running holds."""
         claims = Claims()
         running = {offer.key for offer in offers if offer.key in busy and self.chance(offer, step)}
-        hoped = [offer for offer in offers if self._is_proven(offer) or offer.key in running and not offer.edit.opens]
-        return [offer for offer in sorted(hoped, key=lambda offer: -offer.gain) if claims.take(offer.edit)]
+        hoped = [offer for offer in offers if self._is_proven(offer) or offer.key in running and not offer.is_alone]
+        return [offer for offer in sorted(hoped, key=lambda offer: -offer.gain) if offer.takes_its_place(claims)]
+
+    def has_held(self, offer: Offer) -> bool:
+        return self.chances.get(_id(offer.key)) == CERTAIN and offer.key not in self
 
     def _is_proven(self, offer: Offer) -> bool:
-        return self.chances.get(_id(offer.key)) == CERTAIN and offer.key not in self and not offer.edit.opens
+        return self.has_held(offer) and not offer.is_alone
 
     def accepted(self, batch: Sequence[Offer]) -> None:
         for offer in batch:
@@ -116,9 +118,9 @@ class Beliefs:
         (offer,) = batch
         if offer.key not in self:
             self._count(offer, accepted=False)
-            otherwise_slow = OTHERWISE_SLOW * self._spared(offer)
+            otherwise_slow = OTHERWISE_SLOW * self.spared(offer.stakes)
             for word, prior in offer.stakes.items() if too_fast else ():
-                self.stakes[word] = min(CERTAIN, self.stakes.get(word, prior) / (1 - otherwise_slow))
+                self.stakes[word] = min(CERTAIN, max(prior, self.stakes.get(word, 0.0)) / (1 - otherwise_slow))
         self.refuted[_id(offer.key)] = step
 
     def forget(self, keys: Collection[str]) -> None:
@@ -129,6 +131,6 @@ class Beliefs:
         self.refuted.update(dict.fromkeys(map(_id, keys), -1))
 
     def _count(self, offer: Offer, accepted: bool) -> None:
-        counts = self.kinds.setdefault(offer.edit.kind, [0.0, 0.0])
+        counts = self.kinds.setdefault(offer.kind, [0.0, 0.0])
         counts[0] += accepted
-        counts[1] += offer.edit.odds * self._spared(offer)
+        counts[1] += offer.odds * self.spared(offer.stakes)

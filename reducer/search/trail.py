@@ -4,37 +4,30 @@ import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from oracles.gauges.base import GROWTH
-from oracles.reading import MOST
+from reducer.claim import checks
+from reducer.claim.candidate import Candidate, Seen, Step
+from reducer.claim.claim import Claim
+from reducer.claim.judge import Answer, Ruling
+from reducer.claim.noise import AUDIT, HARMLESS
 from reducer.program import knob
 from reducer.program.evidence import Evidence
 from reducer.program.place import Place
 from reducer.program.program import Program
 from reducer.progress import Progress
-from reducer.search.bar import Bar, Scale
 from reducer.search.beliefs import Beliefs
-from reducer.search.door import AUDIT, BEYOND_LUCK, HARMLESS, STEP, Door, Outcome, Proof, Ruling, log_outcome
+from reducer.search.bench import Bench
 from reducer.search.pool import Pool
 
 log = logging.getLogger(__name__)
 
-# An edit that costs a step more than this factor must leave it this much over the bar.
-SPARE = 1.3
-# What a trial may take beyond a few times the last step's: a stall of the machine, or an import.
-EXTRA_SECONDS = 2.5
+# A trial may take so many times as long as the step before it, and so many seconds more for a stall or an import.
+SLOWER_TRIAL, EXTRA_SECONDS = 4.0, 2.5
+# A stall of the machine may double one timing, so only a wider margin than this is no luck.
+BEYOND_LUCK = 2.4
+WIDEST_GAP = 1e6
 LOGGED_TOKENS = 1500
-
-
-@dataclass(frozen=True)
-class Step:
-    program: Program
-    bar: Bar
-    """For the candidates that are made from it."""
-    edits: tuple[str, ...] = ()
-    """The keys of those that led to it."""
-    lifted_from: str = ""
-    """Not empty if it descends from a trace."""
 
 
 @dataclass
@@ -49,21 +42,20 @@ class State:
     notes: dict[str, str] = field(default_factory=dict)
     """What the report should say about how the search went."""
     gave_way: bool = False
-    """The trace route would have worked, but with a loop of its own in place of the program's."""
+    """The trace route would have worked, but its graph does not show the program's loop."""
     origins: dict[str, tuple[str, int]] = field(default_factory=dict)
     """The user's file and line, for lines that were written from a trace."""
 
 
 class Trail:
     def __init__(
-        self, door: Door, pool: Pool, state: State, on_change: Callable[["Trail"], None], progress: Progress
+        self, bench: Bench, pool: Pool, state: State, on_change: Callable[["Trail"], None], progress: Progress
     ) -> None:
-        self.door, self.budget, self.pool, self.state, self.progress = door, door.budget, pool, state, progress
-        self.on_change = on_change
-        self._outcome: Outcome | None = None
+        self.bench, self.pool, self.state, self.on_change, self.progress = bench, pool, state, on_change, progress
+        self.claim, self.gauge, self.budget = bench.claim, bench.gauge, bench.budget
+        self._ruling: Ruling | None = None
         self._evidence: Evidence | None = None
-        self._audited, self._has_undone = -1, False
-        self._beyond_luck: set[Program] = set()
+        self._audited = -1
 
     @property
     def step(self) -> Step:
@@ -73,76 +65,52 @@ class Trail:
     def program(self) -> Program:
         return self.step.program
 
-    def outcome(self) -> Outcome:
-        """Of the current step. After a rewind or a restart, that takes a trial."""
-        if self._outcome is None:
+    def candidate(self, program: Program, **fields: Any) -> Candidate:
+        """One that is made from the current step, and of its size unless `fields` say otherwise."""
+        return replace(Candidate(program, self.step, self.step.scale), **fields)
+
+    def ruling(self) -> Ruling:
+        """On the current step. After a rewind or a restart, that takes a trial."""
+        if self._ruling is None:
             with self.budget.closing():
-                self._outcome = self.door.test(self.program, replace(self.step.bar, spare=1.0), HARMLESS)
-        return self._outcome
+                self._ruling = self.bench.test("the current step", self.candidate(self.program, proof=HARMLESS))
+        return self._ruling
 
     def evidence(self) -> Evidence:
         if self._evidence is None:
             with self.budget.closing():
-                self._evidence = self.door.evidence(self.outcome(), self.step.bar)
+                self._evidence = self.bench.evidence(self.candidate(self.program), self.ruling().rounds[0])
         return self._evidence
 
     def branch(self, length: int) -> "Trail":
         """One that starts from the first steps, and saves nothing."""
         state = State(self.state.steps[:length], self.state.beliefs.copy(), revision=self.state.revision)
-        trail = Trail(self.door, self.pool, state, lambda trail: None, Progress())
+        trail = Trail(self.bench, self.pool, state, lambda trail: None, Progress())
         if length == len(self.state.steps):
-            trail._outcome, trail._evidence = self._outcome, self._evidence
+            trail._ruling, trail._evidence = self._ruling, self._evidence
         return trail
 
     def adopt(self, branch: "Trail") -> None:
-        self.state.steps, self.state.beliefs = branch.state.steps, branch.state.beliefs
+        self.state.steps = branch.state.steps
+        vars(self.state.beliefs).update(vars(branch.state.beliefs))  # a loop may be holding them
         self.state.origins |= branch.state.origins
         self.state.revision = max(self.state.revision, branch.state.revision)
-        self._moved(branch._outcome)
+        self._moved(branch._ruling)
 
-    def offer(self, what: str, program: Program, bar: Bar | None = None, proof: Proof = STEP) -> Outcome:
-        """Tests a candidate, and moves on to it if it is accepted."""
-        outcome = self.door.test(program, bar or self.step.bar, proof)
-        log_outcome(what, outcome)
-        if outcome.accepted:
-            self.accept(outcome, bar)
-        return outcome
+    def offer(self, what: str, candidate: Candidate) -> Ruling:
+        """Tests it, and moves on to it if it is accepted."""
+        if (ruling := self.bench.test(what, candidate)).accepted:
+            self.accept(ruling)
+        return ruling
 
-    def accept(self, outcome: Outcome, bar: Bar | None = None, edits: tuple[str, ...] = ()) -> None:
-        """`bar` is the one that it met, if that is not the current step's."""
-        assert outcome.accepted
-        run, gauge = outcome.run, self.door.gauge
-        spare = max(1.0, min(SPARE, outcome.margin / SPARE)) if gauge.noise else 1.0
-        met = bar or self.step.bar
-        is_bounded = gauge.absolute and gauge.measures_compiling and run.program.knob and not run.trial.stopped
-        # A candidate that ran beside the current step was not made from it, and may cost more.
-        so_far = math.inf if bar or run.reading.cost > met.most else met.most
-        most = min(so_far, run.reading.cost / MOST) if is_bounded else math.inf
-        self._beyond_luck.discard(run.program)  # this bar may be a higher one
-        if gauge.noise and BEYOND_LUCK < outcome.margin < math.inf:
-            self._beyond_luck.add(run.program)
-        # An inherited cost was not judged, and one that set the scale was judged before that.
-        is_judged = not (gauge.absolute and self.door.least_cost and (outcome.inherits or bar))
-        margin = outcome.margin if is_judged else outcome.cost / self.door.floor(run, met)
-        bar = Bar(
-            outcome.scale or met.scale,
-            Place.of(run.reading.culprit, run.reading.rivals_among(run.sides.b.computations)),
-            run.program.source,
-            run.reading.module,
-            outcome.lower.reading.module if outcome.lower else "",
-            seconds=GROWTH * run.trial.plain_seconds + EXTRA_SECONDS,
-            finishes=not run.trial.stopped,
-            spare=self.step.bar.spare if outcome.inherits else spare,
-            breakdowns=self.step.bar.breakdowns if self.state.steps else {},
-            marks=run.reading.marks,
-            doubtful_below=margin / SPARE if gauge.noise and BEYOND_LUCK < margin < math.inf else 0.0,
-            most=most,
-        )
-        self.state.steps.append(Step(run.program, bar, edits, self.step.lifted_from if self.state.steps else ""))
-        self._moved(outcome)
-        size, figure = run.program.size, gauge.describe(run.sides, outcome.cost)
-        shown = run.program.source if size.tokens < LOGGED_TOKENS else size
-        log.debug("step %d: %s, %s\n%s", len(self.state.steps), figure, bar.scale, shown)
+    def accept(self, ruling: Ruling, edits: tuple[str, ...] = ()) -> None:
+        assert ruling.accepted
+        candidate, size = ruling.candidate, ruling.program.size
+        step = Step(ruling.program, candidate.scale, _seen(self.claim, ruling), edits, candidate.before.lifted_from)
+        self.state.steps.append(step)
+        self._moved(ruling)
+        shown = ruling.program.source if size.tokens < LOGGED_TOKENS else size
+        log.debug("step %d: gap %.3g, %s\n%s", len(self.state.steps), step.seen.gap, step.scale, shown)
 
     def rewind(self, length: int) -> None:
         """The steps after these are never taken again, nor the edit that began them if it was made alone."""
@@ -153,78 +121,49 @@ class Trail:
         del self.state.steps[length:]
         self._moved(None)
 
-    def rescale(self, learn: Callable[[Scale], Scale]) -> None:
-        """What was learned of the growth holds for all the steps with this knob."""
-        steps = self.state.steps
-        for index, step in reversed(list(enumerate(steps))):
-            if not (step.bar.scale and step.program.knob):
-                break
-            steps[index] = replace(step, bar=replace(step.bar, scale=learn(step.bar.scale)))
-
     def clear(self) -> None:
         """For a start by another route."""
         self.state.steps, self.state.finished_stages, self.state.notes = [], [], {}
-        self._outcome = self._evidence = None
+        self._ruling = self._evidence = None
 
-    def go_back_to(self, test: Callable[[Step], tuple[Outcome, Bar]], first: int) -> Outcome | None:
-        """Goes on from what a test makes of the latest step that passes it, from index `first` on, if any does."""
-        steps, found = self.state.steps, dict[int, tuple[Outcome, Bar]]()
+    def go_back_to(self, what: str, remade: Callable[[Step], Candidate], first: int) -> Ruling | None:
+        """Goes on from the latest step, from index `first` on, whose remade candidate is accepted, if any is."""
+        steps, found = self.state.steps, dict[int, Ruling]()
 
-        def holds(index: int, step: Step) -> bool:
-            found[index] = test(step)
-            return found[index][0].accepted
+        def holds(index: int) -> bool:
+            found[index] = self.bench.test(what, remade(steps[index]))
+            return found[index].accepted
 
-        good = self._last_holding(holds, first - 1)
+        good = last_holding(len(steps) - 1, holds, first - 1)
         if good < first or self.budget.spent:
             return None
         if good < len(steps) - 1:
             self.rewind(good + 1)
-        self.accept(*found[good])
-        return found[good][0]
+        self.accept(found[good])
+        return found[good]
 
-    def _last_holding(self, holds: Callable[[int, Step], bool], first: int) -> int:
-        steps, last = self.state.steps, len(self.state.steps) - 1
-        return last_holding(last, lambda i: holds(i, steps[i]) or i == last and self._holds_if_eased(holds), first)
-
-    def _holds_if_eased(self, holds: Callable[[int, Step], bool]) -> bool:
-        """The search ends near its bar, so a second look often just misses. That is no reason to go back."""
-        step, scale = self.step, self.step.bar.scale
-        if not (scale and step.program.knob and scale.give > 1):
-            return False
-
-        def ease(own: Scale) -> Scale:
-            return replace(own, goal=own.goal / own.give, give=1.0)
-
-        if is_held := holds(len(self.state.steps) - 1, replace(step, bar=replace(step.bar, scale=ease(scale)))):
-            self.rescale(ease)
-        return is_held
-
-    def _moved(self, outcome: Outcome | None) -> None:
-        self._outcome, self._evidence = outcome, None
+    def _moved(self, ruling: Ruling | None) -> None:
+        self._ruling, self._evidence = ruling, None
         self.state.revision += 1
         self.on_change(self)
         # Also after going back, so that the candidate that is shown is always the one that is saved.
-        figure = self.door.gauge.describe(outcome.run.sides, outcome.cost) if outcome else ""
+        figure = self.gauge.describe(ruling.run.sides, ruling.cost) if ruling else ""
         self.progress.improved(self.program.source, figure)
 
     def undo_luck(self) -> bool:
         """Measures the current step afresh. If it was accepted by luck, goes back to the last one that was not."""
-        steps = self.state.steps
-        if self._audited == self.state.revision or not self.door.noise.level:
+        steps, last = self.state.steps, len(self.state.steps) - 1
+        if self._audited == self.state.revision or not self.bench.noise.level:
             return False
 
-        def holds(index: int, step: Step) -> bool:
-            if step.program in self._beyond_luck:
+        def holds(index: int) -> bool:
+            if BEYOND_LUCK < (step := steps[index]).seen.margin < math.inf:
                 return True
-            outcome = self.door.test(step.program, replace(step.bar, spare=1.0), AUDIT)
-            log_outcome(f"audit of step {index + 1}", outcome)
-            return outcome.ruling in (Ruling.ACCEPTED, Ruling.LATE)
+            ruling = self.bench.test(f"audit of step {index + 1}", Candidate(step.program, step, step.scale, AUDIT))
+            return ruling.answer in (Answer.ACCEPTED, Answer.LATE)
 
-        last = len(steps) - 1
-        if (good := self._last_holding(holds, 0)) < last:
+        if (good := last_holding(last, holds)) < last:
             self.rewind(good if self._only_fixes_the_knob(good) else good + 1)
-            self.door.is_wary |= self._has_undone and self.pool.width > 1  # once may be luck
-            self._has_undone = True
         self._audited = self.state.revision
         return good < last
 
@@ -232,6 +171,22 @@ class Trail:
         """Such a step makes way for a second knob. Without that, nothing could be turned back up."""
         before = self.state.steps[max(index - 1, 0)].program
         return bool(before.knob) and self.state.steps[index].program == knob.fixed(before)
+
+
+def _seen(claim: Claim, ruling: Ruling) -> Seen:
+    candidate, round, run, before = ruling.candidate, ruling.middle, ruling.run, ruling.candidate.before.seen
+    gap = min(checks.gap(claim, candidate, round), WIDEST_GAP) if claim.has_a_contrast else 1.0
+    studying = run.trial.details.get("investigation", {}).get("seconds", 0.0)
+    return Seen(
+        Place.of(run.reading.culprit, run.reading.rivals_among(run.sides.b.computations)),
+        tuple(each.reading.module for each in (run, round.lower) if each),
+        run.reading.marks,
+        math.inf if run.trial.stopped else run.reading.cost,
+        max(gap, before.gap),
+        before.margin if checks.has_the_same_modules(candidate, run) else ruling.margin,
+        SLOWER_TRIAL * (run.trial.plain_seconds + studying) + EXTRA_SECONDS,
+        finishes=not run.trial.stopped,
+    )
 
 
 def last_holding(last: int, holds: Callable[[int], bool], first: int = 0) -> int:

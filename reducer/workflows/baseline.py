@@ -19,16 +19,15 @@ from oracles.faults import FOR_ASSERTIONS, Wrong
 from oracles.gauges.base import TIMING_NOISE, first_stop
 from oracles.measurement import FAULTS
 from oracles.reading import Stop
+from reducer.claim.noise import STEP, Decision, decide
 from reducer.errors import ReduceError
 from reducer.probe.variables import of_devices
 from reducer.program.pytest_case import PASSED
-from reducer.search.door import STEP
-from reducer.search.noise import Decision, decide
-from reducer.search.runs import as_far_as, run_with_script
 from reducer.trials import environment
+from reducer.trials.companions import as_far_as, run_with_script
 from reducer.trials.deaths import KILLED
 from reducer.trials.local import LocalExecutor, Setup
-from reducer.trials.plain import as_plain
+from reducer.trials.plain import HARMLESS_SECONDS, LAUNCH_SECONDS, as_plain
 from reducer.trials.requirements import public_packages
 from reducer.trials.runner import Runner
 from reducer.trials.trial import Job, Stopped, Trial
@@ -110,6 +109,8 @@ def measure(subject: Subject, runner: Runner, like: Job, started: float | None =
             break
         baselines.append(replace(again, oracle=baselines[0].oracle))
     middle = sorted(baselines, key=lambda baseline: baseline.verdict.margin)[(len(baselines) - 1) // 2]
+    if len(baselines) > 1 and not _hangs_on_plain_times(subject, middle.trials[0]):
+        middle = replace(middle, sides=_with_wall_times_of(baselines[0].sides, middle.sides))
     return replace(middle, job=replace(middle.job, inquiry=None), studied=baselines[0].trials)
 
 
@@ -145,7 +146,20 @@ def measure_once(subject: Subject, runner: Runner, like: Job, stop: Stop, end: f
 def _with_true_times(subject: Subject, trial: Trial, job: Job, run: Callable[[Job], Trial]) -> Trial:
     focus = subject.oracle.needs.focus
     is_about_costs = focus not in FAULTS and not isinstance(subject.oracle, Script)
-    return as_plain(trial, job, focus, run) if is_about_costs else trial
+    is_needed = job.repeat <= 0 or _hangs_on_plain_times(subject, trial)
+    return as_plain(trial, job, focus, run) if is_about_costs and is_needed else trial
+
+
+def _hangs_on_plain_times(subject: Subject, trial: Trial) -> bool:
+    """Otherwise they are only shown, and those of the first run will do."""
+    needs, launching = subject.oracle.needs, trial.measurement.metrics.get("executions", 0) * LAUNCH_SECONDS
+    metrics = (needs.focus, *needs.reads)
+    return "wall_time" in metrics or "run_time" in metrics and launching > HARMLESS_SECONDS
+
+
+def _with_wall_times_of(first: Sides, later: Sides) -> Sides:
+    pairs = [(old, new) for old, new in ((first.b, later.b), (first.a, later.a)) if old and new]
+    return Sides(*(replace(new, metrics={**new.metrics, "wall_time": old["wall_time"]}) for old, new in pairs))
 
 
 def _run_a(subject: Subject, run: Callable[..., Trial], job: Job) -> Trial:

@@ -113,13 +113,17 @@ def measured(
 
 
 def diagnosed(
-    subject: Subject, runner: Runner, progress: Progress, like: Job = FIRST_RUN, started: float | None = None
+    subject: Subject,
+    runner: Runner,
+    progress: Progress,
+    like: Job = FIRST_RUN,
+    started: float | None = None,
 ) -> tuple[Baseline, Diagnosis]:
     """With no oracle, the worst abnormal finding picks one, so findings are then made whatever the options say."""
     if not (subject.options.explain or investigating.has_no_oracle(subject)):
         return measured(subject, runner, progress, like, started), Diagnosis()
     end = (started or time.monotonic()) + (subject.options.budget_seconds or math.inf)
-    with investigating.inquiry_for(subject) as inquiry:
+    with contextlib.nullcontext(like.inquiry) if like.inquiry else investigating.inquiry_for(subject) as inquiry:
         baseline = measured(subject, runner, progress, replace(like, inquiry=inquiry), started)
         found = investigating.diagnose(subject, baseline, inquiry, runner, progress, end)
         if investigating.has_no_oracle(subject) and not found.worst and investigating.hides_run_time(baseline, found):

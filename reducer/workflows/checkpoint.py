@@ -5,23 +5,25 @@ import math
 from typing import Any
 
 from oracles.gauges.base import GROWTH
+from reducer.claim.candidate import Seen, Step
+from reducer.claim.scale import Scale
 from reducer.editing.knobs import DISTINCTIVE
 from reducer.passes.sizes import numbers
 from reducer.program import knob
 from reducer.program.place import Place, Site
 from reducer.program.program import Program
-from reducer.search.bar import Bar, Scale
 from reducer.search.beliefs import Beliefs
-from reducer.search.trail import State, Step
+from reducer.search.trail import State
 
-FORMAT = 2
+FORMAT = 3
 
 
 def state_to(state: State) -> dict[str, Any]:
     steps = [
         {
             "program": [step.program.source, sorted(step.program.kept_imports), step.program.timed, step.program.knob],
-            "bar": _finite(dataclasses.asdict(dataclasses.replace(step.bar, source=""))),
+            "scale": step.scale and _finite(step.scale),
+            "seen": _finite(step.seen),
             "edits": step.edits,
             "lifted_from": step.lifted_from,
         }
@@ -38,25 +40,33 @@ def state_from(stored: dict[str, Any], version: int) -> State:
         if "cutting on evidence" in state.finished_stages:
             state.finished_stages.append("freezing inputs")  # they were one stage
     else:
-        state.steps = list(map(_step, stored["steps"]))
+        state.steps = [_step(_from_format_2(step) if version == 2 else step) for step in stored["steps"]]
     return state
 
 
-def _finite(fields: dict[str, Any]) -> dict[str, Any]:
-    """JSON has no infinity, which is the default wherever it is used."""
-    return {name: _finite(v) if isinstance(v, dict) else v for name, v in fields.items() if v != math.inf}
+def _finite(record: Scale | Seen) -> dict[str, Any]:
+    """JSON has no infinity. Where that is not the default, the default asks no more."""
+    return {name: value for name, value in dataclasses.asdict(record).items() if value != math.inf}
 
 
 def _step(stored: dict[str, Any]) -> Step:
-    (source, kept_imports, timed, name), bar = stored["program"], stored["bar"]
-    scale, place = bar["scale"] and Scale(**bar["scale"]), bar["place"]
-    place = place and Place(_site(place["culprit"]), tuple(map(_site, place["rivals"])))
+    (source, kept_imports, timed, name), seen = stored["program"], stored["seen"]
+    place = seen["place"] and Place(_site(seen["place"]["culprit"]), tuple(map(_site, seen["place"]["rivals"])))
     return Step(
         Program(source, frozenset(kept_imports), tuple(timed), name),
-        Bar(**{**bar, "scale": scale, "place": place, "source": source}),
+        stored["scale"] and Scale(**stored["scale"]),
+        Seen(**{**seen, "place": place, "modules": tuple(seen["modules"])}),
         tuple(stored["edits"]),
         stored["lifted_from"],
     )
+
+
+def _from_format_2(stored: dict[str, Any]) -> dict[str, Any]:
+    """It had one `bar` for a step's scale, what its trials showed, and rules that the claim has replaced."""
+    bar = stored["bar"]
+    seen = {name: bar[name] for name in ("place", "marks", "seconds", "finishes") if name in bar}
+    scale = bar["scale"] and {name: value for name, value in bar["scale"].items() if name != "give"}
+    return stored | {"scale": scale, "seen": seen | {"modules": (bar["module"], bar["lower_module"])}}
 
 
 def _site(stored: dict[str, Any]) -> Site:
@@ -82,5 +92,5 @@ def _step_of_format_1(stored: dict[str, Any], lifted_from: str) -> Step:
         if bar["relative"]:
             scale = dataclasses.replace(scale, limit=GROWTH * old["full_value"])
             scale = dataclasses.replace(scale, goal=scale.projected(bar["floor"] / bar["leniency"], value))
-    new_bar = Bar(scale, source=program.source, seconds=bar["seconds"], finishes=bar["must_finish"])
-    return Step(program, new_bar, tuple(stored["edits"]), "" if program.libraries else lifted_from)
+    seen = Seen(seconds=bar["seconds"], finishes=bar["must_finish"])
+    return Step(program, scale, seen, tuple(stored["edits"]), "" if program.libraries else lifted_from)

@@ -11,14 +11,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import msgspec
-
-from oracles.builtin import CallRatio, SideRatio, lead_of
+from oracles.builtin import CallRatio, lead_of
 from oracles.choose import Undecided
 from oracles.faults import Wrong
 from oracles.gauges import gauge_for
 from reducer.findings import comparing, compiler, listing, weighing
-from reducer.findings.finding import Finding, without_file
+from reducer.findings.finding import Finding, of_a_leak, without_file
 from reducer.findings.listing import Row
 from reducer.probe.boot import PACKAGE
 from reducer.probe.costs.messages import (
@@ -108,12 +106,9 @@ def _weighed(
     subject: Subject, baseline: Baseline, a: list[Study] | None, b: list[Study], focus: str | None
 ) -> Diagnosis:
     sides, lead = baseline.sides, lead_of(baseline.oracle)
-    findings = weighing.of_one_side(b, sides.b, focus)
-    if isinstance(lead, SideRatio):
-        findings = comparing.of_two_sides(a or [], b, sides.b, lead.metric) or findings
-    elif isinstance(lead, CallRatio):
+    findings = comparing.under(lead, a or [], b, sides, focus)
+    if isinstance(lead, CallRatio):
         b = comparing.of_the_slow_one(b, lead)
-        findings = comparing.of_a_pair(b, sides, lead)
     elif focus == "memory_growth" and baseline.verdict.holds:
         in_caches = [each for each in findings if each.mechanism is Mechanism.KEPT_BY_CACHE]
         findings = in_caches + _leak(subject, baseline)
@@ -129,10 +124,9 @@ def _weighed(
 
 
 def _studies(subject: Subject, trial: Trial) -> list[Study]:
-    found = trial.details.get("investigation", {})
-    for line in found.get("log", ()):
+    for line in trial.details.get("investigation", {}).get("log", ()):
         log.debug("%s", line)
-    studies = weighing.fitted(msgspec.convert(found.get("studies", []), list[Study]), trial.measurement)
+    studies = weighing.fitted(trial.studies, trial.measurement)
     # A test is run by a few lines of the tool's own, which stand in the program's place.
     return [without_file(study, str(subject.entry.path)) for study in studies] if subject.entry.is_test else studies
 
@@ -170,10 +164,7 @@ def _fault(subject: Subject, baseline: Baseline) -> list[Finding]:
 
 def _leak(subject: Subject, baseline: Baseline) -> list[Finding]:
     loop = baseline.sides.b.culprit("memory_growth")
-    stack, grown, contrast = _stack(subject, loop.stack), loop.memory_growth, Contrast(Basis.BLOW_UP, 0.0)
-    return (
-        [Finding(stack[0], stack, (), Mechanism.GROWING_LOOP, "memory_growth", grown, grown, contrast)] if stack else []
-    )
+    return list(filter(None, [of_a_leak(loop.memory_growth, _stack(subject, loop.stack))]))
 
 
 class _CompilerSearch:
@@ -192,7 +183,8 @@ class _CompilerSearch:
         if found is None or (spot := hottest(study.spots)) is None:
             return []
         setting, share_left = found
-        contrast = Contrast(Basis.COMPILER, study.cost - study.in_xla * (1 - share_left), str(setting))
+        expected, options = study.cost - study.in_xla * (1 - share_left), tuple(compiler.turned_off([setting]).items())
+        contrast = Contrast(Basis.COMPILER, expected, str(setting), options=options)
         return [Anomaly(Mechanism.COMPILER_SETTING, spot.stack[0], replace(spot, cost=study.cost), contrast)]
 
     def _groups(self, study: Study) -> Iterator[list[compiler.Setting]]:

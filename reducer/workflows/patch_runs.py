@@ -11,7 +11,7 @@ from oracles import Sides
 from oracles.builtin import Script
 from oracles.reading import Stop
 from reducer.acceptance.harm import Run
-from reducer.search.runs import run_with_script
+from reducer.trials.companions import run_with_script
 from reducer.trials.plain import as_plain
 from reducer.trials.runner import Runner
 from reducer.trials.trial import Job, Results, Trial

@@ -16,7 +16,7 @@ from reducer.program.vocabulary import SIZE_DIGITS, has_digits
 from reducer.report import folder, leaks, origins, result, titles
 from reducer.report.files import output_files
 from reducer.report.public_words import Libraries
-from reducer.search.closing import Repro
+from reducer.stages.closing import Repro
 from reducer.trials import environment
 from reducer.workflows.checking import Checked
 from reducer.workflows.sources import Sources
@@ -40,6 +40,8 @@ class Reduced:
     """Of a program in which nothing is abnormal."""
     unfinished: bool = False
     """The budget ended the search, so its checkpoint is kept."""
+    has_a_patch: bool = False
+    """`fix` can write the finding's twin into the user's files."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,8 @@ class Publisher:
         summary = result.of_repro(self.gauge, oracle, self.sources.whole, repro, sides, workspace.state.notes)
         summary |= {"oracle": self._shown(oracle), "explanation": explanation.as_json(), **effort}
         summary["title"] = titles.title(summary, repro.finding, confirmed.text)
-        if repro.fast and not repro.fast.changes_results:
-            summary["explanation"]["fast_twin"] = {key: summary["fast"][key] for key in ("figure", "diff")}
+        if fast := summary["fast"]:
+            summary["explanation"] |= _as_a_rewrite(fast)
         files = output_files(summary, repro, explanation)
         files |= {name: (subject.cwd / name).read_bytes() for name in confirmed.data}
         private = self._private(oracle, repro, Libraries(tuple(found for found, _ in sides.values())))
@@ -100,6 +102,13 @@ class Publisher:
         given = [*project.texts.values(), *entry.args]
         written = frozenset(re.findall(r"\w+", " ".join(given)))
         return replace(private, sizes=_harmless_sizes(repro, given), written=written)
+
+
+def _as_a_rewrite(fast: dict[str, Any]) -> dict[str, Any]:
+    """Under the keys that `result.json` has for a way out."""
+    twin, is_the_same = {key: fast[key] for key in ("figure", "diff")}, not fast["changes_results"]
+    rewrites = [{"rewrite": fast["edit"], "same_result": is_the_same, **twin}]
+    return {"rewrites": rewrites, "fast_twin": twin} if is_the_same else {"rewrites": rewrites}
 
 
 def _harmless_sizes(repro: Repro, given: list[str]) -> frozenset[int]:

@@ -6,31 +6,37 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from oracles.builtin import lead_of
 from oracles.faults import Mismatch
-from oracles.gauges import Gauge, gauge_for
+from oracles.gauges import Gauge
 from oracles.gauges.base import ROOM
 from reducer import deadline
+from reducer.claim.candidate import Candidate, Seen, Step
+from reducer.claim.claim import Claim
 from reducer.editing import offers
 from reducer.errors import ReduceError
 from reducer.explain.explanation import Explanation, explain
+from reducer.findings.finding import Finding
 from reducer.progress import Progress
 from reducer.report import causes, folder, result
-from reducer.search.bar import Bar
+from reducer.search.bench import Bench
 from reducer.search.budget import Budget
-from reducer.search.closing import FRESH_RUNS, Choices, Repro
-from reducer.search.door import Door
+from reducer.search.jobs import job_for
 from reducer.search.pool import Threads
-from reducer.search.reduction import TOO_LATE, NotInTime, NotReproduced, Reduction
-from reducer.search.routes import search
-from reducer.search.runs import Bench
 from reducer.search.trail import Trail
+from reducer.stages.closing import FRESH_RUNS, Choices, Repro
+from reducer.stages.reduction import TOO_LATE, NotAbnormal, NotInTime, NotReproduced, Reduction
+from reducer.stages.routes import search
+from reducer.stages.twin import with_its_finding, with_its_twin
 from reducer.trials.cluster import ClusterExecutor
 from reducer.trials.local import LocalExecutor, default_width
 from reducer.trials.runner import Runner
+from reducer.trials.trial import Inquiry
 from reducer.workflows import versions
 from reducer.workflows.baseline import Baseline
-from reducer.workflows.checking import as_checked, diagnosed, local_runner, measured
-from reducer.workflows.investigating import Diagnosis, has_no_oracle
+from reducer.workflows.checking import FIRST_RUN, as_checked, diagnosed, local_runner, measured
+from reducer.workflows.fixing import has_a_patch
+from reducer.workflows.investigating import Diagnosis, has_no_oracle, inquiry_for
 from reducer.workflows.options import Options
 from reducer.workflows.publishing import Publisher, Reduced
 from reducer.workflows.sources import Sources
@@ -85,8 +91,11 @@ def _reduce(options: Options, progress: Progress, started: float) -> Reduced:
             if workspace.state.steps:
                 progress.improved(workspace.state.steps[-1].program.source, "")
             try:
-                with local_runner(subject, progress, workspace.database, workspace.compiles) as runner:
-                    reduced = _Run(subject, workspace, runner, progress, started).to(out)
+                with (
+                    local_runner(subject, progress, workspace.database, workspace.compiles) as runner,
+                    inquiry_for(subject) as inquiry,
+                ):
+                    reduced = _Run(subject, workspace, runner, inquiry, progress, started).to(out)
             except KeyboardInterrupt:
                 kept = f"The best so far, not confirmed, is in {workspace.best}. " * bool(workspace.state.steps)
                 if workspace.confirmed.exists():
@@ -103,10 +112,16 @@ def _reduce(options: Options, progress: Progress, started: float) -> Reduced:
 
 class _Run:
     def __init__(
-        self, subject: Subject, workspace: Workspace, runner: Runner, progress: Progress, started: float
+        self,
+        subject: Subject,
+        workspace: Workspace,
+        runner: Runner,
+        inquiry: Inquiry | None,
+        progress: Progress,
+        started: float,
     ) -> None:
         self.subject, self.workspace, self.runner, self.progress = subject, workspace, runner, progress
-        self.options, self.started = subject.options, started
+        self.options, self.inquiry, self.started = subject.options, inquiry, started
         self._failures_before = offers.failures.copy()
 
     @property
@@ -133,25 +148,39 @@ class _Run:
             baseline = baseline.against_threshold()
             self.progress.note(f"One file cannot hold both sides, so side B is reduced against '{baseline.oracle}'.")
         self._depend_on_files(baseline)
-        source, endless = Sources(subject, baseline, self.runner), bool(baseline.trials[0].stopped)
-        gauge = gauge_for(baseline.oracle, baseline.sides, endless and not baseline.oracle.needs.calls)
-        seconds = self._plan(baseline, gauge)
-        self.progress.following(causes.in_short(gauge, subject.entry), self.started + seconds)
-        budget = Budget(time.monotonic, self._ends(seconds).searching)
-        reduction = self._reduction(baseline, source, gauge, budget)
+        source, finding = Sources(subject, baseline, self.runner), next(iter(found.findings), None)
+        claim = self._claim(baseline, finding)
+        seconds = self._plan(baseline, claim.gauge)
+        self.progress.following(causes.in_short(claim.gauge, subject.entry, finding), self.started + seconds)
+        self._prepare_trials(baseline, source, claim)
         # From here on each stage has its own deadline, so that running out of time never loses what was found.
         with deadline.lifted():
-            return self._search_and_publish(reduction, baseline, source, out, seconds)
+            try:
+                return self._search_and_publish(claim, baseline, source, out, seconds)
+            except NotAbnormal:
+                self.progress.note("The finding did not show in a second run, so the cost is taken for ordinary work.")
+                return self._search_and_publish(self._claim(baseline, None), baseline, source, out, seconds)
+
+    def _claim(self, baseline: Baseline, finding: Finding | None) -> Claim:
+        is_endless = bool(baseline.trials[0].stopped) and not baseline.oracle.needs.calls
+        return Claim.of(baseline.oracle, baseline.sides, finding, is_endless, self.options.grow)
 
     def _search_and_publish(
-        self, reduction: Reduction, baseline: Baseline, source: Sources, out: Path, seconds: float
+        self, claim: Claim, baseline: Baseline, source: Sources, out: Path, seconds: float
     ) -> Reduced:
-        door, budget, ended = reduction.trail.door, reduction.budget, f"The budget of {_duration(seconds)} ended"
+        budget, ended = (
+            Budget(time.monotonic, self._ends(seconds).searching),
+            f"The budget of {_duration(seconds)} ended",
+        )
+        bench = Bench(self.runner.run, claim, budget, self.inquiry)
+        reduction = self._reduction(baseline, bench)
         try:
             is_done = search(reduction, source.given)
         except NotInTime:
             return self._too_late(baseline, source, f"{ended} before the program had run as one file.")
         except NotReproduced as problem:
+            if isinstance(problem, NotAbnormal) and claim.finding:
+                raise
             return self._unconfirmed(baseline, source, f"Written as one file and run again, {problem}")
         budget.end = self._ends(seconds).explaining  # a repro matters more than its explanation
         repro, budget.reserve = reduction.finish(), 0.0
@@ -162,15 +191,22 @@ class _Run:
             self.progress.note(f"{ended} the search. {GO_ON}")
         if repro is None:
             return self._unconfirmed(baseline, source, reduction.refusal.reason, timed_out)
-        explanation = self._explained(door, repro)
+        self.progress.stage("writing its fast twin")
+        with budget.bounding_analysis():
+            repro = with_its_finding(bench, repro)
+            repro = with_its_twin(bench, repro)
+        explanation = self._explained(bench, repro)
         if self.options.versions:
             budget.end = self._ends(seconds).versions
-            explanation = replace(explanation, versions=self._versions(baseline, door, repro))
+            explanation = replace(explanation, versions=self._versions(baseline, bench, repro))
         self.progress.stage("checking for leaks")
         failed = dict(offers.failures - self._failures_before)
         effort = {"seconds": round(self.seconds, 1), "trials": self.runner.trials, "failed_passes": failed}
-        publisher = Publisher(self.subject, source, self.workspace, door.gauge)
+        publisher = Publisher(self.subject, source, self.workspace, bench.gauge)
         published = publisher.publish(out, repro, explanation, effort | {"timed_out": timed_out})
+        with budget.bounding_analysis():
+            if claim.finding and has_a_patch(self.subject, baseline, claim.finding):
+                published = replace(published, has_a_patch=True)
         return replace(published, unfinished=timed_out)
 
     def _ends(self, budget: float) -> _Ends:
@@ -180,25 +216,29 @@ class _Run:
         return _Ends(searching, explaining, versions)
 
     def _measured(self) -> tuple[Baseline, Diagnosis]:
-        """Findings are looked for only to pick an oracle."""
-        subject, budget = self.subject, self.options.budget_seconds
-        if budget:
-            subject = replace(subject, options=replace(self.options, budget=f"{FIRST_RUN_SHARE * budget:f}"))
-        if has_no_oracle(subject):
-            return diagnosed(subject, self.runner, self.progress)
+        """The findings are the claim, so they are made whatever `--no-explain` says."""
+        options = replace(self.options, explain=True)
+        if options.budget_seconds:
+            options = replace(options, budget=f"{FIRST_RUN_SHARE * options.budget_seconds:f}")
+        subject = replace(self.subject, options=options)
+        if has_no_oracle(subject) or lead_of(subject.oracle):
+            return diagnosed(subject, self.runner, self.progress, replace(FIRST_RUN, inquiry=self.inquiry))
         return measured(subject, self.runner, self.progress), Diagnosis()
 
-    def _explained(self, door: Door, repro: Repro) -> Explanation:
+    def _explained(self, bench: Bench, repro: Repro) -> Explanation:
         if self.options.explain:
             self.progress.stage("explaining")
-            with door.budget.limit(max(EXPLAINING_SHARE * self.seconds, SHORTEST_RUN)), door.budget.bounding_analysis():
-                return explain(door, repro)
+            with (
+                bench.budget.limit(max(EXPLAINING_SHARE * self.seconds, SHORTEST_RUN)),
+                bench.budget.bounding_analysis(),
+            ):
+                return explain(bench, repro)
         return Explanation()
 
-    def _versions(self, baseline: Baseline, door: Door, repro: Repro) -> list[dict[str, Any]]:
+    def _versions(self, baseline: Baseline, bench: Bench, repro: Repro) -> list[dict[str, Any]]:
         setup = baseline.for_candidates(self.subject.setup(baseline.oracle))
-        with deadline.within(lambda: door.budget.left):
-            return versions.try_others(setup, door.bench, repro, self.progress)
+        with deadline.within(lambda: bench.budget.left):
+            return versions.try_others(setup, bench, repro, self.progress)
 
     def _plan(self, baseline: Baseline, gauge: Gauge) -> float:
         """Says what to expect, and returns the budget in seconds."""
@@ -228,7 +268,7 @@ class _Run:
                 files, [*details.get("asked_variables", ()), *details.get("device_variables", ())]
             )
 
-    def _reduction(self, baseline: Baseline, source: Sources, gauge: Gauge, budget: Budget) -> Reduction:
+    def _prepare_trials(self, baseline: Baseline, source: Sources, claim: Claim) -> None:
         options, b, reads = self.options, baseline.sides.b, baseline.trials[0].details.get("reads", [])
         local = self.runner.executor
         assert isinstance(local, LocalExecutor)
@@ -236,13 +276,16 @@ class _Run:
         peak = b.metrics.get("peak_memory", 0.0) if b.platform in ("", "cpu") else local.memory_limit
         local.width = options.jobs or default_width(peak, b.platform)
         local.memory_limit = min(local.memory_limit, 6 * peak + 2e9)
-        door = Door(Bench(self.runner.run, gauge, budget))
         if options.cluster:
             program = next(source.programs())
-            job = replace(door.job(program, Bar(seconds=3 * baseline.seconds + 20)), reuse_compiles=False)
+            whole = Candidate(program, Step(program, seen=Seen(seconds=3 * baseline.seconds + 20)), None)
+            job = replace(job_for(claim, whole), reuse_compiles=False)
             self.runner.executor = ClusterExecutor(options.cluster, local, job, self.runner.run(job), reads)
+
+    def _reduction(self, baseline: Baseline, bench: Bench) -> Reduction:
+        options, reads = self.options, baseline.trials[0].details.get("reads", [])
         trail = Trail(
-            door,
+            bench,
             Threads(self.runner.executor.width),
             self.workspace.state,
             lambda trail: self.workspace.save(trail.state, self.seconds),
@@ -253,9 +296,7 @@ class _Run:
             for path in reads
             if Path(path).is_relative_to(self.subject.cwd)
         ]
-        choices = Choices(
-            options.grow, options.keep_names, frozenset(options.deny), tuple(data) if options.keep_data else ()
-        )
+        choices = Choices(options.keep_names, frozenset(options.deny), tuple(data) if options.keep_data else ())
         reduction = Reduction(trail, choices, baseline.seconds, _start_up(baseline))
         reduction.patience = self.started + PATIENCE_RUNS * max(baseline.seconds, SHORTEST_RUN)
         reduction.on_repro = lambda repro: write_atomically(self.workspace.confirmed, repro.confirmed.text)

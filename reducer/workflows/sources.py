@@ -9,7 +9,7 @@ from reducer.program import skim
 from reducer.program.bundle import Bundle, Project, bundle
 from reducer.program.canonical import MARK
 from reducer.program.program import Program
-from reducer.search.reduction import Given
+from reducer.stages.reduction import Given
 from reducer.trials.runner import Runner
 from reducer.workflows.baseline import Baseline
 from reducer.workflows.subject import Subject

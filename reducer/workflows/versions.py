@@ -8,8 +8,8 @@ from oracles import Sides
 from reducer import deadline
 from reducer.progress import Progress
 from reducer.remedies.flags import BY_PLATFORM, FOR_COMPILING, is_unheeded
-from reducer.search.closing import Repro
-from reducer.search.runs import Bench
+from reducer.search.bench import Bench
+from reducer.stages.closing import Repro
 from reducer.trials import environment, releases
 from reducer.trials.environment import Side
 from reducer.trials.local import LocalExecutor, Setup

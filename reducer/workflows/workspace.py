@@ -154,7 +154,7 @@ class Workspace:
         }
         write_atomically(self._checkpoint, json.dumps(stored))
         if state.steps:
-            program, scale = state.steps[-1].program, state.steps[-1].bar.scale
+            program, scale = state.steps[-1].program, state.steps[-1].scale
             at_full_size = knob.turned(program, round(scale.original)) if scale and program.knob else program
             write_atomically(self.best, at_full_size.source)
 

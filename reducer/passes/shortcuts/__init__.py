@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from reducer.findings.finding import Finding
-from reducer.passes.shortcuts import caching, lists, unflattening
+from reducer.passes.shortcuts import caching, derivatives, lists, unflattening
 from reducer.probe.costs.messages import Mechanism
 from reducer.program.apply import with_imports
 from reducer.program.evidence import Evidence
@@ -25,6 +25,7 @@ WRITERS: dict[Mechanism, Callable[[Finding, Evidence], Iterator[str]]] = {
     Mechanism.NEW_STRUCTURE: caching.new_structures,
     Mechanism.NEW_FUNCTION: caching.new_functions,
     Mechanism.KEPT_BY_CACHE: caching.kept_static_objects,
+    Mechanism.NESTED_DERIVATIVES: derivatives.nested,
     Mechanism.LIST_TO_ARRAY: lists.converted_lists,
     Mechanism.COSTLY_UNFLATTEN: unflattening.rebuilt_pytrees,
 }

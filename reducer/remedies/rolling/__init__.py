@@ -15,12 +15,17 @@
 import ast
 from collections.abc import Iterator, Mapping
 
-from reducer.remedies.case import Patch
+from reducer.remedies.case import Case, Patch
 from reducer.remedies.file import File
 from reducer.remedies.rolling import comprehensions, statements
 from reducer.remedies.rolling.draft import Draft
 from reducer.remedies.rolling.hazards import objection_to
 from reducer.remedies.soundness.code import Code
+
+
+def scan_for_the_loop(case: Case) -> Iterator[Patch]:
+    if file := case.file_of(case.finding.place):
+        yield from scan_for_a_loop(file, case.finding.place.number, case.files)
 
 
 def scan_for_a_loop(file: File, line: int, files: Mapping[str, File] | None = None) -> Iterator[Patch]:

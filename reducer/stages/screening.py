@@ -7,20 +7,25 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
-from oracles.gauges.base import GRACE, GROWTH
-from oracles.reading import MOST, Stop
+from oracles.gauges.base import GRACE
+from oracles.reading import Stop
+from reducer.claim.runs import Run
 from reducer.editing.knobs import guesses
 from reducer.program import knob
 from reducer.program.program import Program
-from reducer.search.runs import Run
-from reducer.search.sizing import DEEPEST_TURN
-from reducer.search.trail import SPARE, Trail
+from reducer.search.jobs import at_the_culprit, job_for
+from reducer.search.trail import Trail
+from reducer.stages.sizing import DEEPEST_TURN, FOLLOWS
 from reducer.trials.trial import Stopped
 
 log = logging.getLogger(__name__)
 
 # What one search for a knob may cost, in trials of the program as it is.
 RUNS_PER_SEARCH = 6
+# One timing may be this many times another of the same work.
+LEEWAY = 1.3
+# The count of a loop that is still too long to end is divided by this.
+FURTHER_TURN = 64
 
 
 class Guess(Protocol):
@@ -56,30 +61,31 @@ class Lead:
 
 class Screener:
     def __init__(self, trail: Trail, guess: Guesser) -> None:
-        self.trail, self.door, self.gauge, self.guess = trail, trail.door, trail.door.gauge, guess
+        self.trail, self.claim, self.gauge, self.guess = trail, trail.claim, trail.gauge, guess
         self.looked_at: dict[tuple[int, str, bool], int] = {}
         """With the weight that the program had then."""
 
     def forget_old_looks(self) -> None:
         """What has been cut since may have hidden that the cost follows a number."""
         weight = self.trail.program.size.weight
-        self.looked_at = {key: then for key, then in self.looked_at.items() if weight > MOST * then}
+        self.looked_at = {key: then for key, then in self.looked_at.items() if 2 * weight > then}
 
     def leads(self, cost: float) -> Iterator[Lead]:
         """For the current step, which has this cost and no knob. If no work follows any number, time may still."""
         trail = self.trail
-        found, run = self.guess(trail), trail.outcome().run
-        was_counted = bool((scale := trail.step.bar.scale) and scale.counted and scale.value > 1)
+        found, run = self.guess(trail), trail.ruling().run
+        was_counted = bool((scale := trail.step.scale) and scale.counted and scale.value > 1)
         # A graph is cut down first, which makes timing each of its numbers far cheaper.
         only_counts = was_counted or self.guess is not in_the_source
         for counted in (False,) if not run.reading.work else (True,) if only_counts else (True, False):
             until = (
                 trail.budget.now() + RUNS_PER_SEARCH * run.trial.plain_seconds / (2 if run.reading.work else 1) + GRACE
             )
-            pending = found
+            # Timings that are set against the step's must not be slowed by each other's threads.
+            pending, width = found, trail.pool.width if counted else max(1, trail.pool.width // 2)
             while not trail.budget.spent and trail.budget.now() < until:
                 pending = [guess for guess in pending if (guess.value, guess.name, counted) not in self.looked_at]
-                batch, pending = pending[: trail.pool.width], pending[trail.pool.width :]
+                batch, pending = pending[:width], pending[width:]
                 if not batch:
                     break
                 looks = [
@@ -92,14 +98,14 @@ class Screener:
                 yield from filter(None, (look.result() for look in looks))
 
     def _look(self, guess: Guess, program: Program, cost: float, counted: bool) -> Lead | None:
-        here = self.trail.outcome().run
-        turn = max(2.0, min(DEEPEST_TURN, cost / self.door.working_cost)) if guess.value >= DEEPEST_TURN else 2.0
+        here = self.trail.ruling().run
+        turn = max(2.0, min(DEEPEST_TURN, cost / self.claim.working_cost)) if guess.value >= DEEPEST_TURN else 2.0
         value = _divided(guess.value, turn)
-        run = self._run(knob.turned(program, value), counted, too_dear=SPARE * cost * (value / guess.value) ** MOST)
+        run = self._run(knob.turned(program, value), counted, too_dear=LEEWAY * cost * (value / guess.value) ** FOLLOWS)
         endless = self.gauge.endless and bool(here.trial.stopped) and not counted
         while endless and run.trial.stopped and not run.problem and value >= 2 * DEEPEST_TURN:
             # Both are beyond what is measured, so nothing is known yet.
-            run = self._run(knob.turned(program, value := _divided(value, DEEPEST_TURN * GROWTH)), counted, math.inf)
+            run = self._run(knob.turned(program, value := _divided(value, FURTHER_TURN)), counted, math.inf)
         before, after = (here.reading.work, run.reading.work) if counted else (cost, run.reading.cost)
         # Work that adds up over the culprit's calls is no more complete than its cost is.
         adds_up = not (counted and self.gauge.counts_before_paying)
@@ -109,7 +115,7 @@ class Screener:
         if run.problem:
             return None
         is_lower_bound = run.trial.stopped is Stopped.ENOUGH and adds_up
-        follows = endless and not run.trial.stopped or after < before * (value / guess.value) ** MOST
+        follows = endless and not run.trial.stopped or after < before * (value / guess.value) ** FOLLOWS
         if follows and is_lower_bound:
             return None  # that is no evidence, so it is asked again of a smaller program
         self.looked_at[guess.value, guess.name, counted] = here.program.size.weight
@@ -117,25 +123,27 @@ class Screener:
 
     def _run(self, program: Program, counted: bool, too_dear: float) -> Run:
         """At a cost of `too_dear`, the number is known to be the wrong one."""
-        bar, bench = self.trail.step.bar, self.door.bench
-        job = replace(self.door.job(program, bar), observe=False)
+        candidate = self.trail.candidate(program, is_watched=False)
+        job, seen = job_for(self.claim, candidate), candidate.before.seen
         # With the right number turned down, it takes no longer than it did.
-        job = replace(job, time_limit=SPARE * self.trail.outcome().run.trial.plain_seconds + GRACE)
-        if counted and self.gauge.counts_before_paying and bar.place:
-            job = replace(job, stop=replace(job.stop, culprit=bar.place.culprit.name, before_xla=True))
+        job = replace(job, time_limit=LEEWAY * self.trail.ruling().run.trial.plain_seconds + GRACE)
+        if counted and self.gauge.counts_before_paying and seen.place:
+            job = replace(job, stop=replace(job.stop, culprit=seen.place.culprit.name, before_xla=True))
         elif not self.gauge.endless and self.gauge.repeats_matter and (stop := self._stop_at(too_dear)).enough:
-            job = replace(job, stop=bench.at_the_place(stop, program.source, bar), time_limit=bar.seconds)
-        elif not self.gauge.endless and not bar.finishes:
-            job = replace(job, stop=bench.job(program, bar, self.door.least_cost).stop)
-        return bench.run_b(program, job, bar)
+            job = replace(job, stop=at_the_culprit(self.claim, candidate, stop), time_limit=seen.seconds)
+        elif not self.gauge.endless and not seen.finishes:
+            job = replace(
+                job, stop=at_the_culprit(self.claim, candidate, self.gauge.stop(self.claim.least_cost, False))
+            )
+        return self.trail.bench.run_b(program, job, candidate.at_place)
 
     def _stop_at(self, cost: float) -> Stop:
         """A trial that is stopped by the whole figure also pays for the rest of the program."""
-        gauge, here = self.gauge, self.trail.outcome().run
+        gauge, here = self.gauge, self.trail.ruling().run
         stop = gauge.stop_at(cost)
         if stop.culprit_only or not (stop.enough and gauge.lead):
             return stop
-        return gauge.stop_at(cost + SPARE * max(0.0, gauge.lead.figure(here.sides) - here.reading.cost))
+        return gauge.stop_at(cost + LEEWAY * max(0.0, gauge.lead.figure(here.sides) - here.reading.cost))
 
 
 def _divided(value: int, by: float) -> int:

@@ -3,34 +3,41 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
-from oracles.gauges.base import GROWTH, LONG_ENOUGH
-from oracles.reading import MOST
-from reducer.editing.offers import all_offers, surviving
-from reducer.passes import FREEZES, PASSES, REVEALING, TRIMS
+from oracles.gauges.base import LONG_ENOUGH
+from reducer.claim import checks
+from reducer.claim.candidate import SPARE, Candidate, Seen, Step
+from reducer.claim.judge import Answer, Ruling
+from reducer.claim.noise import CONFIRMATION, HARMLESS, ONE_RUN
+from reducer.claim.scale import Scale
+from reducer.editing.offers import surviving
+from reducer.passes import FREEZES, PASSES, TRIMS
 from reducer.passes.sizes import shrink_numbers
-from reducer.program.apply import apply
 from reducer.program.place import Place
 from reducer.program.program import Program
 from reducer.program.size import TINY
-from reducer.search.bar import Bar
-from reducer.search.calibration import with_room_to_grow
-from reducer.search.closing import FRESH_RUNS, USUAL_RUNS, Choices, Closer, Repro
-from reducer.search.confirm import Refusal
-from reducer.search.delta import DeltaDebugger, cut, take_most
-from reducer.search.door import CONFIRMATION, HARMLESS, ONE_RUN, Outcome, log_outcome
-from reducer.search.lifting import Lifter
-from reducer.search.reshaping import Joiner, hoist
-from reducer.search.scaling import MAX_TURNS, Scaler
-from reducer.search.trail import EXTRA_SECONDS, SPARE, Step, Trail, last_holding
+from reducer.search.loop import DeltaDebugger
+from reducer.search.text import TextSpace
+from reducer.search.trail import EXTRA_SECONDS, SLOWER_TRIAL, Trail, last_holding
+from reducer.stages.calibration import with_room_to_grow
+from reducer.stages.closing import FRESH_RUNS, USUAL_RUNS, Choices, Closer, Repro
+from reducer.stages.confirming import Refusal
+from reducer.stages.cutting import Joiner, cut, hoist, reveal_a_size, take_a_shortcut
+from reducer.stages.lifting import Lifter
+from reducer.stages.scaling import Scaler
 from reducer.trials.trial import Job
 
 ON_THE_GRAPH = "reducing the graph"
 TOO_LATE = Refusal("the budget ended")
 # What polishing, renaming and laying out take, apart from their trials.
 CLOSING_SECONDS_PER_TOKEN = 2.5e-4
+# Of the time that is left, for a stage that may lead nowhere: lifting, looking for a knob, or a second try.
+STAGE_SHARE = 0.5
+# Of all the time, at most this share is kept back for polishing.
+RESERVE_SHARE = 0.25
+# A first repro is made once the search has taken so many times as long as that will.
+CLOSING_PAYS = 4.0
 
 
 class Given(NamedTuple):
@@ -50,6 +57,10 @@ class NotReproduced(Exception):
     """The program, written as one file, is not slow as the original was."""
 
 
+class NotAbnormal(NotReproduced):
+    """It is as slow, but the finding's contrast does not show a second time."""
+
+
 class NotInTime(NotReproduced):
     """The budget ended before that was known."""
 
@@ -58,8 +69,8 @@ class Reduction:
     def __init__(self, trail: Trail, choices: Choices, run_seconds: float, start_up: float = 0.0) -> None:
         self.trail, self.choices, self.run_seconds, self.budget = trail, choices, run_seconds, trail.budget
         self.closer = Closer(trail, choices, start_up)
-        self.scaler = Scaler(trail, choices.may_grow)
-        self.lifter = Lifter(trail, choices.may_grow)
+        self.scaler = Scaler(trail)
+        self.lifter = Lifter(trail)
         self._joiner = Joiner(trail)
         self.patience = math.inf
         """When refuted edits stop getting a second chance."""
@@ -76,6 +87,14 @@ class Reduction:
         if not self.trail.state.steps:
             (self._lift if lifting else self._observe)(given)
         return bool(self.trail.state.steps)
+
+    def resume(self) -> None:
+        """Steps that an earlier release or another finding led to need not show this claim."""
+        trail = self.trail
+        if trail.state.steps and trail.ruling().answer is Answer.ANOTHER_BUG:
+            trail.state.finished_stages = []
+            if not (trail.go_back_to("resumed", _as_it_is, first=0) or self.budget.spent):
+                trail.clear()
 
     def take_over(self, other: "Reduction") -> None:
         """Goes on from another route's confirmed repro."""
@@ -120,8 +139,8 @@ class Reduction:
                     if not self.budget.spent:
                         trail.state.finished_stages.append(name)
                         trail.on_change(trail)
-                if name not in trail.state.finished_stages and not self.budget.spent:
-                    return  # its analysis did not fit in what is left
+                if name not in trail.state.finished_stages:
+                    return  # its trials or its analysis did not fit in what is left
 
     def finish(self) -> Repro | None:
         """Makes a repro of the last step. If that fails, goes back to one that holds, and on from there."""
@@ -133,8 +152,7 @@ class Reduction:
                 continue
             if not self.budget.spent:
                 trail.progress.stage("reducing")
-                # Half, so that there is time to go back once more.
-                with self.budget.share(MOST), self.budget.bounding_analysis():
+                with self.budget.share(STAGE_SHARE), self.budget.bounding_analysis():
                     self._reduce()
         return self.repro
 
@@ -142,29 +160,33 @@ class Reduction:
         """A step that only spells the confirmed one shorter is not worth fresh runs at full size."""
         return self._confirmed is not None and self._confirmed.size.differs_only_in_length(self.trail.program.size)
 
-    def _first_bar(self) -> Bar:
+    def _the_program(self, given: Given) -> Step:
+        """What the first step is compared with."""
+        gauge = self.trail.gauge
+        place = Place.of(gauge.cause.culprit, gauge.cause.rivals_among(gauge.original.b.computations))
         # A trial that is stopped early cannot show that the rest still runs, so only long ones are.
-        is_short = self.run_seconds < 2 * LONG_ENOUGH and not self.trail.door.gauge.endless
-        return Bar(seconds=GROWTH * (self.run_seconds + EXTRA_SECONDS), finishes=is_short)
+        is_short = self.run_seconds < 2 * LONG_ENOUGH and not gauge.endless
+        seconds = SLOWER_TRIAL * (self.run_seconds + EXTRA_SECONDS)
+        return Step(Program(given.as_written), seen=Seen(place, seconds=seconds, finishes=is_short))
 
     def _lift(self, given: Given) -> None:
         """The trace route's first step."""
-        trail, gauge, problem = self.trail, self.trail.door.gauge, TOO_LATE.reason
+        trail, gauge, problem = self.trail, self.trail.gauge, TOO_LATE.reason
         if given.original is None:
             return
         trail.progress.stage("lifting")
-        can_grow = gauge.absolute and self.choices.may_grow
-        scale = with_room_to_grow(gauge, bool(gauge.cause.work), gauge.calls_per_trace) if can_grow else None
-        with self.budget.share(MOST), self.budget.bounding_analysis():
-            problem = self._write_out(given.original, replace(self._first_bar(), scale=scale))
+        can_grow = gauge.absolute and trail.claim.may_grow
+        scale = with_room_to_grow(trail.claim, bool(gauge.cause.work), gauge.calls_per_trace) if can_grow else None
+        with self.budget.share(STAGE_SHARE), self.budget.bounding_analysis():
+            problem = self._write_out(given.original, self._the_program(given), scale)
             if not problem:
                 with surviving("lifting"):
                     self.lifter.scaler.find_knob()
         trail.state.notes |= {"kept_library": problem} if problem else {}
 
-    def _write_out(self, original: Job, bar: Bar) -> str:
+    def _write_out(self, original: Job, start: Step, scale: Scale | None) -> str:
         with surviving("lifting"):
-            return self.lifter.lift(original, bar)
+            return self.lifter.lift(original, start, scale)
         return "its trace could not be written out"
 
     def _reduce_graph(self) -> None:
@@ -178,30 +200,29 @@ class Reduction:
         """The source route's first step."""
         self.trail.progress.stage("observing")
         with self.budget.bounding_analysis():
-            outcome = self._offer_as_one_file(given)
+            ruling = self._offer_as_one_file(given)
             if not (self.trail.state.steps or self.budget.spent):
-                raise NotReproduced(outcome.reason)
+                raise (NotAbnormal if checks.keeps_the_gap in ruling.failed else NotReproduced)(ruling.reason)
         if not self.trail.state.steps:
             raise NotInTime
 
-    def _offer_as_one_file(self, given: Given) -> Outcome:
-        door = self.trail.door
-        cause = door.gauge.cause
-        place = Place.of(cause.culprit, cause.rivals_among(door.gauge.original.b.computations))
-        bar = replace(self._first_bar(), place=place, source=given.as_written)
+    def _offer_as_one_file(self, given: Given) -> Ruling:
+        trail, start, can_grow = self.trail, self._the_program(given), self._room() is not None
         for program in given.programs():
-            outcome = self.trail.offer("as one file", program, bar, ONE_RUN if self._can_grow else HARMLESS)
-            if self._can_grow and outcome.margin < SPARE:
+            ruling = trail.offer("as one file", Candidate(program, start, None, ONE_RUN if can_grow else HARMLESS))
+            if can_grow and ruling.margin < SPARE:
                 # So near the threshold, noise would refuse every edit. It counts on growth until a knob is found.
-                growing = replace(bar, scale=with_room_to_grow(door.gauge))
-                outcome = self.trail.offer("as one file, with room to grow", program, growing, HARMLESS)
-            if self.trail.state.steps or self.budget.spent:
+                growing = Candidate(program, start, with_room_to_grow(trail.claim), HARMLESS)
+                ruling = trail.offer("as one file, with room to grow", growing)
+            if trail.state.steps or self.budget.spent:
                 break
-        return outcome
+        return ruling
 
-    @property
-    def _can_grow(self) -> bool:
-        return bool(self.trail.door.gauge.absolute and self.trail.door.noise.level and self.choices.may_grow)
+    def _room(self) -> Scale | None:
+        """For a cut that leaves only a part of the cost, for which more rounds may make up."""
+        claim, gauge = self.trail.claim, self.trail.gauge
+        can_grow = gauge.absolute and gauge.noise and claim.may_grow
+        return with_room_to_grow(claim, counted=bool(gauge.cause.work)) if can_grow else None
 
     def _has_time(self) -> bool:
         """The last steps may have made trials cheaper, and with them what must be kept back."""
@@ -211,32 +232,26 @@ class Reduction:
     def _keep_reserve(self) -> None:
         """Polishing is dear only while trials are, and then the time is better spent on making them cheap."""
         program = self.trail.program
-        needed = self.closer.seconds_needed(self.trail.outcome(), bool(program.knob))
+        needed = self.closer.seconds_needed(self.trail.ruling(), bool(program.knob))
         analysing = CLOSING_SECONDS_PER_TOKEN * program.size.tokens
-        reserve = max(needed.confirming, min(needed.in_all + analysing, self._time / GROWTH))
+        reserve = max(needed.confirming, min(needed.in_all + analysing, RESERVE_SHARE * self._time))
         # Where not even the fewest runs fit, the time goes to the search, which may make them shorter.
         fewest = needed.confirming * CONFIRMATION.least_runs / (FRESH_RUNS if program.knob else USUAL_RUNS)
         is_in_vain = self.repro is None and fewest > self._started + self._time - self.budget.now()
         self.budget.reserve = 0.0 if is_in_vain else reserve
 
     def _trim(self) -> None:
-        trail, gauge = self.trail, self.trail.door.gauge
-        # One statement has only a part of the cost, and more rounds of it may make up for that.
-        room = with_room_to_grow(gauge, counted=bool(gauge.cause.work)) if self._can_grow else None
-        if gauge.repeats_matter and hoist(trail, room):
+        trail = self.trail
+        if take_a_shortcut(trail, self._room()) or trail.gauge.repeats_matter and hoist(trail, self._room()):
             self._find_knob()  # the count of its loop, which makes all that follows cheap
         for passes in TRIMS:
             cut(trail, passes)
         self._joiner.join()
-        program, evidence = trail.program, trail.evidence()
-        guesses = sorted(all_offers(program, evidence, REVEALING), key=lambda offer: (-offer.gain, -offer.edit.odds))
-        for offer in guesses[:MAX_TURNS]:
-            if take_most(trail, [offer.edit], partial(apply, program, pinned=evidence.pins)):
-                break
+        reveal_a_size(trail)
 
     def _find_knob(self) -> None:
         if self.scaler.needs_a_knob():
-            with self.budget.share(MOST):
+            with self.budget.share(STAGE_SHARE):
                 self.scaler.find_knob()
 
     def _freeze(self) -> None:
@@ -249,19 +264,18 @@ class Reduction:
         """The last edits may have brought one to light. Without one, it takes a step that meets the oracle as it is."""
         trail = self.trail
         if not trail.program.knob:
-            if trail.step.bar.scale:
+            if trail.step.scale:
                 self.scaler.screener.forget_old_looks()
             self._find_knob()
-        return bool(trail.program.knob or not trail.step.bar.scale or trail.go_back_to(self._at_full_size, first=0))
-
-    def _at_full_size(self, step: Step) -> tuple[Outcome, Bar]:
-        outcome = self.trail.door.test(step.program, replace(step.bar, scale=None, spare=1.0), HARMLESS)
-        log_outcome("with no room to grow", outcome)
-        return outcome, Bar()
+        if trail.program.knob or not trail.step.scale:
+            return True
+        return bool(
+            trail.go_back_to("with no room to grow", lambda step: _as_it_is(replace(step, scale=None)), first=0)
+        )
 
     def _reduce(self) -> None:
         trail, scaler = self.trail, self.scaler
-        debugger = DeltaDebugger(trail, PASSES, self.patience)
+        debugger = DeltaDebugger(trail, TextSpace(trail, PASSES), trail.state.beliefs, self.patience)
 
         def has_other_work() -> bool:
             self._keep_reserve()
@@ -269,7 +283,7 @@ class Reduction:
 
         while self._has_time():
             if scaler.has_work():
-                with self.budget.share(MOST):
+                with self.budget.share(STAGE_SHARE):
                     scaler.work()
             elif self._joiner.is_due():
                 self._joiner.join()
@@ -290,16 +304,17 @@ class Reduction:
     def _is_time_to_close(self) -> bool:
         """A first repro is made once that adds little to the time spent, or half of the time is gone."""
         reserve, size = self.budget.reserve, self.trail.program.size
-        if self.repro or self._reads_outside() or size.weight > MOST * self._weight_when_closed:
+        if self.repro or self._reads_outside() or 2 * size.weight > self._weight_when_closed:
             return False
         if size.tokens < TINY:
             return False  # few edits are left, and after them it would be confirmed all over again
         return (
-            self.budget.now() - self._started > min(GROWTH * reserve, self.budget.left) and self.budget.left > reserve
+            self.budget.now() - self._started > min(CLOSING_PAYS * reserve, self.budget.left)
+            and self.budget.left > reserve
         )
 
     def _reads_outside(self) -> bool:
-        details = self.trail.outcome().run.trial.details
+        details = self.trail.ruling().run.trial.details
         return bool(details.get("reads") and not self.choices.data or details.get("variables"))
 
     def _close(self) -> bool:
@@ -336,6 +351,11 @@ class Reduction:
     def _shrink_sizes(self) -> None:
         """Only sizes that do not matter: the cost must stay."""
         trail, revision = self.trail, self.trail.state.revision
-        DeltaDebugger(trail, [shrink_numbers], self.patience, least=trail.outcome().cost / SPARE**2, tidy=False).run()
+        space, least_cost = TextSpace(trail, [shrink_numbers], tidies=False), trail.ruling().cost / SPARE**2
+        DeltaDebugger(trail, space, trail.state.beliefs, self.patience, least_cost).run()
         if trail.state.revision != revision:
             self._reduce()
+
+
+def _as_it_is(step: Step) -> Candidate:
+    return Candidate(step.program, step, step.scale, HARMLESS)

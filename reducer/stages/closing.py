@@ -4,30 +4,32 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from oracles.gauges.base import GROWTH, ROOM
-from oracles.reading import MOST
+from oracles.gauges.base import ROOM
+from reducer.claim.candidate import Step
+from reducer.claim.judge import Ruling
+from reducer.claim.noise import CONFIRMATION, HARMLESS
+from reducer.claim.runs import Run
 from reducer.editing import presenting
 from reducer.editing.offers import cuts
 from reducer.findings.finding import Finding
-from reducer.passes import anonymize, idioms, polish, rounding
+from reducer.passes import POLISH, anonymize, rounding
 from reducer.program.edit import Edit, compatible, splice
 from reducer.program.program import Program
-from reducer.search.confirm import Confirmed, Confirmer, Refusal
-from reducer.search.delta import TRIALS_PER_CUT, take_most
-from reducer.search.door import CONFIRMATION, HARMLESS, Outcome
-from reducer.search.runs import Run
-from reducer.search.trail import EXTRA_SECONDS, Step, Trail
+from reducer.search.halving import TRIALS_PER_CUT, take_most
+from reducer.search.trail import EXTRA_SECONDS, SLOWER_TRIAL, Trail
+from reducer.stages.confirming import Confirmed, Confirmer, Refusal
 
 # What a confirmation takes, and with two more runs for sizes that miss.
 USUAL_RUNS = CONFIRMATION.least_runs + 1
 FRESH_RUNS = USUAL_RUNS + 2
 # A name or a constant that is left leaks, so halving goes on until each that must stay is found.
 TRIALS_FOR_ANONYMITY = 60
+# Of the time that is left, each in its turn.
+POLISHING_SHARE, RENAMING_SHARE = 0.25, 0.5
 
 
 @dataclass(frozen=True)
 class Choices:
-    may_grow: bool = True
     keep_names: bool = False
     deny: frozenset[str] = frozenset()
     data: tuple[str, ...] = ()
@@ -40,7 +42,7 @@ class Fast:
 
     text: str
     edit: str
-    """In a few words, such as "`lax.map` for the `vmap`"."""
+    """In a few words, such as "use `lax.map` in place of `vmap`"."""
     runs: tuple[Run, ...]
     changes_results: bool = False
 
@@ -71,57 +73,53 @@ class Closer:
     def __init__(self, trail: Trail, choices: Choices, start_up: float) -> None:
         """`start_up` is the seconds that a fresh process takes before its first line."""
         self.trail, self.choices, self.start_up = trail, choices, start_up
-        self._rehearsed: dict[Program, int] = {}
 
-    def seconds_needed(self, outcome: Outcome, scaled: bool) -> Needed:
-        gauge, trial = self.trail.door.gauge, outcome.run.trial
-        sides = 1 + gauge.oracle.needs.two_sides
-        growth = max(0.0, gauge.seconds_for(gauge.cost_for(ROOM)) - gauge.seconds_for(outcome.cost)) if scaled else 0.0
-        confirming = sides * (FRESH_RUNS if scaled else USUAL_RUNS) * (self.start_up + trial.plain_seconds + growth)
-        if self.trail.door.bench.needs_a_plain_run(trial):
+    def seconds_needed(self, ruling: Ruling, scaled: bool) -> Needed:
+        gauge, trial = self.trail.gauge, ruling.run.trial
+        sides, studies = 1 + gauge.oracle.needs.two_sides, 1 if self.trail.claim.sought else 0
+        growth = max(0.0, gauge.seconds_for(gauge.cost_for(ROOM)) - gauge.seconds_for(ruling.cost)) if scaled else 0.0
+        runs = sides * (FRESH_RUNS if scaled else USUAL_RUNS) + studies
+        confirming = runs * (self.start_up + trial.plain_seconds + growth)
+        if self.trail.bench.needs_a_plain_run(trial):
             confirming *= 2
         return Needed(confirming, confirming + (sides + scaled) * TRIALS_PER_CUT * trial.seconds)
 
     def close(self, length: int) -> Repro | Refusal:
         """Of the last of so many steps. A checkpoint never holds a half-polished step."""
         trail, progress = self.trail.branch(length), self.trail.progress
-        rehearsed = self._rehearsed.get(trail.program, 0)
         progress.stage("polishing")
-        if trail.outcome().run.problem or trail.program.knob and not trail.outcome().cost:
-            return Refusal(trail.outcome().reason)
-        with trail.budget.share(1 / GROWTH):
+        if trail.ruling().run.problem or trail.program.knob and not trail.ruling().cost:
+            return Refusal(trail.ruling().reason)
+        with trail.budget.share(POLISHING_SHARE):
             self._touch_up(trail)
         history, renames = [step.program for step in trail.state.steps], dict[str, str]()
         if not self.choices.keep_names:  # on kept lines too
-            with trail.budget.share(MOST):
+            with trail.budget.share(RENAMING_SHARE):
                 renames = self._anonymize(trail)
         progress.stage("confirming")
-        outcome, found = trail.outcome(), Refusal("")
+        ruling, found = trail.ruling(), Refusal("")
         present = partial(
-            presenting.present, oracle=trail.door.gauge.oracle, evidence=trail.evidence(), sides=outcome.run.sides
+            presenting.present, oracle=trail.gauge.oracle, evidence=trail.evidence(), sides=ruling.run.sides
         )
         for data in dict.fromkeys(((), self.choices.data)):
-            confirmer = Confirmer(trail.door, present, self._seconds(trail), data, rehearsed=rehearsed)
-            confirmed = confirmer.at_full_size(outcome, trail.step.bar)
+            confirmer = Confirmer(trail.bench, trail.step, present, self._seconds(trail), data)
+            confirmed = confirmer.at_full_size(ruling)
             if isinstance(confirmed, Confirmed):
-                seconds, sizes = outcome.run.trial.seconds, rounding.sizes_in(trail.program, trail.evidence())
+                seconds, sizes = ruling.run.trial.seconds, rounding.sizes_in(trail.program, trail.evidence())
                 return Repro(confirmed, trail.step, seconds, renames, [*history, trail.program], sizes)
             found = confirmed
         return found
 
     def survives_scaling_up(self, length: int) -> bool:
         trail = self.trail.branch(length)
-        confirmer = Confirmer(trail.door, lambda program: program.source, self._seconds(trail), rehearsing=True)
-        found = trail.outcome().accepted and confirmer.at_full_size(trail.outcome(), trail.step.bar)
-        if isinstance(found, Confirmed):
-            self._rehearsed[trail.program] = found.value
-        return isinstance(found, Confirmed)
+        confirmer = Confirmer(trail.bench, trail.step, lambda p: p.source, self._seconds(trail), rehearsing=True)
+        return trail.ruling().accepted and isinstance(confirmer.at_full_size(trail.ruling()), Confirmed)
 
     def _seconds(self, trail: Trail) -> float:
-        return trail.state.steps[0].bar.seconds + GROWTH * (self.start_up + EXTRA_SECONDS)
+        return trail.state.steps[0].seen.seconds + SLOWER_TRIAL * (self.start_up + EXTRA_SECONDS)
 
     def _touch_up(self, trail: Trail) -> None:
-        for touch in (polish.imports_first, idioms.plain_call, polish.share_repeats):
+        for touch in POLISH:
             edits = cuts(trail.program, trail.evidence(), [touch])
             take_most(trail, edits, partial(_spliced, trail.program), proof=HARMLESS)
         if not self.choices.keep_names:
@@ -138,7 +136,7 @@ class Closer:
 
     def _rename(self, trail: Trail, way: anonymize.Way) -> dict[str, str]:
         # A line that a stopped trial did not reach still runs in the repro.
-        program, evidence = trail.program, replace(trail.evidence(), cut_short=bool(trail.outcome().run.trial.stopped))
+        program, evidence = trail.program, replace(trail.evidence(), cut_short=bool(trail.ruling().run.trial.stopped))
         renames = anonymize.renames(program, evidence, self.choices.deny, way)
 
         def new_names(edits: list[Edit]) -> dict[str, str]:

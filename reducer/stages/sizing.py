@@ -1,18 +1,32 @@
 """Which value of the knob gives a cost, from the runs so far."""
 
 import math
+from dataclasses import replace
 
-from oracles.gauges.base import GROWTH, ROOM
-from oracles.reading import MOST
+from reducer.claim.fit import fit
+from reducer.claim.judge import Ruling
+from reducer.claim.runs import Run
+from reducer.claim.scale import Scale
 from reducer.program import knob
-from reducer.search.bar import Scale
-from reducer.search.door import Outcome
-from reducer.search.fit import fit
-from reducer.search.runs import Run
 
 # How many times over one turn may lower a value: far enough to show, and not so far that only overhead is left.
 # A value under this may be a depth, where twice as much can cost a thousand times as much.
 DEEPEST_TURN = 16
+# Two figures tell a slope only if one is this many times the other.
+APART = 1.5
+# A figure follows the knob if it grows at least with this power of it.
+FOLLOWS = 0.5
+# The cost at a step's size, over that at its second size.
+LOWER = 4.0
+
+
+def with_its_slope(scale: Scale, ruling: Ruling) -> Scale:
+    """Edits change how a cost grows with the knob. Overhead hides some of that, so the exponent is only raised."""
+    lower = ruling.middle.lower
+    if not (lower and lower.reading.cost > 0 < ruling.run.reading.cost):
+        return scale
+    slope = fit({scale.lower: lower.reading.cost, scale.value: ruling.run.reading.cost}).exponent
+    return replace(scale, exponent=max(scale.exponent, slope))
 
 
 class Sizer:
@@ -23,11 +37,11 @@ class Sizer:
         self.too_large = math.inf
 
     @classmethod
-    def around(cls, scale: Scale, outcome: Outcome) -> "Sizer":
-        sizer = cls(scale)
-        sizer.add(outcome.run, outcome.cost or None)
-        if outcome.lower:
-            sizer.add(outcome.lower, 0.0)
+    def around(cls, scale: Scale, ruling: Ruling) -> "Sizer":
+        sizer = cls(scale if scale.counted else with_its_slope(scale, ruling))
+        sizer.add(ruling.run, ruling.cost or None)
+        if ruling.middle.lower:
+            sizer.add(ruling.middle.lower, 0.0)
         return sizer
 
     def add(self, run: Run, cost: float | None = None) -> None:
@@ -44,13 +58,13 @@ class Sizer:
     def has_stalled(self) -> bool:
         """The work has ceased to follow the knob, as when a loop runs out of something else first."""
         top = {value: self.works[value] for value in sorted(self.works)[-2:]}
-        return len(top) > 1 and max(top) > ROOM * min(top) and fit(top).exponent < MOST
+        return len(top) > 1 and max(top) > APART * min(top) and fit(top).exponent < FOLLOWS
 
     def value_for(self, cost: float) -> float:
         """From the nearest run. The scale's exponent serves until a second run, far enough from it, gives one."""
         nearest, *others = sorted(self.costs, key=lambda value: abs(math.log(self.costs[value] / cost)))
         exponent, ratio = self.scale.exponent, cost / self.costs[nearest]
-        least_gap = math.log(ROOM) / exponent
+        least_gap = math.log(APART) / exponent
         apart = [value for value in others if abs(math.log(self.works[value] / self.works[nearest])) > least_gap]
         if across := [value for value in others if (self.costs[value] > cost) == (ratio > 1)] or apart:
             points = {self.works[value]: self.costs[value] for value in (nearest, across[0])}
@@ -85,5 +99,5 @@ class Sizer:
         """The second size for a value: one with about a quarter of its cost."""
         nearest = sorted(self.works, key=lambda known: abs(math.log(known / value)))[:2]
         work = max(1.0, fit({known: self.works[known] for known in nearest}).cost_at(value))
-        wanted = max(value / DEEPEST_TURN, self.value_with(work / GROWTH ** (1 / self.scale.exponent)))
+        wanted = max(value / DEEPEST_TURN, self.value_with(work / LOWER ** (1 / self.scale.exponent)))
         return min(value - self.scale.granule, self.on_grid(wanted))
