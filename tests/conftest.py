@@ -4,13 +4,12 @@ import sys
 from dataclasses import replace
 
 import pytest
-from helpers import door_for
+from helpers import bench_for, candidate
 from servers import Servers
 
+from reducer.claim.runs import Round
 from reducer.editing import offers
 from reducer.program import knob
-from reducer.search.bar import Bar
-from reducer.search.door import Outcome, Ruling
 from reducer.trials import local, scratch
 from reducer.trials.environment import Side
 from reducer.trials.local import LocalExecutor, Setup
@@ -90,11 +89,11 @@ def evidence_of(run_trial):
         def run(asked):
             return run_trial(asked.source, {"focus": oracle.partition(">")[0]}, observe=True, **job)
 
-        door = door_for(oracle, run(Job(program.source)).measurement, run)
+        bench = bench_for(oracle, run(Job(program.source)).measurement, run)
         programs = [program, *([knob.turned(program, lower)] if lower else [])]
-        runs = [door.bench.run_b(each, Job(each.source)) for each in programs]
+        runs = [bench.run_b(each, Job(each.source)) for each in programs]
         assert [run.problem for run in runs] == [None] * len(runs)
-        return door.evidence(Outcome(Ruling.ACCEPTED, *runs), Bar())
+        return bench.evidence(candidate(program), Round(*runs))
 
     return observe
 

@@ -11,15 +11,16 @@ from unittest import mock
 import pytest
 
 from oracles import Computation, Measurement, Sides
-from oracles.gauges import gauge_for
 from oracles.measurement import METRICS
 from oracles.parse import parse
+from reducer.claim.candidate import Candidate, Seen, Step
+from reducer.claim.claim import Claim
 from reducer.cli.main import main
 from reducer.program.canonical import canonicalize
 from reducer.program.program import Program
+from reducer.search.bench import Bench
 from reducer.search.budget import Budget
-from reducer.search.door import Door
-from reducer.search.runs import Bench
+from reducer.trials.trial import Inquiry
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-c", "from reducer.cli.main import main; main()"]
@@ -81,10 +82,17 @@ def measurement(*computations, calls=None, **metrics):
     return Measurement(totals | {"idle_memory": 0.0, "executions": 0} | metrics, computations, calls or {})
 
 
-def door_for(oracle, original, run):
+def bench_for(oracle, original, run, finding=None):
     """`run` takes a job and gives a trial."""
     original = original if isinstance(original, Sides) else Sides(original)
-    return Door(Bench(run, gauge_for(parse(oracle), original), Budget(time.monotonic)))
+    claim, inquiry = Claim.of(parse(oracle), original, finding), Inquiry(True, True, 0, "", "")
+    return Bench(run, claim, Budget(time.monotonic), inquiry)
+
+
+def candidate(program="x\n", scale=None, before="", seen=None, **fields):
+    """One that follows a step of the same size, which has the source `before`."""
+    program = Program(program) if isinstance(program, str) else program
+    return Candidate(program, Step(Program(before), scale, seen or Seen()), scale, **fields)
 
 
 def compiled(xla=0.0, trace=0.0, **fields):

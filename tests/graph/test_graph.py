@@ -14,13 +14,13 @@ from reducer.graph.cuts import cuts
 from reducer.graph.hoist import around_lines, hoisted
 from reducer.graph.knobs import knobs
 from reducer.graph.model import Graph, Kind
-from reducer.graph.own_loop import hides_a_loop
 from reducer.graph.pairs import with_shared_stacks
 from reducer.graph.remove import without
 from reducer.graph.roll import rolled
 from reducer.graph.write import written
 from reducer.program import knob
 from reducer.program.canonical import canonicalize
+from reducer.stages.lifting import hides_a_loop
 
 
 def traced(source):

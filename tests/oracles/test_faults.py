@@ -1,23 +1,23 @@
-"""What `error`, `nan` and `mismatch` take for the same fault, judged by the door on real trials."""
+"""What `error`, `nan` and `mismatch` take for the same fault, judged by the claim on real trials."""
 
 import textwrap
 from dataclasses import replace
 
 import pytest
-from helpers import door_for
+from helpers import bench_for, candidate
 
 from oracles import Measurement, Sides
 from oracles.api import OracleError
 from oracles.faults import _has_the_same_words
 from oracles.measurement import Fault
 from oracles.parse import parse
+from reducer.claim.candidate import Seen, Step
+from reducer.claim.judge import Answer
 from reducer.program.program import Program
 from reducer.progress import Progress
-from reducer.search.bar import Bar
-from reducer.search.door import Ruling
-from reducer.search.lifting import Lifter
 from reducer.search.pool import Threads
 from reducer.search.trail import State, Trail
+from reducer.stages.lifting import Lifter
 from reducer.trials import deaths
 from reducer.trials.trial import Job
 
@@ -31,9 +31,9 @@ class Case:
         self.run_trial, self.needs = run_trial, parse(oracle).needs
         self.job = Job(self.program(source).source, original=True, calls=self.needs.calls)
         sides = [self.run(replace(self.job, side=side)).measurement for side in "ba"[: 1 + self.needs.two_sides]]
-        self.door = door_for(oracle, Sides(*sides), self.run)
-        self.trail = Trail(self.door, Threads(1), State(), lambda trail: None, Progress())
-        self.holds = self.door.gauge.oracle.judge(self.door.gauge.original).holds
+        self.bench = bench_for(oracle, Sides(*sides), self.run)
+        self.trail = Trail(self.bench, Threads(1), State(), lambda trail: None, Progress())
+        self.holds = self.bench.gauge.oracle.judge(self.bench.gauge.original).holds
 
     def program(self, source):
         return Program(HEADER + textwrap.dedent(source).strip() + "\n", timed=self.needs.calls)
@@ -45,11 +45,11 @@ class Case:
 
     def judged(self, source, by_one_edit=True):
         if not self.trail.state.steps:
-            assert self.trail.offer("first", Program(self.job.source, timed=self.needs.calls), Bar()).accepted
-        return self.door.test(self.program(source), replace(self.trail.step.bar, by_one_edit=by_one_edit))
+            assert self.trail.offer("first", candidate(Program(self.job.source, timed=self.needs.calls))).accepted
+        return self.bench.ruling_on(self.trail.candidate(self.program(source), is_one_edit=by_one_edit))
 
     def lifted(self):
-        assert Lifter(self.trail, may_grow=True).lift(self.job, Bar(seconds=60)) == ""
+        assert Lifter(self.trail).lift(self.job, Step(Program(""), seen=Seen(seconds=60)), None) == ""
         return self.trail.program.source
 
 
@@ -62,8 +62,8 @@ def test_an_error_may_lose_its_numbers_and_names_but_not_become_another(case):
     failing = case("error", "def embed(x):\n    return x @ jnp.ones((7, 3))\nembed(jnp.ones((5, 4)))")
     assert failing.judged("jnp.ones(2) @ jnp.ones(3)").accepted
     for other in ("1 / 0", "jnp.ones(2) + jnp.ones(3)", "raise TypeError('dot_general requires')"):
-        assert failing.judged(other).ruling is Ruling.BROKE
-    assert failing.judged("jnp.ones(2)").ruling is Ruling.TOO_FAST
+        assert failing.judged(other).answer is Answer.BROKE
+    assert failing.judged("jnp.ones(2)").answer is Answer.TOO_FAST
     assert "jnp.matmul(a0, a1" in failing.lifted()
 
 
@@ -82,14 +82,14 @@ def test_a_derivative_that_raises_is_lifted_as_a_call_and_its_function_stays_sou
 
 def test_a_failure_to_lower_is_lifted_with_its_computation(case):
     failing = case("error", "jax.jit(lambda x: jnp.linalg.cholesky(jnp.sin(x)))(jnp.ones((2, 2), jnp.bfloat16))")
-    assert failing.door.gauge.original.b.fault.phase == "lowering" and "cholesky" in failing.lifted()
+    assert failing.bench.gauge.original.b.fault.phase == "lowering" and "cholesky" in failing.lifted()
 
 
 def test_a_fatal_signal_is_an_error_with_its_place(case):
     failing = case("error", "import os\njax.jit(lambda x: jax.debug.callback(lambda y: os.abort(), x))(1.0)")
-    fault = failing.door.gauge.original.b.fault
+    fault = failing.bench.gauge.original.b.fault
     assert (fault.what, fault.phase, fault.culprit.stack[-1][1]) == ("SIGABRT", "running", 6)
-    assert failing.judged("import ctypes\nctypes.string_at(0)").ruling is Ruling.BROKE
+    assert failing.judged("import ctypes\nctypes.string_at(0)").answer is Answer.BROKE
 
 
 def test_a_crash_is_told_by_xlas_check():
@@ -125,7 +125,7 @@ def test_a_nan_in_a_late_round_of_a_derivative_is_lifted_with_the_simplest_value
         assert np.isfinite(jax.grad(loss)(jnp.array([3.0, 7.25]))).all()
     """
     making = case("nan", source)
-    fault = making.door.gauge.original.b.fault
+    fault = making.bench.gauge.original.b.fault
     assert (fault.what, fault.in_derivative, fault.becomes) == ("div", True, "NaN")
     lifted = making.lifted()
     assert "grad(" in lifted and "sqrt" in lifted and "jnp.zeros" in lifted and "7.25" not in lifted
@@ -164,7 +164,7 @@ def test_only_calls_with_the_same_inputs_are_compared(case):
 
 
 def unfit(case):
-    return case.door.gauge.oracle.unfit(case.door.gauge.original)
+    return case.bench.gauge.oracle.unfit(case.bench.gauge.original)
 
 
 @pytest.mark.parametrize(
@@ -182,7 +182,7 @@ def test_a_check_of_the_programs_own_is_sent_to_the_other_oracles(case, source):
 
 def test_a_failure_that_the_program_answers_with_its_own_is_that_failure(case):
     failing = case("error", "try:\n    1 / 0\nexcept Exception as error:\n    raise RuntimeError('step 3') from error")
-    assert not unfit(failing) and failing.door.gauge.original.b.fault.what == "ZeroDivisionError"
+    assert not unfit(failing) and failing.bench.gauge.original.b.fault.what == "ZeroDivisionError"
     assert not failing.judged("raise ZeroDivisionError('division by zero')").accepted
 
 
@@ -229,7 +229,7 @@ def test_a_mismatch_of_the_sides_does_not_slide_into_rounding(case):
     source = "x = np.random.rand(50).astype('float32')\njax.jit(lambda x: {} if is_b else {})(x)"
     sides = case("mismatch", source.format("jnp.sort(x)", "x"))
     assert sides.judged(source.format("x[::-1]", "x")).accepted
-    assert sides.judged(source.format("jnp.sqrt(x) ** 2", "x")).ruling is Ruling.TOO_FAST
+    assert sides.judged(source.format("jnp.sqrt(x) ** 2", "x")).answer is Answer.TOO_FAST
     cancelling = sides.judged(source.format("jnp.tan(jnp.arctan(x)) - x", "x - x"))
     assert "rounding of its inputs" in cancelling.reason
     assert not sides.judged(source.format("x * 1.001", "x")).accepted

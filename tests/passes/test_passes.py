@@ -1,21 +1,20 @@
 import ast
 
 import pytest
-from helpers import ROOT, door_for, program_of
+from helpers import ROOT, bench_for, candidate, program_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oracles import Measurement, Sides
 from oracles.parse import parse
 from reducer import passes
+from reducer.claim.runs import Round
 from reducer.editing.offers import all_offers, tidied
 from reducer.editing.presenting import present
 from reducer.passes import anonymize, sizes
 from reducer.program.apply import _with_blocks_filled, apply
 from reducer.program.edit import splice
 from reducer.program.evidence import Evidence
-from reducer.search.bar import Bar
-from reducer.search.door import Outcome, Ruling
 from reducer.trials.trial import Job
 
 EVERY_PASS = (
@@ -34,8 +33,8 @@ def observed(run_trial):
         program, focus = program_of(source), parse(oracle).needs.focus
         trial = run_trial(program.source, {"focus": focus}, observe=True)
         assert trial.error is None, trial.error
-        door = door_for(oracle, trial.measurement, lambda job: trial)
-        return program, door.evidence(Outcome(Ruling.ACCEPTED, door.bench.run_b(program, Job(""))), Bar())
+        bench = bench_for(oracle, trial.measurement, lambda job: trial)
+        return program, bench.evidence(candidate(program), Round(bench.run_b(program, Job(""))))
 
     return observe
 

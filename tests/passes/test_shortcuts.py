@@ -121,3 +121,10 @@ def test_a_costly_pytree_class_is_rebuilt_without_the_program(evidence_of, proje
     candidate = Program(source)
     (costly_line,) = (statement for statement in candidate.tree.statements if statement.text.startswith("self.square"))
     assert evidence_of(candidate).times_run(costly_line) > 5
+
+
+def test_nested_derivatives_are_those_of_one_operation_and_are_only_lowered_if_tracing_is_the_cost():
+    finding = replace(finding_of(Mechanism.NESTED_DERIVATIVES, count=6), path=("jit", "vmap", "grad", "grad", "sin"))
+    as_deep, deeper = sources(finding, evidence=Evidence(ANY_PROGRAM, focus="trace_time"))
+    assert "range(6)" in as_deep and "range(7)" in deeper and "jax.grad(f)" in as_deep and ".lower(" in as_deep
+    assert ".lower(" not in sources(finding)[0]

@@ -1,10 +1,10 @@
-from types import SimpleNamespace
-
 import pytest
-from helpers import RECOMPILING, compiled, door_for, measurement, program_of
+from helpers import RECOMPILING, bench_for, compiled, measurement, program_of
 
 from oracles import Sides
 from oracles.parse import parse
+from reducer.claim.candidate import Step
+from reducer.claim.runs import Run
 from reducer.explain import compiler, variants
 from reducer.explain.explanation import explain
 from reducer.explain.growth import law
@@ -12,9 +12,8 @@ from reducer.explain.lab import Lab
 from reducer.findings.finding import Finding
 from reducer.probe.costs.messages import Line, Mechanism
 from reducer.report import findings
-from reducer.search.closing import Fast, Repro
-from reducer.search.confirm import Confirmed
-from reducer.search.runs import Run
+from reducer.stages.closing import Fast, Repro
+from reducer.stages.confirming import Confirmed
 from reducer.trials.trial import Job, Trial
 
 
@@ -24,31 +23,27 @@ def examine(run_trial):
         program, setup = program_of(source), {"focus": parse(oracle).needs.focus}
 
         def run(job):
-            return run_trial(job.source, setup, observe=job.observe, outputs=job.outputs, diagnose=job.diagnose)
+            return run_trial(job.source, setup, observe=job.observe)
 
-        door = door_for(oracle, run_trial(program.source).measurement, run)
-        lab = Lab(door)
-        base = lab.run(program, 1, Job("", observe=True, outputs=True, diagnose=True))
+        bench = bench_for(oracle, run_trial(program.source).measurement, run)
+        lab = Lab(bench, Step(program_of("x")))
+        base = lab.run(program, 1, Job("", observe=True))
         return lab, base, lab.evidence(base)
 
     return start
 
 
-def test_a_recompile_is_explained_by_its_argument_its_loop_and_a_way_out(examine):
+def test_a_recompile_is_explained_by_its_argument_and_its_loop(examine):
     lab, base, evidence = examine(RECOMPILING, "compiles>5")
     assert variants.changing_arguments(evidence) == [{"argument": "haircut", "position": 1, "changes": "value"}]
-    ingredients, rewrites = variants.ingredients(lab, base, evidence), variants.rewrites(lab, base)
+    ingredients = variants.ingredients(lab, base, evidence)
     assert {item["without"]: item["figure"] for item in ingredients}.items() >= {("for", 1), ("static_argnums=", 1)}
-    assert [(item["rewrite"], item["figure"]) for item in rewrites] == [
-        ("let the changing argument be traced, not static", 1)
-    ]
-    assert variants.nearest_fast_twin(rewrites)["figure"] == 1
 
 
 def test_nothing_is_measured_beyond_the_allowance():
-    door = door_for("compiles>1", measurement(), None)
-    door.budget.end = door.budget.now() + 1
-    assert Lab(door).run(program_of("x"), 2) is None
+    bench = bench_for("compiles>1", measurement(), None)
+    bench.budget.end = bench.budget.now() + 1
+    assert Lab(bench, Step(program_of("x"))).run(program_of("x"), 2) is None
 
 
 def test_growth_is_a_power_an_exponential_or_a_cliff():
@@ -69,14 +64,12 @@ def test_neither_noise_about_one_slope_nor_one_high_point_is_a_bend():
     assert law([(372, 0.451), (770, 0.75), (1600, 1.61), (3300, 4.45), (6900, 6.32)]) == {}
 
 
-def test_an_ingredient_goes_alone_and_a_twin_has_the_same_result(examine):
+def test_an_ingredient_goes_alone(examine):
     source = "import jax, numpy as np\nf = jax.jit(lambda x: jax.numpy.sin(x.T))\nfor n in range(6):\n    f(np.ones(n))"
     lab, base, evidence = examine(source, "compiles>5")
     found = {item["without"]: item for item in variants.ingredients(lab, base, evidence)}
     assert "+f = jax.jit(lambda x: x.T)" in found["sin"]["diff"] and "sin(x))" in found[".T"]["diff"]
     assert found["for"]["figure"] == 1
-    (padded,) = variants.rewrites(lab, base)
-    assert not padded["same_result"] and variants.nearest_fast_twin([padded]) is None
 
 
 def test_an_edit_that_leaves_the_rest_dead_is_not_given_as_an_ingredient(examine):
@@ -140,8 +133,8 @@ def test_a_size_that_was_only_rounded_up_is_not_said_to_have_grown(before, after
     "mechanism, has_fast, asked",
     [
         (Mechanism.NEW_SHAPE, True, []),
-        (Mechanism.NEW_SHAPE, False, ["rewrites"]),
-        (Mechanism.DIFFERS, False, ["rewrites", "ingredients"]),
+        (Mechanism.NEW_SHAPE, False, []),
+        (Mechanism.DIFFERS, False, ["ingredients"]),
     ],
 )
 def test_only_what_the_finding_leaves_open_is_measured(monkeypatch, mechanism, has_fast, asked):
@@ -150,12 +143,11 @@ def test_only_what_the_finding_leaves_open_is_measured(monkeypatch, mechanism, h
         return Trial(measured, 0.1)
 
     measured, program, jobs, called = measurement(compiled(xla=2.0)), program_of("x = 1"), [], []
-    for name in ("rewrites", "ingredients"):
-        monkeypatch.setattr(variants, name, lambda *_, name=name: called.append(name) or [])
+    monkeypatch.setattr(variants, "ingredients", lambda *_: called.append("ingredients") or [])
     finding = Finding(Line("", 1), (), (), mechanism, "compile_time", 2.0, 2.0, xla_pass=("algsimp", 1.5))
-    step, fast = SimpleNamespace(program=program, bar=None), Fast("", "", ()) if has_fast else None
+    step, fast = Step(program), Fast("", "", ()) if has_fast else None
     repro = Repro(Confirmed(program.source, program, ()), step, 0.1, {}, [], finding=finding, fast=fast)
-    explanation = explain(door_for("compile_time>1", measured, run), repro)
+    explanation = explain(bench_for("compile_time>1", measured, run), repro)
     assert called == asked and (asked or len(jobs) == 1)
     assert explanation.xla_passes == [{"pass": "algsimp", "seconds": 1.5}]
 
@@ -188,6 +180,6 @@ def test_side_a_gives_the_module_of_side_bs_costliest_function(run_trial):
         return run_trial(job.source, {"focus": "compiles"}, hlo=job.hlo, stop=job.stop)
 
     sides = Sides(measurement(compiled(compiles=9)), run(Job(source, hlo=True)).measurement)
-    lab = Lab(door_for("b.compiles/a.compiles>2", sides, run))
+    lab = Lab(bench_for("b.compiles/a.compiles>2", sides, run), Step(program_of("x")))
     assert "negate" not in sides.a.optimized_hlo
     assert "negate" in lab.modules_on_side_a(Run(program_of(source), Trial(sides.b, 30.0), sides)).optimized_hlo

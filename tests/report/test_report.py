@@ -12,6 +12,7 @@ from oracles import Call, Sides
 from oracles.gauges import gauge_for
 from oracles.measurement import Fault
 from oracles.parse import parse
+from reducer.claim.runs import Run
 from reducer.cli.summary import show_repro
 from reducer.errors import ReduceError
 from reducer.explain.explanation import Explanation
@@ -19,9 +20,8 @@ from reducer.findings.finding import Finding
 from reducer.probe.costs.messages import Basis, Contrast, Line, Mechanism
 from reducer.program.program import Program
 from reducer.report import folder, operations, titles
-from reducer.search.closing import Fast, Repro
-from reducer.search.confirm import Confirmed
-from reducer.search.runs import Run
+from reducer.stages.closing import Fast, Repro
+from reducer.stages.confirming import Confirmed
 from reducer.trials.environment import Side
 from reducer.trials.trial import Trial
 from reducer.workflows.options import Options
@@ -75,7 +75,7 @@ def publish(project):
         sources = SimpleNamespace(whole=text, project=SimpleNamespace(texts={"m.py": "zanzibar = 1"}))
         workspace = SimpleNamespace(state=SimpleNamespace(notes={}, origins={}), folder=project, best=project / "best")
         program = Program(text, timed=oracle.needs.calls)
-        step = SimpleNamespace(lifted_from="f", bar=SimpleNamespace(scale=None))
+        step = SimpleNamespace(lifted_from="f", scale=None)
         repro = Repro(
             Confirmed(text, program, runs_of(text, sides)), step, 1.0, {}, [program], finding=finding, fast=fast
         )
@@ -179,6 +179,12 @@ def test_a_crash_is_named_by_its_operations_and_their_rank_under_no_empty_headin
 def test_a_function_that_is_only_handed_to_a_transformation_is_an_operation_too():
     text = "import jax\nimport jax.numpy as jnp\nprint(jax.jit(jax.grad(jnp.linalg.norm))(jnp.zeros(1)))\n"
     assert operations.operations(text) == ["norm", "grad"]
+
+
+def test_a_statement_that_is_wrapped_over_lines_is_read_as_one():
+    source = "import jax\nfor _ in range(9):\n    jax.numpy.sort(\n        x @ x\n    )\nprint(1)\n"
+    assert operations.operations(source) == ["sort"]
+    assert operations.is_in_a_python_loop(source, [4]) and not operations.is_in_a_python_loop(source, [6])
 
 
 def test_only_ingredients_that_matter_and_a_growth_with_a_law_are_told(publish):

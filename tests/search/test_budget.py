@@ -1,16 +1,16 @@
 """The budget bounds the tool's own work too. The clock is simulated."""
 
 import pytest
+from helpers import candidate
 
 from corpus.simulation import THRESHOLD, Simulation, World
 from reducer import deadline
 from reducer.program.program import Program
 from reducer.program.size import count_lines
-from reducer.search import reduction as stages
-from reducer.search.bar import Bar
 from reducer.search.budget import OVERTIME
-from reducer.search.reduction import TOO_LATE, Given, NotInTime
-from reducer.search.routes import search
+from reducer.stages import reduction as stages
+from reducer.stages.reduction import TOO_LATE, Given, NotInTime
+from reducer.stages.routes import search
 
 
 def endless_analysis(simulation):
@@ -65,7 +65,7 @@ def test_the_candidate_that_is_shown_is_the_one_that_is_saved_also_after_going_b
     trail.progress.improved = lambda source, figure: shown.append(source)
     trail.on_change = lambda trail: saved.append(trail.program.source)
     source = simulation.world.source
-    assert trail.offer("first", Program(source + "x = 1\n"), Bar()).accepted
-    assert trail.offer("second", Program(source)).accepted
+    assert trail.offer("first", candidate(source + "x = 1\n")).accepted
+    assert trail.offer("second", trail.candidate(Program(source))).accepted
     trail.rewind(1)
     assert shown == saved and count_lines(shown[-1]) == count_lines(source) + 1

@@ -5,13 +5,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from helpers import door_for, measurement, program_of
+from helpers import bench_for, candidate, measurement, program_of
 
 from oracles import Computation, Sides
 from oracles.parse import parse
+from reducer.claim.candidate import Final
+from reducer.claim.noise import CONFIRMATION
 from reducer.program.entry import read_entry
-from reducer.search.bar import Bar
-from reducer.search.door import CONFIRMATION
 from reducer.trials.trial import Job, Stopped, Trial
 from reducer.workflows.baseline import Baseline
 from reducer.workflows.patch_runs import PatchRuns
@@ -33,9 +33,9 @@ def test_only_a_confirmation_pays_for_a_plain_run_and_it_goes_by_that(plain, is_
         jobs.append(job)
         return plain if job.plain else taking(9.0)
 
-    jobs, program, door = [], program_of("x = 1"), door_for(ORACLE, taking(9.0).measurement, run)
-    assert door.test(program, Bar()).accepted and not any(job.plain for job in jobs)
-    assert door.test(program, Bar(), CONFIRMATION, Job(program.source, fresh=True)).accepted == is_confirmed
+    jobs, program, bench = [], program_of("x = 1"), bench_for(ORACLE, taking(9.0).measurement, run)
+    assert bench.ruling_on(candidate(program)).accepted and not any(job.plain for job in jobs)
+    assert bench.ruling_on(candidate(program, proof=CONFIRMATION, final=Final(program.source))).accepted == is_confirmed
 
 
 def test_a_patched_program_has_the_time_of_plain_python(project):
@@ -43,5 +43,5 @@ def test_a_patched_program_has_the_time_of_plain_python(project):
     first, subject = taking(9.0), SimpleNamespace(entry=read_entry("m.py", ()))
     baseline = Baseline(parse(ORACLE), Sides(first.measurement), [first], Job("x = 1\n"))
     runner = SimpleNamespace(run=lambda job: taking(1.0 if job.plain else 5.0))
-    patched = PatchRuns(subject, baseline, runner, project).sides({str(subject.entry.path): "x = 2\n"})
+    patched = PatchRuns(subject, baseline, {}, runner, project).sides({str(subject.entry.path): "x = 2\n"})
     assert patched.b["wall_time"] == 1.0

@@ -5,17 +5,17 @@ import textwrap
 from dataclasses import replace
 
 import pytest
-from helpers import door_for, program_of, write
+from helpers import bench_for, program_of, write
 
 from oracles.measurement import METRICS
 from oracles.parse import parse
 from reducer.program.size import count_tokens
 from reducer.progress import Progress
-from reducer.search.closing import Choices
 from reducer.search.pool import Threads
-from reducer.search.reduction import Given, Reduction
-from reducer.search.routes import search
 from reducer.search.trail import State, Trail
+from reducer.stages.closing import Choices
+from reducer.stages.reduction import Given, Reduction
+from reducer.stages.routes import search
 from reducer.trials.environment import Side
 from reducer.trials.trial import Job
 
@@ -116,8 +116,8 @@ def reduced(run_trial, source, oracle, lifting):
         return trials[key]
 
     original = Job(textwrap.dedent(source))
-    door = door_for(oracle, run(original).measurement, run)
-    reduction = Reduction(Trail(door, Threads(1), State(), lambda trail: None, Progress()), Choices(), 20)
+    bench = bench_for(oracle, run(original).measurement, run)
+    reduction = Reduction(Trail(bench, Threads(1), State(), lambda trail: None, Progress()), Choices(), 20)
     search(reduction, Given(lambda: [program_of(source)], original.source, original if lifting else None))
     repro = reduction.finish()
     print(repro.confirmed.text, count_tokens(repro.confirmed.text), len(trials))

@@ -5,10 +5,11 @@ from dataclasses import replace
 import pytest
 
 from corpus.simulation import Simulation, World
+from reducer.claim.candidate import Candidate
 from reducer.program.program import Program
-from reducer.search.lifting import Lifter
-from reducer.search.reduction import Given
-from reducer.search.routes import search
+from reducer.stages.lifting import Lifter
+from reducer.stages.reduction import Given
+from reducer.stages.routes import search
 from reducer.trials.trial import Job
 
 
@@ -16,12 +17,13 @@ def reduced(monkeypatch, world, padding, misses_a_loop=False, budget=1e6):
     """The trace is the program itself, with so many tokens that no edit may remove."""
     lifts = []
 
-    def lift(lifter, original, bar):
+    def lift(lifter, original, start, scale):
         lifts.append(lifter.trail.budget.now())
         kept = f"print({', '.join(['1'] * padding)})  # reduce: keep\n" * bool(padding)
-        if not lifter.trail.offer("lifted", Program(world.source + kept), bar).accepted:
+        if not lifter.trail.offer(
+            "lifted", Candidate(Program(world.source + kept), replace(start, lifted_from="trace"), scale)
+        ).accepted:
             return "it is too fast"
-        lifter.trail.state.steps[-1] = replace(lifter.trail.step, lifted_from="trace")
         return ""
 
     monkeypatch.setattr(Lifter, "lift", lift)
@@ -45,9 +47,10 @@ def test_a_trace_that_misses_the_programs_loop_gives_way(monkeypatch):
 
 
 def test_a_trace_that_counts_on_growth_and_has_no_knob_gives_way_at_once(monkeypatch):
-    def lift(lifter, original, bar):
-        assert lifter.trail.offer("lifted", Program(weaker), bar).accepted
-        lifter.trail.state.steps[-1] = replace(lifter.trail.step, lifted_from="trace")
+    def lift(lifter, original, start, scale):
+        assert lifter.trail.offer(
+            "lifted", Candidate(Program(weaker), replace(start, lifted_from="trace"), scale)
+        ).accepted
         return ""
 
     weaker = "import jax\njax.alpha(i)\njax.traced(i)\n"

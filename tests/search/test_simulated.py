@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import pytest
+from helpers import candidate
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -14,20 +15,26 @@ from reducer.passes import PASSES
 from reducer.program import knob
 from reducer.program.apply import apply
 from reducer.program.program import Program
-from reducer.search.bar import Bar
-from reducer.search.calibration import with_room_to_grow
-from reducer.search.delta import DeltaDebugger
-from reducer.search.reduction import Given
-from reducer.search.routes import search
-from reducer.search.scaling import Scaler
+from reducer.search.loop import DeltaDebugger
+from reducer.search.text import TextSpace
 from reducer.search.trail import last_holding
+from reducer.stages.calibration import with_room_to_grow
+from reducer.stages.reduction import Given
+from reducer.stages.routes import search
+from reducer.stages.scaling import Scaler
 from reducer.trials.trial import Trial
 
 
 def started(simulation):
     trail = simulation.reduction().trail
-    assert trail.offer("first", Program(simulation.world.source), Bar()).accepted
+    assert trail.offer("first", candidate(simulation.world.source)).accepted
     return trail
+
+
+def by_luck(trail, program, **fields):
+    """The current step's ruling, as if it were on this program."""
+    ruling = trail.ruling()
+    return replace(ruling, candidate=replace(ruling.candidate, program=program, **fields), margin=1.0)
 
 
 def calls_left(repro):
@@ -38,14 +45,14 @@ def calls_left(repro):
 @given(st.integers(0, 10_000), st.sampled_from([1, 3]))
 def test_every_step_is_smaller_and_no_single_edit_can_be_taken_from_the_last(seed, width):
     trail = started(Simulation(World.random(seed), width=width))
-    assert DeltaDebugger(trail, PASSES).run()
+    assert DeltaDebugger(trail, TextSpace(trail, PASSES), trail.state.beliefs).run()
     sizes = [step.program.size for step in trail.state.steps]
     assert len(sizes) > 1
     assert all(later < earlier for earlier, later in zip(sizes, sizes[1:], strict=False))
     for offer in offers(trail.program, trail.evidence(), PASSES):
-        candidate = apply(trail.program, [offer.edit], trail.evidence().pins)
-        if candidate and candidate.size < trail.program.size:
-            assert not trail.door.test(candidate, trail.step.bar).accepted
+        edited = apply(trail.program, [offer.edit], trail.evidence().pins)
+        if edited and edited.size < trail.program.size:
+            assert not trail.bench.ruling_on(trail.candidate(edited)).accepted
 
 
 def test_under_noise_no_repro_is_false_and_nearly_all_are_confirmed():
@@ -97,9 +104,9 @@ def test_most_trials_are_made_at_a_small_scale():
 
 def test_a_step_accepted_by_luck_is_undone_with_its_note_and_never_taken_again():
     trail = started(Simulation(World.random(3)))
-    honest, outcome = trail.program, trail.outcome()
+    honest = trail.program
     lucky = Program(honest.source.replace("    jax.alpha(i)\n", ""))
-    trail.accept(replace(outcome, run=replace(outcome.run, program=lucky)))
+    trail.accept(by_luck(trail, lucky))
     trail.state.steps[-1] = replace(trail.step, lifted_from="flax")
     assert trail.undo_luck()
     assert (trail.program, trail.step.lifted_from) == (honest, "") and lucky.source in trail.state.beliefs
@@ -171,9 +178,9 @@ def test_a_long_search_has_a_confirmed_repro_before_it_ends():
 def test_a_step_that_is_only_spelled_shorter_is_not_confirmed_again(line, is_confirmed_again):
     world = World.random(0)
     reduction = Simulation(world).reduction()
-    assert reduction.trail.offer("first", Program(f"{world.source}jax.zeros(9)\n"), Bar()).accepted
+    assert reduction.trail.offer("first", candidate(f"{world.source}jax.zeros(9)\n")).accepted
     early = reduction.finish()
-    assert reduction.trail.offer("shorter", Program(f"{world.source}{line}\n"), Bar()).accepted
+    assert reduction.trail.offer("shorter", candidate(f"{world.source}{line}\n")).accepted
     assert (reduction.finish() is not early) == is_confirmed_again
 
 
@@ -198,7 +205,7 @@ def test_a_ceiling_outlasts_the_step_that_met_it():
     trail, ceiling = reduction.trail, 3 * world.size
     assert reduction.scaler.stay_below(ceiling)
     trail.rewind(len(trail.state.steps) - 1)
-    assert trail.step.bar.scale.ceiling == ceiling
+    assert trail.step.scale.ceiling == ceiling
     assert not reduction.scaler.stay_below(ceiling)
 
 
@@ -236,9 +243,9 @@ def test_edits_that_held_by_luck_do_not_ride_along_in_later_batches():
         for offer in offers(trail.program, trail.evidence(), PASSES)
         if offer.edit.kind == "statement" and offer.key.split("\0")[2] == "jax.alpha(i)"
     ]
-    lucky, outcome = apply(trail.program, [fatal.edit]), trail.outcome()
+    lucky = apply(trail.program, [fatal.edit])
     trail.state.beliefs.accepted([fatal])
-    trail.accept(replace(outcome, run=replace(outcome.run, program=lucky)), edits=(fatal.key, "another"))
+    trail.accept(by_luck(trail, lucky), edits=(fatal.key, "another"))
     assert trail.undo_luck() and not trail.state.beliefs.merged([fatal], trail.state.revision, busy=())
 
 
@@ -258,26 +265,8 @@ def test_a_bold_batch_that_cannot_be_applied_gives_way_to_a_smaller_one(monkeypa
         return apply(program, edits, pinned) if len(edits) < 10 else None
 
     sizes = []
-    monkeypatch.setattr("reducer.search.delta.apply", apply_few)
+    monkeypatch.setattr("reducer.search.text.apply", apply_few)
     assert calls_left(Simulation(World.random(0, filler=30), width=16).reduce()) <= 3 and max(sizes) >= 10
-
-
-def test_an_edit_that_loses_much_of_a_safe_margin_takes_a_second_run():
-    trail = started(Simulation(replace(World.random(3), full_cost=2 * THRESHOLD)))
-    margin = trail.door.test(trail.program, trail.step.bar).margin
-    bars = [replace(trail.step.bar, module="", doubtful_below=below) for below in (margin / 2, margin * 2)]
-    assert [len(trail.door.test_edit(trail.program, bar).runs) for bar in bars] == [1, 2]
-
-
-def test_a_step_may_follow_a_much_quicker_one_that_ran_beside_it():
-    trail = started(Simulation(World.random(3)))
-    Scaler(trail, may_grow=True).find_knob()
-    outcome = trail.outcome()
-    cost = outcome.run.reading.cost
-    trail.accept(replace(outcome, run=replace(outcome.run, reading=replace(outcome.run.reading, cost=cost / 3))))
-    assert trail.step.bar.most < cost
-    trail.accept(outcome)
-    assert trail.door.test(trail.program, trail.step.bar).accepted
 
 
 def test_a_size_that_is_killed_for_its_memory_ends_no_confirmation():
@@ -298,30 +287,19 @@ def test_a_number_that_other_code_hid_is_looked_at_again_before_growth_is_given_
     plain = World.random(0)
     world = Hidden(**vars(plain) | {"source": plain.source + "jax.hides(1)\n" * 40})
     reduction = Simulation(world).reduction()
-    trail, bar = reduction.trail, Bar(with_room_to_grow(reduction.trail.door.gauge))
-    assert trail.offer("first", Program(world.source), bar).accepted
+    trail, room = reduction.trail, with_room_to_grow(reduction.trail.claim)
+    assert trail.offer("first", candidate(world.source, room)).accepted
     reduction.scaler.find_knob()
-    assert not trail.program.knob and trail.offer("cut", Program(plain.source)).accepted
+    assert not trail.program.knob and trail.offer("cut", trail.candidate(Program(plain.source))).accepted
     assert reduction._insist_on_a_knob() and trail.program.knob
 
 
 def test_a_stopped_loop_with_fewer_rounds_than_the_program_made_is_not_credited_with_its_whole_cost():
     world = replace(World.random(0, kind="endless"), size=700, full_cost=70)
     trail = Simulation(world).reduction().trail
-    assert trail.offer("first", Program(world.source.replace(str(10**9), "700")), Bar()).run.trial.stopped
-    Scaler(trail, may_grow=True).find_knob()
-    assert trail.program.knob and trail.step.bar.scale.exponent < 1.01
-
-
-def test_a_confirmation_starts_at_the_size_that_its_rehearsal_found():
-    simulation = Simulation(World.random(0))
-    reduction = simulation.reduction()
-    search(reduction, Given.of(Program(simulation.world.source)))
-    length = len(reduction.trail.state.steps)
-    assert reduction.closer.survives_scaling_up(length)
-    known = set(simulation.trials)
-    value = reduction.closer.close(length).confirmed.value
-    assert {simulation.world.rounds(job) for job in simulation.trials.keys() - known if "fresh=True" in job} == {value}
+    assert trail.offer("first", candidate(world.source.replace(str(10**9), "700"))).run.trial.stopped
+    Scaler(trail).find_knob()
+    assert trail.program.knob and trail.step.scale.exponent < 1.01
 
 
 @pytest.mark.parametrize("kind", ["linear", "endless"])
@@ -342,49 +320,36 @@ def test_a_cost_that_bends_upwards_is_confirmed_near_the_threshold_though_larger
 def test_a_wrong_guess_at_the_knob_is_stopped_once_it_has_cost_too_much():
     plain = World.random(0, kind="endless")
     source = plain.source.replace(str(10**9), "800").replace("jax.alpha(i)", "jax.alpha(range(0, 5000))")
-    simulation = Simulation(replace(plain, source=source, size=800, full_cost=40), width=2)
+    simulation = Simulation(replace(plain, source=source, size=800, full_cost=40), width=4)
     trail = started(simulation)
     known = set(simulation.trials)
-    Scaler(trail, may_grow=True).find_knob()
+    Scaler(trail).find_knob()
     wrong = [
         trial for job, trial in simulation.trials.items() if job not in known and simulation.world.rounds(job) == 800
     ]
     assert trail.program.knob and wrong and all(trial.seconds < 20 for trial in wrong)
 
 
-@pytest.mark.parametrize("width, is_wary", [(1, False), (2, True)])
-def test_a_second_lucky_step_is_put_down_to_the_trials_beside_it(width, is_wary):
-    trail = started(Simulation(World.random(3), width=width))
-    outcome, wary = trail.outcome(), []
-    for other in ("jax.one", "jax.two"):
-        trail.accept(replace(outcome, run=replace(outcome.run, program=Program(f"import jax\n{other}()\n"))))
-        assert trail.undo_luck()
-        wary.append(trail.door.is_wary)
-    assert wary == [False, is_wary]
-
-
-@pytest.mark.parametrize("full_cost, margin, stays", [(150, 0.85, True), (150, 0.6, False), (46, 0.85, False)])
-def test_a_step_that_just_misses_the_programs_cost_stays_if_the_oracle_is_still_met_with_room(full_cost, margin, stays):
-    simulation = Simulation(replace(World.random(3), full_cost=full_cost))
-    trail = started(simulation)
-    Scaler(trail, may_grow=True).find_knob()
-    scale, outcome = trail.step.bar.scale, trail.outcome()
-    left = margin * scale.goal / scale.projected(outcome.cost, scale.value)
-    simulation.world = replace(simulation.world, shares=simulation.world.shares | {"jax.beta": left})
-    weaker = knob.turned(trail.program.with_source(trail.program.source.replace("    jax.beta(i)\n", "")), 64)
-    larger = Bar(replace(scale, value=64, lower=32))
-    trail.accept(replace(outcome, run=trail.door.test(weaker, larger).run, margin=1.0), larger)
-    assert trail.undo_luck() != stays
-    assert (trail.step.bar.scale.goal < scale.goal) == stays
-    assert trail.step.bar.scale.give == (1 if stays else scale.give)
-
-
 def test_undoing_a_second_knob_brings_back_the_first():
     trail = started(Simulation(World.random(3)))
-    Scaler(trail, may_grow=True).find_knob()
-    first, outcome = trail.program, trail.outcome()
-    assert trail.offer("fixing the knob", knob.fixed(first)).accepted
+    Scaler(trail).find_knob()
+    first = trail.program
+    assert trail.offer("fixing the knob", trail.candidate(knob.fixed(first))).accepted
     lucky = Program("n = 2\nimport jax\njax.one(n)\n", knob="n")
-    trail.accept(replace(outcome, run=replace(outcome.run, program=lucky), margin=1.0), trail.step.bar)
+    trail.accept(by_luck(trail, lucky))
     assert trail.undo_luck()
     assert trail.program == first
+
+
+def test_a_resumed_step_that_is_another_bug_is_undone():
+    world = World.random(0, kind="decoy")
+    reduction = Simulation(world).reduction()
+    trail = reduction.trail
+    assert reduction.start(Given.of(Program(world.source)), lifting=False)
+    only_traces = Program(world.source.replace("    jax.beta(i)\n", ""))
+    world.shares["jax.beta"] = 1.0
+    resumed = Simulation(world).reduction(
+        state=replace(trail.state, steps=[trail.step, replace(trail.step, program=only_traces)])
+    )
+    resumed.resume()
+    assert resumed.trail.program.source == world.source

@@ -19,8 +19,8 @@ from reducer.program import knob
 from reducer.program.program import Program
 from reducer.progress import Progress
 from reducer.report import folder
-from reducer.search.reduction import Given
-from reducer.search.routes import search
+from reducer.stages.reduction import Given
+from reducer.stages.routes import search
 from reducer.trials.runner import Runner
 from reducer.trials.trial import Job
 from reducer.workflows.checkpoint import state_from
@@ -138,9 +138,27 @@ def test_a_checkpoint_of_format_1_opens_whole(project):
         assert [list(step.edits) for step in state.steps] == [s["edits"] for s in old["steps"]]
         assert (vars(state.beliefs), workspace.seconds) == (old["beliefs"], 12.5)
         assert set(state.finished_stages) >= set(old["finished_stages"])
-        assert (state.steps[-1].bar.scale.value, state.steps[-1].bar.scale.original) == (11, 688)
+        assert (state.steps[-1].scale.value, state.steps[-1].scale.original) == (11, 688)
         workspace.save(state, workspace.seconds)
         assert workspace.resume(json.loads(stored)["identity"]).startswith("Resuming") and workspace.state == state
+
+
+def test_a_checkpoint_of_format_2_opens_whole_and_its_search_goes_on(project):
+    stored = (Path(__file__).parent / "checkpoint-format-2.json").read_text()
+    with Workspace.open("m") as workspace:
+        (workspace.folder / "checkpoint.json").write_text(stored)
+        assert workspace.resume({"program": "p"}).startswith("Resuming")
+        state, old = workspace.state, json.loads(stored)["state"]
+        assert [step.program.source for step in state.steps] == [step["program"][0] for step in old["steps"]]
+        assert state.steps[-1].scale.goal == old["steps"][-1]["bar"]["scale"]["goal"]
+        assert state.steps[-1].seen.seconds == old["steps"][-1]["bar"]["seconds"]
+        assert vars(state.beliefs) == old["beliefs"]
+        workspace.save(state, workspace.seconds)
+        assert workspace.resume({"program": "p"}).startswith("Resuming") and workspace.state == state
+    world, steps = World.random(0, filler=2), list(state.steps)
+    reduction = Simulation(world).reduction(state=state)
+    search(reduction, Given.of(Program(world.source)))
+    assert state.steps[: len(steps)] == steps and world.true_cost(reduction.finish().confirmed.text) > THRESHOLD
 
 
 def test_a_search_goes_on_from_a_checkpoint_of_format_1():

@@ -1,14 +1,14 @@
 from types import SimpleNamespace
 
-from helpers import door_for, measurement, program_of
+from helpers import bench_for, measurement, program_of
 
 from oracles import Sides
 from reducer import deadline
+from reducer.claim.runs import Run
 from reducer.progress import Progress
 from reducer.remedies import flags
 from reducer.report import findings
-from reducer.search.confirm import Confirmed
-from reducer.search.runs import Run
+from reducer.stages.confirming import Confirmed
 from reducer.trials import releases
 from reducer.trials.local import LocalExecutor
 from reducer.trials.trial import Trial
@@ -31,7 +31,7 @@ def test_flags_are_tried_until_the_deadline_and_what_was_measured_is_kept(warm_e
         confirmed=Confirmed(program.source, program, (Run(program, Trial(slow, 1.0), Sides(slow)),))
     )
     with deadline.within(lambda: 15.0 - 10 * len(limits)):
-        rows = versions.try_others(warm_executor.setup, door_for("compile_time>5", slow, None).bench, repro, Progress())
+        rows = versions.try_others(warm_executor.setup, bench_for("compile_time>5", slow, None), repro, Progress())
     assert limits == [15.0, 5.0]
     assert [row.get("problem") or row["still_slow"] for row in rows] == [
         True,
