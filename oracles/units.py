@@ -41,7 +41,7 @@ def show(value: float, metric: str) -> str:
     if metric == "compiles":
         return f"{value:.0f} compile{'s' * (value != 1)}"
     if metric == "ratio":
-        return f"{value:.1f}x"
+        return f"{value:.1f}x" if value < 100 else f"{value:,.0f}x"
     if not metric.endswith("time"):
         return f"{value:g}"
     if value >= 0.1 or value == 0:

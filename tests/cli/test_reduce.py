@@ -20,7 +20,8 @@ def reduced(tmp_path_factory):
     main += "    open('log.txt', 'a').write(str(pricing.scale_ledger(2.0, quarter)))\n"
     files = {"model.py": main, "lib/pricing.py": RECOMPILING.partition("for quarter")[0], "sizes.json": '{"n": 9}'}
     write(folder, files)
-    line = f"{shlex.join(COMMAND)} model.py --oracle compiles>5 -- sizes.json"
+    # With an import to keep, the repro is cut from the program's own lines, and not written from its finding.
+    line = f"{shlex.join(COMMAND)} model.py --keep-import numpy --oracle compiles>5 -- sizes.json"
     clean = {name: value for name, value in os.environ.items() if name not in ("VIRTUAL_ENV", "CONDA_PREFIX")}
     done = subprocess.run(
         line, shell=True, cwd=folder, capture_output=True, text=True, env=clean | {"JAX_PLATFORMS": "cpu"}

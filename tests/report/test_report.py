@@ -39,7 +39,8 @@ g(jax.numpy.ones((8, 9000)))
 """
 FAST = REPRO.replace("jax.vmap(f)(x)", "jax.lax.map(f, x)")
 LINE = Line("/home/zanzibar/copy.py", 5)
-EDIT = "`lax.map` for the `vmap`"
+TWIN = "`lax.map` for the `vmap`"
+EDIT = "use `lax.map` in place of `vmap`"
 BRANCHES = Finding(
     LINE,
     (LINE,),
@@ -48,7 +49,7 @@ BRANCHES = Finding(
     "run_time",
     3.0,
     3.2,
-    Contrast(Basis.TWIN, 0.2, EDIT, replace(LINE, number=8)),
+    Contrast(Basis.TWIN, 0.2, TWIN, replace(LINE, number=8)),
     function="g",
     subject="cond",
     function_cost=3.2,
@@ -92,7 +93,7 @@ def report_of(reduced):
 def test_a_report_has_the_repro_the_contrast_the_mechanism_and_the_versions_in_that_order(publish):
     report = report_of(publish(BRANCHES, fast()))
     parts = [
-        f"# `cond` under `vmap` runs all of its branches: 23x more run time than with {EDIT} (jax ",
+        f"# `cond` under `vmap` runs all of its branches: 23x more run time than if you {EDIT} (jax ",
         REPRO,
         "3.25 s",
         "from 3.2 s to 0.14 s",
@@ -130,7 +131,7 @@ def test_the_fast_twin_passes_the_same_leak_check_as_the_repro(publish):
 
 def test_without_a_fast_twin_the_findings_contrast_gives_the_gap(publish):
     reduced = publish(BRANCHES)
-    assert f"8.0x more run time than with {EDIT}" in reduced.result["title"]
+    assert f"8.0x more run time than with {TWIN}" in reduced.result["title"]
     assert "at repro.py:8" in report_of(reduced) and "fast.py" not in report_of(reduced)
     limit = replace(BRANCHES, mechanism=Mechanism.FAR_FROM_LIMIT, contrast=Contrast(Basis.LIMIT, 0.2))
     assert "3 s of run time, where about 0.2 s should do" in publish(limit).result["title"]
