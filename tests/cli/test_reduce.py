@@ -60,7 +60,7 @@ def test_the_output_is_anonymous_and_only_the_terminal_leads_back(reduced):
     assert not any(
         word.encode() in shared for word in ("zanzibar", "quetzal", "ledger", "haircut", "pricing", str(folder))
     )
-    assert "lib/pricing.py:" in printed and "was haircut" in printed
+    assert "lib/pricing.py:" in printed and "was scale_ledger" in printed
     assert json.loads((folder / "model-repro" / "result.json").read_text())["leaks"] == []
 
 
