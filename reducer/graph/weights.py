@@ -1,10 +1,10 @@
-"""A guess at each operation's part of the cost. It decides what is tried first, and bounds thinning out."""
+"""A guess at each operation's part of the cost. It decides what is tried first."""
 
 import math
 from collections.abc import Iterator
 
 from oracles.gauges.compiling import BYTES_PER_OPERATION
-from reducer.graph.model import Block, Graph, Kind, Op, Value
+from reducer.graph.model import COUNTED, Block, Graph, Kind, Op, Value
 
 BYTES_PER_ELEMENT = 4
 # Running one operation takes about as long as this many of its elements do.
@@ -26,8 +26,9 @@ def weights(graph: Graph) -> Iterator[tuple[Op, float, tuple[Op, ...]]]:
         yield from walk(function, 1.0, ())
 
 
-def total_weight(graph: Graph) -> float:
-    return sum(weight for _, weight, _ in weights(graph)) or 1.0
+def cheapest_branch(cond: Op) -> int:
+    costs = [sum(weight for _, weight, _ in weights(Graph((branch,)))) for branch in cond.blocks]
+    return costs.index(min(costs))
 
 
 def bulk(op: Op, graph: Graph) -> float:
@@ -39,7 +40,7 @@ def bulk(op: Op, graph: Graph) -> float:
 
 
 def _elements(value: Value) -> int:
-    return abs(math.prod(value.type.shape))
+    return math.prod(value.type.shape)
 
 
 def multiplies(op: Op, graph: Graph) -> float:
@@ -53,4 +54,4 @@ def multiplies(op: Op, graph: Graph) -> float:
 
 def is_repeated(op: Op, graph: Graph) -> bool:
     """Whether the cost of what is inside it grows with its length."""
-    return bool(op.length) and (op.kind in (Kind.LOOP, Kind.RECURSION) or bool(graph.calls) or "unroll=True" in op.text)
+    return bool(op.length) and (op.kind in COUNTED or bool(graph.calls) or "unroll=True" in op.text)

@@ -13,10 +13,10 @@ from oracles.plugins import Plugin
 from reducer.explain.explanation import Explanation
 from reducer.program import knob
 from reducer.program.vocabulary import SIZE_DIGITS, has_digits
-from reducer.report import folder, leaks, origins, result
+from reducer.report import folder, leaks, origins, result, titles
 from reducer.report.files import output_files
 from reducer.report.public_words import Libraries
-from reducer.search.closing import Repro
+from reducer.stages.closing import Repro
 from reducer.trials import environment
 from reducer.workflows.checking import Checked
 from reducer.workflows.sources import Sources
@@ -40,6 +40,8 @@ class Reduced:
     """Of a program in which nothing is abnormal."""
     unfinished: bool = False
     """The budget ended the search, so its checkpoint is kept."""
+    has_a_patch: bool = False
+    """`fix` can write the finding's twin into the user's files."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,10 @@ class Publisher:
         }
         summary = result.of_repro(self.gauge, oracle, self.sources.whole, repro, sides, workspace.state.notes)
         summary |= {"oracle": self._shown(oracle), "explanation": explanation.as_json(), **effort}
-        files = output_files(summary, confirmed.text, explanation)
+        summary["title"] = titles.title(summary, repro.finding, confirmed.text)
+        if fast := summary["fast"]:
+            summary["explanation"] |= _as_a_rewrite(fast)
+        files = output_files(summary, repro, explanation)
         files |= {name: (subject.cwd / name).read_bytes() for name in confirmed.data}
         private = self._private(oracle, repro, Libraries(tuple(found for found, _ in sides.values())))
         found = leaks.find(files | {folder.RESULT: folder.as_bytes(summary)}, private, confirmed.data)
@@ -99,11 +104,20 @@ class Publisher:
         return replace(private, sizes=_harmless_sizes(repro, given), written=written)
 
 
+def _as_a_rewrite(fast: dict[str, Any]) -> dict[str, Any]:
+    """Under the keys that `result.json` has for a way out."""
+    twin, is_the_same = {key: fast[key] for key in ("figure", "diff")}, not fast["changes_results"]
+    rewrites = [{"rewrite": fast["edit"], "same_result": is_the_same, **twin}]
+    return {"rewrites": rewrites, "fast_twin": twin} if is_the_same else {"rewrites": rewrites}
+
+
 def _harmless_sizes(repro: Repro, given: list[str]) -> frozenset[int]:
     """Its dimensions and counts, and what the tool wrote in at the end. A long one that the user gave may be an ID."""
     program = repro.confirmed.program
     searched = _whole_numbers([knob.turned(program, 0).source if program.knob else program.source])
     sizes = repro.sizes | _whole_numbers([repro.confirmed.text]) - searched
+    if repro.fast:
+        sizes |= _whole_numbers([repro.fast.text]) - searched
     return sizes - {number for number in _whole_numbers(given) if not has_digits(number, SIZE_DIGITS)}
 
 

@@ -20,7 +20,8 @@ def reduced(tmp_path_factory):
     main += "    open('log.txt', 'a').write(str(pricing.scale_ledger(2.0, quarter)))\n"
     files = {"model.py": main, "lib/pricing.py": RECOMPILING.partition("for quarter")[0], "sizes.json": '{"n": 9}'}
     write(folder, files)
-    line = f"{shlex.join(COMMAND)} model.py --oracle compiles>5 -- sizes.json"
+    # With an import to keep, the repro is cut from the program's own lines, and not written from its finding.
+    line = f"{shlex.join(COMMAND)} model.py --keep-import numpy --oracle compiles>5 -- sizes.json"
     clean = {name: value for name, value in os.environ.items() if name not in ("VIRTUAL_ENV", "CONDA_PREFIX")}
     done = subprocess.run(
         line, shell=True, cwd=folder, capture_output=True, text=True, env=clean | {"JAX_PLATFORMS": "cpu"}
@@ -40,8 +41,8 @@ def test_the_threshold_that_the_shell_took_is_recovered(reduced):
 
 def test_the_repro_is_tiny_and_prints_its_figure_alone_in_an_empty_folder(reduced, tmp_path):
     repro = (reduced[0] / "model-repro" / "repro.py").read_text()
-    printed = subprocess.run([sys.executable, "-c", repro], cwd=tmp_path, capture_output=True, text=True).stdout
-    assert int(printed.removesuffix(" compiles\n")) > 5
+    printed = subprocess.run([sys.executable, "-c", repro], cwd=tmp_path, capture_output=True, text=True).stderr
+    assert printed.count("Finished XLA compilation") > 5
     assert "static_argnums" in repro and "JAX_PLATFORMS" not in repro
     assert len(list(filter(None, repro.splitlines()))) <= 11
 
@@ -59,7 +60,7 @@ def test_the_output_is_anonymous_and_only_the_terminal_leads_back(reduced):
     assert not any(
         word.encode() in shared for word in ("zanzibar", "quetzal", "ledger", "haircut", "pricing", str(folder))
     )
-    assert "lib/pricing.py:" in printed and "was haircut" in printed
+    assert "lib/pricing.py:" in printed and "was scale_ledger" in printed
     assert json.loads((folder / "model-repro" / "result.json").read_text())["leaks"] == []
 
 
