@@ -26,7 +26,8 @@ def case_of(text, mechanism=Mechanism.ORDINARY, edit="", library="", is_a_repro=
     definition = None if "def f(" in text or not lambdas else (MAIN, lambdas[0])
     columns = (0, len(lines[slow.number - 1].partition("  #")[0]))
     computation = Computation("f", [(PROGRAM_FILE, slow.number)], [columns], definition=definition, **culprit or {})
-    contrast, stack = Contrast(Basis.TWIN, 0.1, edit, at), tuple(dict.fromkeys([place, slow]))
+    contrast = Contrast(Basis.TWIN, 0.1, edit, at, caveat=details.pop("caveat", ""))
+    stack = tuple(dict.fromkeys([place, slow]))
     finding = Finding(place, stack, (), mechanism, "run_time", 1.0, 1.0, contrast, "f", **details)
     files = {PROGRAM_FILE: File(MAIN, text), "/p/lib.py": File("/p/lib.py", library)}
     return Case(files, finding, Measurement(), computation, {"jax": "0.10.2", "jaxlib": "0.10.2"}, is_a_repro)

@@ -13,6 +13,8 @@ from reducer.trials.trial import Trial
 
 # Of the original, to learn the noise that is left, such as that of threads or of a GPU's sums.
 RUNS_FOR_NOISE = 4
+# How an answer begins that is a difference indeed, and not a failure to compare.
+CHANGES = "it changes"
 
 
 class Agreement:
@@ -34,7 +36,7 @@ class Agreement:
             if len({_digests(run).get(found[0]) for run in runs}) == 1:
                 break  # it has no noise
         if found:
-            return "it changes {}: {}".format(*found)
+            return "{} {}: {}".format(CHANGES, *found)
         return "" if self._has_a_result(runs[0]) else "the program keeps no array, and gives out no number to compare"
 
     def _first_difference(self, runs: Sequence[Trial], patched: Trial) -> tuple[str, str] | None:

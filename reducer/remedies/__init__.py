@@ -12,12 +12,13 @@ from reducer.probe.costs.messages import Line, Mechanism
 from reducer.program.place import PROGRAM_FILE
 from reducer.remedies import (
     buckets,
+    callbacks,
     carries,
     checkpoint,
     closed_over,
+    discarded,
     donation,
     flags,
-    guards,
     jacobians,
     jit_eager,
     jit_once,
@@ -43,8 +44,8 @@ REMEDIES: dict[Mechanism, tuple[Remedy, ...]] = {
     Mechanism.COND_UNDER_VMAP: (mapping.map_for_vmap,),
     Mechanism.WHILE_UNDER_VMAP: (mapping.map_for_vmap,),
     Mechanism.WHOLE_BATCH: (mapping.map_in_batches,),
-    Mechanism.DISCARDED_WORK: (guards.cond_for_where,),
-    Mechanism.CALLBACK_IN_LOOP: (guards.cond_around_callback, guards.without_callback),
+    Mechanism.DISCARDED_WORK: (discarded.cond_for_where,),
+    Mechanism.CALLBACK_IN_LOOP: (callbacks.cond_around_callback, callbacks.without_callback),
     Mechanism.SLOW_FORM_OF_CALL: (options.give_option, options.fftconvolve, options.choice_for_categorical),
     Mechanism.HIDDEN_WORK: (options.fftconvolve, options.choice_for_categorical),
     Mechanism.JACOBIAN_MODE: (jacobians.other_mode,),
@@ -117,6 +118,6 @@ def _valid(remedy: Remedy, case: Case) -> list[Patch]:
     with surviving(getattr(remedy, "__name__", "")):
         for patch in remedy(case):
             with contextlib.suppress(SyntaxError):
-                ast.parse(patch.text)
+                compile(patch.text, patch.file.path, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
                 found.append(patch)
     return found

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from reducer.program.edit import Change
 from reducer.remedies.case import Case, Patch
-from reducer.remedies.file import File
+from reducer.remedies.file import File, argument
 from reducer.remedies.soundness.code import Code, position
 
 ADVICE = "read the array after its update"
@@ -18,7 +18,7 @@ def read_after_update(case: Case) -> Iterator[Patch]:
         if isinstance(read, ast.Subscript) and read.lineno == case.finding.place.number:
             for update in ast.walk(case.code.scope_of(read)):
                 if isinstance(update, ast.Call) and (index := _index_written(update, read.value)):
-                    yield from _reordered(case.code, file, read, update, index)
+                    yield from _reordered(case, file, read, update, index)
 
 
 def _index_written(call: ast.Call, array: ast.expr) -> ast.expr | None:
@@ -28,13 +28,15 @@ def _index_written(call: ast.Call, array: ast.expr) -> ast.expr | None:
     return None
 
 
-def _reordered(code: Code, file: File, read: ast.Subscript, update: ast.Call, index: ast.expr) -> Iterator[Patch]:
+def _reordered(case: Case, file: File, read: ast.Subscript, update: ast.Call, index: ast.expr) -> Iterator[Patch]:
     """The new array gives the same if another part was written, or if what was added is taken off again."""
-    is_same_part, objection = ast.dump(index) == ast.dump(read.slice), ""
+    code, is_same_part, objection = case.code, ast.dump(index) == ast.dump(read.slice), case.caveat
     if code.is_inside(read, update) or is_same_part and file.name_of(update.func) == "set":
         return
     if not is_same_part:
         objection = f"{code.cite(update)} may write the very part that is read"
+    elif argument(update, None, "mode"):
+        objection = f"{code.cite(update)} may add nothing where an index is out of range"
     first, second = file.statement(read), file.statement(update)
     is_whole = read is getattr(first, "value", None)
     before, after = ("", "") if is_whole or not is_same_part else ("(", ")")

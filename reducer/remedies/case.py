@@ -2,7 +2,7 @@
 
 import ast
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from oracles import Computation, Measurement
@@ -57,6 +57,11 @@ class Case:
     def edit(self) -> str:
         """The twin's, or the compiler's setting."""
         return self.finding.contrast.edit if self.finding.contrast else ""
+
+    @property
+    def caveat(self) -> str:
+        """Why the twin may give other results for other data, as far as the types in its trace tell."""
+        return self.finding.contrast.caveat if self.finding.contrast else ""
 
     @property
     def edited_line(self) -> Line:
@@ -125,11 +130,17 @@ class Case:
 
     def calls_inside(self, *qualified: str) -> Iterator[tuple[File, ast.Call, str]]:
         """The culprit's calls of these library functions, each with the objection if other code runs it too."""
-        defined, site = self.function(), self.call()
-        root = defined[1] if defined else site[1] if site else None
-        inside = reached(self.code, root) if root else []
-        nodes = {node for part in inside for node in ast.walk(part)}
+        nodes = {node for part in self._measured_code for node in ast.walk(part)}
         for file in self.files.values():
             for call in file.calls(*qualified):
                 if call in nodes:
-                    yield file, call, shared_with_other_code(self.code, call, inside)
+                    yield file, call, self.run_elsewhere(call)
+
+    def run_elsewhere(self, node: ast.AST) -> str:
+        """Objects if code that was not measured may run it too."""
+        return shared_with_other_code(self.code, node, self._measured_code)
+
+    @functools.cached_property
+    def _measured_code(self) -> Sequence[ast.AST]:
+        found = self.function() or self.call()
+        return reached(self.code, found[1]) if found else []

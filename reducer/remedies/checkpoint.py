@@ -56,7 +56,7 @@ def _in_stretches(case: Case, file: File, loop: ast.Call) -> Iterator[Patch]:
     is_reshaped = False
     if case.is_a_repro:
         changes.append(file.replace(loop, _nested(scan, case.finding.count, names)))
-        is_reshaped = not scan.result and not _reads_only_the_carry(case, loop)
+        is_reshaped = not scan.result and not _hides_the_shape_of_its_outputs(case, loop)
     else:
         name = file.fresh("scan_in_stretches")
         changes.append(file.define(loop, IN_STRETCHES.format(name=name, **names)))
@@ -92,8 +92,13 @@ def _nested(scan: Scan, length: int, names: dict[str, str]) -> str:
     return f"{names['scan']}({stretch}, {scan.carry}, {outer}){scan.result}"
 
 
-def _reads_only_the_carry(case: Case, scan: ast.Call) -> bool:
-    match case.code.parent(scan):
+def _hides_the_shape_of_its_outputs(case: Case, scan: ast.Call) -> bool:
+    """Only the carry is read, or the outputs are at once reduced to one number."""
+    use = case.code.parent(scan)
+    match use:
         case ast.Subscript(slice=ast.Constant(value=0)) | ast.Assign(targets=[ast.Tuple(elts=[_, ast.Name(id="_")])]):
             return True
+        case ast.Subscript() if isinstance(method := case.code.parent(use), ast.Attribute):
+            call = case.code.parent(method)
+            return method.attr in ("sum", "mean", "max", "min") and isinstance(call, ast.Call) and has_only(call, 0)
     return False

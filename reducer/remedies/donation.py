@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from reducer.program.edit import Change
 from reducer.remedies.case import Case, Patch
-from reducer.remedies.file import Function
+from reducer.remedies.file import File, Function, argument
 from reducer.remedies.soundness.code import Code
-from reducer.remedies.soundness.read_later import read_later
+from reducer.remedies.soundness.read_later import is_replaced, read_later
 
 
 def donate(case: Case) -> Iterator[Patch]:
@@ -15,12 +15,9 @@ def donate(case: Case) -> Iterator[Patch]:
     if not (site and defined):
         return
     (caller, call), (file, function) = site, defined
-    statement = caller.statement(call)
-    targets = statement.targets if isinstance(statement, ast.Assign) else []
-    replaced = {ast.unparse(part) for target in targets for part in getattr(target, "elts", [target])}
-    is_method = isinstance(call.func, ast.Attribute) and function in _methods(file.nodes)
-    positions = [index for index, argument in enumerate(call.args) if ast.unparse(argument) in replaced]
-    is_dropped = case.is_a_repro and isinstance(statement, ast.Expr)
+    is_method = isinstance(call.func, ast.Attribute) and bool(case.code.receiver(function))
+    positions = [index for index, given in enumerate(call.args) if is_replaced(case.code, call, given)]
+    is_dropped = case.is_a_repro and isinstance(caller.statement(call), ast.Expr)
     positions = _updated(function)[:1] if is_dropped else positions
     for jit in file.jits_of(function) if positions else ():
         is_decorator = jit in getattr(function, "decorator_list", ())
@@ -28,11 +25,19 @@ def donate(case: Case) -> Iterator[Patch]:
         shift = is_method and is_decorator
         if call.func not in uses and len(file.jits_of(function)) > 1:
             continue  # the measured call goes through another
-        numbers = tuple(position + shift for position in positions)
-        changes = file.with_jit_option(jit, f"donate_argnums={numbers if len(numbers) > 1 else numbers[0]}")
+        changes = _donating(file, jit, {position + shift for position in positions})
         changes += _keeping_results(case.code, uses, positions[0]) if case.is_a_repro else []
         advice = "donate the argument that the result replaces"
         yield Patch(advice, file, changes, _objection(case.code, uses, positions), changes_results=is_dropped)
+
+
+def _donating(file: File, jit: ast.expr, positions: set[int]) -> list[Change]:
+    """Beside what it donates already."""
+    old = argument(jit, None, "donate_argnums") if isinstance(jit, ast.Call) else None
+    donated = {node.value for node in ast.walk(old) if isinstance(node, ast.Constant)} if old else set()
+    numbers = tuple(sorted(positions | {number for number in donated if isinstance(number, int)}))
+    text = str(numbers if len(numbers) > 1 else numbers[0])
+    return [file.replace(old, text)] if old else file.with_jit_option(jit, f"donate_argnums={text}")
 
 
 def _updated(function: Function) -> list[int]:
@@ -61,7 +66,3 @@ def _objection(code: Code, uses: list[ast.expr], positions: list[int]) -> str:
         if objection := next(filter(None, (read_later(code, call, call.args[index]) for index in positions)), ""):
             return objection
     return ""
-
-
-def _methods(nodes: list[ast.AST]) -> list[ast.stmt]:
-    return [member for node in nodes if isinstance(node, ast.ClassDef) for member in node.body]

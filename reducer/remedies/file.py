@@ -5,7 +5,7 @@ import functools
 import itertools
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from reducer.program.edit import Change
@@ -54,8 +54,19 @@ class File:
     @functools.cached_property
     def imports(self) -> dict[str, str]:
         """What each name stands for."""
+        return self._imported_by(self.nodes)
+
+    @functools.cached_property
+    def _usable_imports(self) -> dict[str, str]:
+        """A function's own imports are not seen elsewhere. They count only in a file that imports jax nowhere else."""
+        functions = {node for node in self.nodes if isinstance(node, ast.FunctionDef)}
+        outside = self._imported_by(node for node in self.nodes if functions.isdisjoint(self.ancestors(node)))
+        return outside if any(name.partition(".")[0] == "jax" for name in outside.values()) else self.imports
+
+    @staticmethod
+    def _imported_by(nodes: Iterable[ast.AST]) -> dict[str, str]:
         found = {}
-        for node in self.nodes:
+        for node in nodes:
             for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
                 if isinstance(node, ast.ImportFrom):
                     found[alias.asname or alias.name] = ".".join(filter(None, [node.module, alias.name]))
@@ -72,7 +83,7 @@ class File:
     def name_for(self, qualified: str) -> tuple[str, list[Change]]:
         """How to spell it here, and the import that this needs."""
         module, _, member = qualified.rpartition(".")
-        for name, meaning in sorted(self.imports.items(), key=lambda item: -len(item[1])):
+        for name, meaning in sorted(self._usable_imports.items(), key=lambda item: -len(item[1])):
             if f"{qualified}.".startswith(f"{meaning}."):
                 return name + qualified.removeprefix(meaning), []
         if module.startswith("jax.") and module not in USUAL_NAMES:
@@ -111,16 +122,18 @@ class File:
         is_atom = isinstance(node, ast.Name | ast.Attribute | ast.Call | ast.Subscript | ast.Constant | ast.List)
         return self.text_of(node) if is_atom and node.lineno == node.end_lineno else f"({self.text_of(node)})"
 
-    def lines_of(self, statement: ast.stmt) -> Change:
+    def lines_of(self, statement: ast.stmt, with_comments_above: bool = False) -> Change:
         """The change that removes it, with the comment on its line."""
-        return Change(self.offset(first_line(statement)), min(self.after(statement, "").start + 1, len(self.text)), "")
+        line = first_line(statement)
+        while with_comments_above and line > 1 and self._lines[line - 2].startswith(f"{self.indent(statement)}#"):
+            line -= 1
+        return Change(self.offset(line), min(self.after(statement, "").start + 1, len(self.text)), "")
 
     def define(self, near: ast.AST, definition: str) -> Change:
         """At the top level, above the statement that has `near` in it and above that one's comments."""
-        line = first_line(next(each for each in (near, *self.ancestors(near)) if each in self.tree.body))
-        while line > 1 and self._lines[line - 2].startswith("#"):
-            line -= 1
-        return Change(self.offset(line), self.offset(line), f"{definition}\n\n")
+        outermost = next(each for each in self.tree.body if each in (near, *self.ancestors(near)))
+        at = self.lines_of(outermost, with_comments_above=True).start
+        return Change(at, at, f"{definition}\n\n")
 
     def at_the_top(self, line: str) -> Change:
         """Before the first import that may have one before it."""

@@ -43,7 +43,8 @@ def jvp_for_a_diagonal(case: Case) -> Iterator[Patch]:
             change = file.replace(outer, slopes)
         else:
             change = file.replace(call, f"{file.name_for('jax.numpy.diag')[0]}({slopes})")
-        mixing = next((node for node in _inside(code, made.args[0]) if _may_mix_elements(code, node)), None)
+        inside = (node for node in _inside(code, made.args[0]) if _may_mix_elements(code, node))
+        mixing = next(_unseen_functions(code, made.args[0], set()), None) or next(inside, None)
         objection = f"{code.cite(mixing)} may make a result depend on another element" if mixing else ""
         yield Patch("use one `jax.jvp` for the diagonal", file, [*imports, *more, change], objection)
 
@@ -52,7 +53,24 @@ def _inside(code: Code, root: ast.AST) -> Iterator[ast.AST]:
     return (node for part in reached(code, root) for node in ast.walk(part))
 
 
+def _unseen_functions(code: Code, value: ast.expr, seen: set[ast.expr]) -> Iterator[ast.expr]:
+    """Of all that the value may be, those that are neither the user's own code nor known to go element by element."""
+    if value in seen or isinstance(value, ast.Lambda) or ELEMENTWISE.match(code.library(value)):
+        return
+    seen.add(value)
+    if isinstance(value, ast.IfExp):
+        sources = [value.body, value.orelse]
+    else:
+        is_a_variable = isinstance(value, ast.Name | ast.Attribute) and not code.library(value)
+        sources = code.sources(code.variable(value)) if is_a_variable else []
+    if not (sources or definitions(code, value)):
+        yield value
+    for source in sources:
+        yield from _unseen_functions(code, source, seen)
+
+
 def _may_mix_elements(code: Code, node: ast.AST) -> bool:
     if isinstance(node, ast.Call):
         return not (ELEMENTWISE.match(code.library(node.func)) or definitions(code, node.func))
-    return isinstance(node, ast.Subscript) or isinstance(getattr(node, "op", None), ast.MatMult)
+    is_a_product = isinstance(getattr(node, "op", None), ast.MatMult)
+    return is_a_product or isinstance(node, ast.Subscript) or getattr(node, "attr", "") in ("T", "mT")

@@ -2,12 +2,12 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from reducer.program.edit import Change
 from reducer.remedies.case import Case, Patch
 from reducer.remedies.file import File
-from reducer.remedies.soundness.code import Code
+from reducer.remedies.soundness.code import Code, Variable
 from reducer.remedies.soundness.concrete import needs_concrete_value, parameters_of
 from reducer.remedies.soundness.effects import effect_of_calling, python_effect
 from reducer.remedies.soundness.reach import WRAPPERS, callees, definitions, is_jitted
@@ -43,7 +43,11 @@ def _jitted(code: Code, file: File, call: ast.Call) -> Iterator[Patch]:
     match defined:
         case [ast.FunctionDef() as function] if not code.receiver(function) and len(code.uses(function)) == 1:
             jit, imports = (home := code.file_of(function)).name_for("jax.jit")
-            yield Patch(advice, home, [*imports, home.before(function, f"@{jit}")], _objection(code, function))
+            if static := _static_parameters(code, call, function):
+                partial, more = home.name_for("functools.partial")
+                names = ", ".join(f'"{each.name}"' for each in static)
+                jit, imports = f"{partial}({jit}, static_argnames=[{names}])", imports + more
+            yield Patch(advice, home, [*imports, home.before(function, f"@{jit}")], _objection(code, function, static))
             return
     objections = (_objection(code, function) for function in callees(code, call.func))
     objection = next(filter(None, objections), "") or effect_of_calling(code, call)
@@ -51,6 +55,12 @@ def _jitted(code: Code, file: File, call: ast.Call) -> Iterator[Patch]:
     jit, imports = file.name_for("jax.jit")
     changes = _made_once(code, file, call.func, f"{jit}({file.text_of(call.func)})")
     yield Patch(advice, file, imports + (changes or file.wrap(call.func, f"{jit}(", ")")), objection)
+
+
+def _static_parameters(code: Code, call: ast.Call, function: ast.FunctionDef) -> list[Variable]:
+    """Those whose values Python needs, and which the one call gives as literals, so that they never change."""
+    literal = [code.variable(to) for value, to in code.passed(call, function) if isinstance(value, ast.Constant)]
+    return [each for each in literal if needs_concrete_value(code, function, [each])]
 
 
 def _made_once(code: Code, file: File, called: ast.expr, jitted: str) -> list[Change]:
@@ -68,9 +78,10 @@ def _made_once(code: Code, file: File, called: ast.expr, jitted: str) -> list[Ch
     return []
 
 
-def _objection(code: Code, function: ast.AST) -> str:
+def _objection(code: Code, function: ast.AST, static: Sequence[Variable] = ()) -> str:
+    traced = [each for each in parameters_of(code, function) if each not in static]
     return (
         python_effect(code, function)
         or changing_input(code, function, since=function)
-        or needs_concrete_value(code, function, parameters_of(code, function))
+        or needs_concrete_value(code, function, traced)
     )

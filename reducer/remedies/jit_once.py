@@ -16,8 +16,10 @@ ADVICE = "call `jax.jit` once, outside the loop"
 
 def jit_outside_the_loop(case: Case) -> Iterator[Patch]:
     for file, made in _made_anew(case):
+        yield from _in_the_constructor(case.code, file, made)
         for outer in file.ancestors(made):
-            if not isinstance(outer, ast.For | ast.While | ast.FunctionDef):
+            # What is put before a method is in its class, where the method cannot name it.
+            if not isinstance(outer, ast.For | ast.While | ast.FunctionDef | ast.ClassDef) or case.code.receiver(outer):
                 continue
             objection = _objection(case.code, made, outer)
             if isinstance(made, ast.FunctionDef):
@@ -32,6 +34,19 @@ def jit_outside_the_loop(case: Case) -> Iterator[Patch]:
                 yield Patch(ADVICE, file, changes, objection)
             if objection:
                 break
+
+
+def _in_the_constructor(code: Code, file: File, made: ast.AST) -> Iterator[Patch]:
+    """For `jax.jit(self.method)` in another method."""
+    match made:
+        case ast.Call(args=[ast.Attribute(value=ast.Name(id="self"), attr=name) as method], keywords=[]):
+            owner = next((each for each in file.ancestors(made) if isinstance(each, ast.ClassDef)), None)
+            members = {each.name: each for each in getattr(owner, "body", ()) if isinstance(each, ast.FunctionDef)}
+            if "__init__" in members and name in members and not code.is_inside(made, members["__init__"]):
+                jitted, last = "self." + file.fresh(f"jitted_{name.lstrip('_')}"), members["__init__"].body[-1]
+                changes = [file.after(last, f"{jitted} = {file.text_of(made)}"), file.replace(made, jitted)]
+                objection = python_effect(code, method) or changing_input(code, members[name], since=last)
+                yield Patch("call `jax.jit` once, in the constructor", file, changes, objection)
 
 
 def _made_anew(case: Case) -> list[tuple[File, ast.FunctionDef | ast.expr]]:

@@ -8,6 +8,7 @@ from reducer.remedies.case import Case, Patch
 from reducer.remedies.file import File, argument
 from reducer.remedies.soundness.both_branches import calls_back
 from reducer.remedies.soundness.code import Code
+from reducer.remedies.soundness.effects import python_effect
 
 # The finding does not tell how long the batch is, so a smaller size follows where the first saves too little.
 BATCH_SIZES = (32, 4)
@@ -24,6 +25,8 @@ def map_in_batches(case: Case) -> Iterator[Patch]:
 
 def _mapped(case: Case, advice: str, option: str) -> Iterator[Patch]:
     for file, vmap in case.transformations_at(case.edited_line, "vmap"):
+        if "jax.vmap" not in map(case.code.library, ast.walk(vmap)):
+            continue  # a library's own also handles the state of its modules
         try:
             changes = _Rewrite(case.code, file, vmap, option).changes()
         except ValueError:  # axes that only the running program knows
@@ -104,6 +107,12 @@ def _objection(code: Code, vmap: ast.expr) -> str:
         return f"{code.cite(vmap)} names its axis, so the elements may work together"
     if isinstance(function := code.parent(vmap), ast.FunctionDef):
         return calls_back(code, function)
+    for use in code.uses(vmap):
+        if (call := code.call_of(use)) and call.keywords:
+            return f"{code.cite(call)} gives it keywords"
+    # An argument that is not mapped moves into the function that `lax.map` may trace twice.
+    if (call := code.call_of(vmap)) and (effect := next(filter(None, (python_effect(code, a) for a in call.args)), "")):
+        return effect
     # A lambda that stands for the mapped function looks its names up only when it is called.
     for name in () if code.call_of(vmap) else (node for node in ast.walk(vmap) if isinstance(node, ast.Name)):
         bindings = code.bindings[variable := code.variable(name)]

@@ -44,7 +44,13 @@ def fftconvolve(case: Case) -> Iterator[Patch]:
     for file, call in case.calls_at(case.finding.place, "convolve", "convolve2d"):
         if has_only(call, 3, "mode"):
             name, imports = file.name_for("jax.scipy.signal.fftconvolve")
-            yield Patch("use `fftconvolve`", file, [*imports, file.replace(call.func, name)])
+            mode, objection = argument(call, 2, "mode"), ""
+            if mode and not isinstance(mode, ast.Constant):
+                objection = f"{case.code.cite(mode)} chooses `mode` as the program runs"
+            elif getattr(mode, "value", "") == "same" and file.meaning(call.func) == "jax.numpy.convolve":
+                # The two differ if the second array is the longer one, which it was not in the measured code.
+                objection = case.run_elsewhere(call)
+            yield Patch("use `fftconvolve`", file, [*imports, file.replace(call.func, name)], objection)
 
 
 def choice_for_categorical(case: Case) -> Iterator[Patch]:

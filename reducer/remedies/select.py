@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator
 
+from reducer.program.edit import Change
 from reducer.remedies.case import Case, Patch
 from reducer.remedies.file import File
 from reducer.remedies.soundness.both_branches import untaken_branch_matters
@@ -26,6 +27,7 @@ def select_for_switch(case: Case) -> Iterator[Patch]:
         (select, imports), (clip, more) = file.name_for("jax.lax.select_n"), file.name_for("jax.numpy.clip")
         index, branches, *operands = map(file.text_of, call.args)
         if not case.is_a_repro:
+            branches, *operands = (_named(case, file, each, imports) for each in call.args[1:])
             index, imports = f"{clip}({index}, 0, len({branches}) - 1)", imports + more
         branch, cases, (each, for_trees) = file.fresh("branch"), file.fresh("cases"), file.name_for("jax.tree.map")
         results = f"*[{branch}({', '.join(operands)}) for {branch} in {branches}]"
@@ -36,6 +38,18 @@ def select_for_switch(case: Case) -> Iterator[Patch]:
         ):
             advice = "compute all branches and use `lax.select_n` in place of `switch`"
             yield Patch(advice, file, [*needed, file.replace(call, selected)], objection)
+
+
+def _named(case: Case, file: File, value: ast.expr, changes: list[Change]) -> str:
+    """A name for what the rewrite would otherwise compute more than once, if a line can go before it."""
+    statement, call = file.statement(value), case.code.parent(value)
+    if isinstance(value, ast.Name | ast.Attribute | ast.Constant) or getattr(statement, "value", None) is not call:
+        return file.text_of(value)
+    assert isinstance(call, ast.Call)
+    position = call.args.index(value)
+    name = file.fresh("branches" if position == 1 else f"operand{position - 1 if len(call.args) > 3 else ''}")
+    changes.append(file.before(statement, f"{name} = {file.text_of(value)}"))
+    return name
 
 
 def _result(file: File, branch: ast.expr, operands: list[ast.expr]) -> str:

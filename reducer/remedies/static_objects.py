@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from reducer.remedies.case import Case, Patch
+from reducer.remedies.file import Function
 from reducer.remedies.soundness.code import Code
 from reducer.remedies.soundness.effects import python_effect
 from reducer.remedies.soundness.reach import is_class
@@ -43,9 +44,13 @@ def clear_caches(case: Case) -> Iterator[Patch]:
         for file, call in case.calls_at(line):
             if loop := next((each for each in file.ancestors(call) if isinstance(each, ast.For | ast.While)), None):
                 clear, imports = file.name_for("jax.clear_caches")
-                jitted = (node for each in case.code.files for node in each.nodes if isinstance(node, ast.FunctionDef))
-                traced = (node for node in jitted if case.code.file_of(node).jits_of(node))
-                objection = next(filter(None, (python_effect(case.code, node) for node in traced)), "")
                 changes = [*imports, file.after(loop.body[-1], f"{clear}()")]
-                yield Patch("clear jax's caches after each round", file, changes, objection)
+                yield Patch("clear jax's caches after each round", file, changes, _differs_if_retraced(case.code, loop))
                 return
+
+
+def _differs_if_retraced(code: Code, loop: ast.stmt) -> str:
+    """Every jitted function is then traced in each round. Those that are made in each round were so before."""
+    functions = ((file, node) for file in code.files for node in file.nodes if isinstance(node, Function))
+    kept = (node for file, node in functions if file.jits_of(node) and not code.is_inside(node, loop))
+    return next(filter(None, (python_effect(code, each) or changing_input(code, each, loop) for each in kept)), "")

@@ -46,6 +46,10 @@ class Inquiry:
     """Keeps this machine's limits."""
     sought: Sought | None = None
     """It looks for nothing else."""
+    suspects: tuple[str, ...] = ()
+    """Functions that are known to cost more than they should, as another side shows. Only these are studied."""
+    extra_seconds: float = 0.0
+    """Beyond what a check may take."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from reducer.probe.costs.messages import Basis
 from reducer.progress import Progress
 from reducer.remedies import LESS_CONTROL_FLOW, REMEDIES
 from reducer.trials import environment
+from reducer.trials.runner import Runner
 from reducer.workflows.baseline import Baseline
 from reducer.workflows.checking import (
     WITHIN_BUDGET,
@@ -25,12 +26,15 @@ from reducer.workflows.checking import (
     local_runner,
     prepared_in_time,
 )
+from reducer.workflows.investigating import Diagnosis, inquiry_for
 from reducer.workflows.mending import TOO_LONG, Mender
 from reducer.workflows.options import Options
 from reducer.workflows.subject import Subject
 from reducer.workflows.users_files import UsersFiles
 
 DEFAULT_BUDGET = 600.0
+# A check leaves out experiments to answer quickly. Here one more twin is worth this share of the budget.
+EXPERIMENTS_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ def fix(options: Options, progress: Progress) -> Fixed:
             "and `reduce` makes a repro."
         )
     with local_runner(subject, progress) as runner, TemporaryDirectory(prefix="reduce-") as folder:
-        baseline, found = diagnosed(subject, runner, progress, replace(WITHIN_BUDGET, diagnose=True), started)
+        baseline, found = _diagnosed_in_depth(subject, runner, progress, started)
         checked = as_checked(subject, baseline, found, runner.trials)
         lines = [checked.message, *_why(checked)]
         if baseline.timed_out:
@@ -87,16 +91,23 @@ def has_a_patch(subject: Subject, baseline: Baseline, finding: Finding) -> bool:
     return not is_a_guess and any(not patch.is_only_advice for _, patch in found)
 
 
+def _diagnosed_in_depth(
+    subject: Subject, runner: Runner, progress: Progress, started: float, suspects: tuple[str, ...] = ()
+) -> tuple[Baseline, Diagnosis]:
+    with inquiry_for(subject, suspects, EXPERIMENTS_SHARE * (subject.options.budget_seconds or 0.0)) as inquiry:
+        return diagnosed(subject, runner, progress, replace(WITHIN_BUDGET, diagnose=True, inquiry=inquiry), started)
+
+
 def _of_side_b_alone(
     subject: Subject, baseline: Baseline, differences: Sequence[Finding], progress: Progress, started: float
 ) -> list[Finding]:
     """Under two sides, no twin or setting of XLA's is tried. So they are sought here, for the functions that differ."""
-    if not isinstance(lead_of(baseline.oracle), SideRatio):
+    differing = tuple(dict.fromkeys(finding.function for finding in differences))
+    if not (differing and isinstance(lead_of(baseline.oracle), SideRatio)):
         return []
     alone = replace(subject, sides={"b": subject.sides["b"]}, oracle=baseline.against_threshold().oracle)
     with local_runner(alone, progress) as runner:
-        findings = diagnosed(alone, runner, progress, WITHIN_BUDGET, started)[1].findings
-    differing = {finding.function for finding in differences}
+        findings = _diagnosed_in_depth(alone, runner, progress, started, differing)[1].findings
     return [finding for finding in findings if finding.function in differing]
 
 

@@ -64,7 +64,9 @@ def has_no_oracle(subject: Subject) -> bool:
 
 
 @contextlib.contextmanager
-def inquiry_for(subject: Subject) -> Iterator[Inquiry | None]:
+def inquiry_for(
+    subject: Subject, suspects: tuple[str, ...] = (), extra_seconds: float = 0.0
+) -> Iterator[Inquiry | None]:
     """None for a fault, whose watcher tells its line."""
     with TemporaryDirectory(prefix="reduce-") as folder:
         kept = releases.cache_folder().with_name("machine")
@@ -78,6 +80,8 @@ def inquiry_for(subject: Subject) -> Iterator[Inquiry | None]:
             notable_bytes=weighing.LEAST_BYTES,
             folder=str(Path(folder).resolve()),
             machine_folder=str(kept),
+            suspects=suspects,
+            extra_seconds=extra_seconds,
         )
         yield None if isinstance(subject.oracle, Wrong) else inquiry
 
@@ -89,7 +93,7 @@ def diagnose(
         return Diagnosis(_fault(subject, baseline))
     b, *a = (_studies(subject, trial) for trial in baseline.studied)
     reports = [trial.details.get("investigation", {}) for trial in baseline.studied]
-    seconds_left = allowance(baseline.studied[0].seconds) - reports[0].get("seconds", 0.0)
+    seconds_left = allowance(baseline.studied[0].seconds) + inquiry.extra_seconds - reports[0].get("seconds", 0.0)
     search = _CompilerSearch(runner, inquiry, baseline.sides.b.platform, min(end, time.monotonic() + seconds_left))
     focus = None if has_no_oracle(subject) else baseline.oracle.needs.focus
     for study in sorted(b, key=lambda study: -study.cost):

@@ -11,7 +11,7 @@ from oracles import Sides
 from oracles.builtin import lead_of
 from oracles.units import show
 from reducer import deadline
-from reducer.acceptance.agreement import Agreement, why_unfinished
+from reducer.acceptance.agreement import CHANGES, Agreement, why_unfinished
 from reducer.acceptance.closeness import TOLERANCE
 from reducer.acceptance.gain import no_gain
 from reducer.acceptance.harm import harm
@@ -26,8 +26,8 @@ from reducer.workflows.patch_runs import PatchRuns
 from reducer.workflows.users_files import Texts, UsersFiles
 
 MAX_REMEDIES = 3
-# Each piece of advice costs a run of the program, to measure its gain.
-MOST_ADVICE = 2
+# Measuring the gain of a piece of advice costs a run of the program, so only so many are tried, and shown.
+ADVICE_TRIED, ADVICE_SHOWN = 4, 2
 # A time below this share of the threshold is not measured again.
 CLEARLY_BELOW = 2 / 3
 OUT_OF_BUDGET = "The budget ran out before every remedy was tried and checked. Give a larger --budget."
@@ -62,8 +62,8 @@ class Mender:
         self.agreement = Agreement(folder, functools.partial(self.runs.outcome, self.written))
         self.texts: Texts = self.written
         self.refused, self.taken = list[str](), list[Part]()
-        self._doubtful: dict[Part, tuple[Patch, Texts]] = {}
-        """Those that only the user can judge, each with the texts that it was made for."""
+        self._doubtful: dict[str, tuple[Part, Patch, Texts]] = {}
+        """By their text, those that only the user can judge, each with the texts that it was made for."""
 
     def mend(self) -> bool:
         if problem := self._nothing_to_compare_with():
@@ -99,11 +99,13 @@ class Mender:
 
     def advice(self) -> list[str]:
         """What may change the results, at the user's line and with its gain. The sandbox keeps such a run harmless."""
-        options, found = self.files.subject.options, list[str]()
+        options, found = self.files.subject.options, dict[Part, list[str]]()
         if options.allow_write or options.allow_network:
             return []
         with contextlib.suppress(deadline.OutOfTime):
-            for part, (patch, before) in list(self._doubtful.items())[:MOST_ADVICE]:
+            for part, patch, before in list(self._doubtful.values())[:ADVICE_TRIED]:
+                if part in found or len(found) == ADVICE_SHOWN:
+                    continue
                 deadline.check(needed=self.runs.original.seconds)
                 self.progress.stage(f"measuring the advice to {patch.advice}")
                 after = {**before, patch.file.path: patch.text}
@@ -111,8 +113,8 @@ class Mender:
                     gain = self._figures(before, after, " It goes from {} to {}.")
                     why = "It changes the results" if patch.changes_results else "Only you can tell whether it is safe"
                     said = f"Advice for {self.files.place(part.finding.place)}: {patch.advice}.{gain} {why}."
-                    found += ["", said, "", *diffs.changed_lines(patch.file.text, patch.text)]
-        return found
+                    found[part] = ["", said, "", *diffs.changed_lines(patch.file.text, patch.text)]
+        return [line for lines in found.values() for line in lines]
 
     def _nothing_to_compare_with(self) -> str:
         try:
@@ -138,7 +140,7 @@ class Mender:
 
     def _try(self, part: Part, patch: Patch) -> bool:
         if patch.is_only_advice:
-            self._doubtful.setdefault(part, (patch, self.texts))
+            self._doubtful.setdefault(patch.text, (part, patch, self.texts))
             self.refused.append(f"It may not be safe to {patch.advice}: {patch.objection or 'it changes the results'}.")
             return False
         deadline.check(needed=self.runs.original.seconds)
@@ -162,7 +164,8 @@ class Mender:
     def _does_damage(self, part: Part, patch: Patch, texts: Texts) -> str:
         """Against the user's own files, so that small changes cannot add up."""
         if difference := self.agreement.difference(self.runs.outcome(texts)):
-            self._doubtful.setdefault(part, (replace(patch, changes_results=True), self.texts))
+            doubtful = replace(patch, changes_results=difference.startswith(CHANGES))
+            self._doubtful.setdefault(patch.text, (part, doubtful, self.texts))
             return difference
         return harm(*(functools.partial(self.runs.timed, each) for each in (self.written, texts)))
 

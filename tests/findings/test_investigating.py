@@ -101,3 +101,24 @@ def test_no_explain_gives_the_verdict_alone(project, forked_trials):
     write(project, {"m.py": HEADER + "for n in range(1, 6):\n    jax.jit(jnp.sin)(np.ones(n))\n"})
     result = json.loads(cli(project, "check", "m.py", "--oracle", "compiles>3", "--no-explain", "--json").stdout)
     assert (result["status"], result["findings"]) == ("slow", [])
+
+
+def test_a_function_that_another_side_shows_to_be_slow_is_studied_alone_and_kept_for_the_compiler_search(
+    run_trial, tmp_path
+):
+    source = """
+    def product(x):
+        return x @ x
+
+    def doubled(x):
+        return x * 2
+
+    x, product, doubled = jnp.eye(700), jax.jit(product), jax.jit(doubled)
+    end = time.monotonic() + 0.4
+    while time.monotonic() < end:
+        product(doubled(x)).block_until_ready()
+    """
+    inquiry = Inquiry(True, True, 0, str(tmp_path), str(tmp_path), suspects=("product",))
+    setup = {"focus": "run_time", "await_every_run": True}
+    (study,) = run_trial(HEADER + textwrap.dedent(source), setup, inquiry=inquiry).studies
+    assert study.function == "product" and study.exported

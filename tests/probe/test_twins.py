@@ -281,3 +281,24 @@ def test_one_huge_element_sets_no_tolerance_for_the_rest():
     masked = np.array([-1e9, 1.0, 2.0, 3.0], "float32")
     assert same_results([masked], [masked * np.float32(1.0001)])
     assert not same_results([masked], [np.array([-1e9, 1.0, 2.5, 3.0], "float32")])
+
+
+def counted(x):
+    def body(counts, ids):
+        return counts.at[ids].add(1), counts[ids]
+
+    return lax.scan(body, x, jnp.arange(8).reshape(4, 2))
+
+
+def least_unsigned(x):
+    return jnp.sort(x.astype("uint32"))[:2]
+
+
+def test_a_twin_that_other_data_would_break_says_so():
+    def caveat(idiom, function, *arguments):
+        return next(idiom(suspect_of(function, *arguments))).caveat
+
+    assert "twice" in caveat(carries.read_after_update, counted, X)
+    assert "unsigned" in caveat(sorting.top_k_for_a_sort, least_unsigned, X)
+    assert not caveat(carries.read_after_update, ledger, X, SQUARE)
+    assert not caveat(sorting.top_k_for_a_sort, nearest, X, SQUARE)

@@ -58,6 +58,26 @@ class Holder:
 f = jax.jit(lambda holder, v: v * holder.k, static_argnums=0)
 for i in range(3):
     y = f(Holder(), x)  # slow"""
+REFRESH = """\
+def f(p, d):
+    # the modes
+    w, v = jnp.linalg.eigh(jnp.diag(d))  # dear
+    root = v @ jnp.sqrt(w)
+    {}
+    return jnp.where(p, root, {})  # here
+y = f(True, x), f(False, x)"""
+MODEL = """\
+class Model:
+    def __init__(self):
+        self.k = 2.0
+    def f(self, v):
+        return v * self.k
+    def run(self, v):
+        {}
+model = Model()
+y = [model.run(x) for _ in range(2)]"""
+CLEARED = "k = 1.0\nf = jax.jit(lambda v: v * k)\nfor i in range(2):\n    y = f(x)  # slow\n"
+OTHER_RESULTS = "it changes the results"
 OPTION = '"xla_disable_hlo_passes": "algsimp"'
 
 
@@ -78,6 +98,47 @@ OFFERED = [
         "y = jax.tree.map(lambda a, b: jnp.where(x[0] > 0, b, a), [x], [-x])  # here",
         "lambda: [-x], lambda: [x]",
     ),
+    twin(
+        M.DISCARDED_WORK,
+        REFRESH.format("old = x + 1", "old"),
+        "    def if_true():\n        # the modes\n        w, v = jnp.linalg.eigh(jnp.diag(d))  # dear\n",
+    ),
+    twin(M.DISCARDED_WORK, REFRESH.format("pass", "0.0"), "lambda: jnp.full_like(jax.eval_shape(if_true), 0.0))"),
+    # What reads `d` stays above the line that changes it.
+    twin(M.DISCARDED_WORK, REFRESH.format("d = d * 2", "d"), "# dear\n    d = d * 2\n"),
+    twin(M.WHILE_UNDER_VMAP, "y = jax.vmap(jnp.sin)(x)  # here", "y = lax.map(jnp.sin, x)"),
+    twin(M.CALLBACK_IN_LOOP, LOGGING.format("int(step) % EVERY == 1"), "lax.cond(i % EVERY == 1, lambda: jax.debug"),
+    twin(M.SORT_FOR_A_FEW, "y = jnp.argsort(jnp.sin(x[None]))[:, 1:3]  # here", "(-jnp.sin(x[None]), 3)[1][:, 1:3]"),
+    twin(M.SORT_FOR_A_FEW, "y = jnp.sort(jnp.outer(x, -x))[2:4, :2]  # here", ", 2)[0])[2:4, :2]"),
+    twin(M.SORT_FOR_A_FEW, "y = jnp.argsort(x // 2, descending=True)[:3]  # here", "y = lax.top_k(x // 2, 3)[1]  #"),
+    twin(M.SORT_FOR_A_FEW, "y = jnp.sort(jnp.sin(x))[-2]  # here", "2)[0][..., ::-1][-2]"),
+    twin(M.SORT_FOR_A_FEW, "order = jnp.sort(jnp.sin(x))  # here\ny = order[::-1][:2]", "2)[0][..., ::-1]  #"),
+    twin(M.COPY_IN_LOOP, LEDGER.format(read="i", update="add"), "opening = book[i] - net"),
+    twin(M.MANY_BRANCHES, "y = lax.switch(1, (jnp.sin, jnp.cos), x * 2)  # here", "operand = x * 2\ny = lax.select_n("),
+    twin(M.KEPT_BY_CACHE, CLEARED, "# slow\n    jax.clear_caches()"),
+    twin(
+        M.NEW_FUNCTION,
+        MODEL.format("return jax.jit(self.f)(v)  # slow"),
+        "2.0\n        self.jitted_f = jax.jit(self.f)",
+    ),
+    twin(
+        M.NEW_FUNCTION,
+        "class A:\n    def run(self):\n        @jax.jit\n        def f(v):\n            return v + 1\n"
+        "        return f(x)  # slow\ny = A().run()",
+        "    return v + 1\n\nclass A:",
+    ),
+    twin(
+        M.NOT_DONATED,
+        "@partial(jax.jit, donate_argnums=0)\ndef f(u, v):\n    return (u + 1, v.at[0].set(1)), 0\n"
+        "y, z = x + 0, x + 1\nfor i in range(3):\n    (y, z), _ = jax.block_until_ready(f(y, z))  # slow",
+        "donate_argnums=(0, 1))",
+    ),
+    twin(
+        M.EAGER_DISPATCH,
+        "def f(v, train):\n    return v + 1 if train else v\nfor i in range(2):\n    y = f(x, True)  # slow",
+        '@partial(jax.jit, static_argnames=["train"])',
+    ),
+    twin(M.LIST_TO_ARRAY, "def g():\n    import numpy as np\ny = jnp.array([0.5] * 3)  # here", "\nimport numpy as np"),
     twin(M.CALLBACK_IN_LOOP, LOGGING.format("step % EVERY == 0"), "lax.cond(i % EVERY == 0, lambda: jax.debug"),
     twin(
         M.SLOW_FORM_OF_CALL,
@@ -90,7 +151,7 @@ OFFERED = [
     twin(M.JACOBIAN_MODE, "j = jax.jacrev(jnp.cumsum)\ny = j(x)  # here", "j = jax.jacfwd(jnp.cumsum)"),
     twin(M.JACOBIAN_DIAGONAL, "y = jnp.diag(jax.jacfwd(lambda v: jnp.sin(v) * v)(x))  # here", "y = jax.jvp("),
     twin(M.SORT_FOR_A_FEW, "y = jnp.argsort(-jnp.sin(x))[:2]  # here", "y = lax.top_k(jnp.sin(x), 2)[1]"),
-    twin(M.SORT_FOR_A_FEW, "y = jnp.sort(jnp.sin(x))[::-1][:2]  # here", "lax.top_k(jnp.sin(x), 2)[0]"),
+    twin(M.SORT_FOR_A_FEW, "y = jnp.sort(jnp.sin(x))[::-1][:2]  # here", "y = lax.top_k(jnp.sin(x), 2)[0]  #"),
     twin(M.SORT_FOR_A_FEW, "order = jnp.sin(x).sort()  # here\ny = order[:2]", "order = (-lax.top_k(-jnp.sin(x), 2)"),
     twin(
         M.ROLLED_LOOP,
@@ -166,14 +227,37 @@ OFFERED = [
         culprit={"inlined": {"case": 1}},
     ),
 ]
-# Each with a part of the first patch's objection. Empty where no patch can be written, or it says that results change.
+# Each with a part of the first patch's objection. Empty where no patch can be written.
 NOT_OFFERED = [
     twin(M.COND_UNDER_VMAP, "y = jax.vmap(lambda v: lax.psum(v, 'i'), axis_name='i')(x)  # here", "names its axis"),
     twin(M.COND_UNDER_VMAP, "g = jnp.sin\ng = jax.vmap(g)\ny = g(x)  # here", "bind `g` again"),
     twin(M.WHOLE_BATCH, "y = jax.vmap(lambda v: jax.debug.print('{}', v))(x)  # here", "at other times"),
     twin(M.WHOLE_BATCH, "y = jax.vmap(jnp.add, in_axes=AXES)(x, x)  # here", ""),
     twin(M.DISCARDED_WORK, GUARDED.format("jax.debug.print('always') or x"), "at other times"),
-    twin(M.CALLBACK_IN_LOOP, LOGGING.format("len(y) < 2"), ""),
+    twin(
+        M.DISCARDED_WORK,
+        "def pick(m):\n    return jnp.where(m, jnp.sin(x), x)  # here\ndef f(p):\n    return pick(p)\n"
+        "if late: pick(x > 2)",
+        "was not measured",
+    ),
+    twin(M.CALLBACK_IN_LOOP, LOGGING.format("len(y) < 2"), OTHER_RESULTS),
+    twin(M.CALLBACK_IN_LOOP, LOGGING.format("step % EVERY == 0") + "\nEVERY = 3", OTHER_RESULTS),
+    twin(M.WHILE_UNDER_VMAP, "h = jax.vmap(jnp.clip)\ny = h(x)  # here\nif late: h(x, max=x)", "keywords"),
+    twin(M.WHOLE_BATCH, "y = jax.vmap(jnp.add, (0, None))(x, next(keys))  # here", "effect"),
+    twin(M.WHOLE_BATCH, "from flax import nnx\ny = nnx.vmap(layer)(x)  # here", ""),
+    twin(M.SLOW_FORM_OF_CALL, "y = jnp.convolve(x, x, args.mode)  # here", "as the program runs"),
+    twin(M.JACOBIAN_MODE, "@jax.custom_vjp\ndef g(v): ...\ny = jax.jacrev(g)(x)  # here", "no derivative"),
+    twin(
+        M.JACOBIAN_DIAGONAL,
+        "def f(g):\n    return jnp.diag(jax.jacfwd(g)(x))  # here\nf(jax.nn.softmax if soft else jnp.tanh)",
+        "another element",
+    ),
+    twin(M.SORT_FOR_A_FEW, "y = jnp.sort(x)[:2]  # here", "unsigned", caveat="its keys are unsigned"),
+    twin(M.COPY_IN_LOOP, LEDGER.format(read="i", update="add"), "twice", caveat="an index may be there twice"),
+    twin(M.READ_BEFORE_UPDATE, LEDGER.format(read="i", update="add").replace("(net)", "(net, mode='drop')"), "range"),
+    twin(M.KEPT_BY_CACHE, CLEARED + "    k = 2.0", "may change"),
+    twin(M.LARGE_CONSTANT, "def g(s):\n    return jax.debug.print('{}', s.t.sum())  # here", "at other times"),
+    twin(M.NEW_FUNCTION, MODEL.format("self.k += 1; return jax.jit(self.f)(v)  # slow"), "may change"),
     twin(
         M.SLOW_FORM_OF_CALL,
         "y = x.at[order].add(1)  # here",
@@ -189,7 +273,7 @@ NOT_OFFERED = [
         subject="resize",
     ),
     twin(M.SLOW_FORM_OF_CALL, "y = jax.scipy.signal.convolve2d(x, x, boundary='wrap')  # here", ""),
-    twin(M.HIDDEN_WORK, "y = jax.random.categorical(key, x, shape=(9,))  # here", ""),
+    twin(M.HIDDEN_WORK, "y = jax.random.categorical(key, x, shape=(9,))  # here", OTHER_RESULTS),
     twin(M.JACOBIAN_MODE, "y = jax.jacfwd(lambda v: lax.while_loop(a, b, v))(x)  # here", "no derivative"),
     twin(M.JACOBIAN_DIAGONAL, "y = jnp.diag(jax.jacfwd(lambda v: v + w @ v)(x))  # here", "another element"),
     twin(M.SORT_FOR_A_FEW, "y = jnp.argsort(x)[-2:]  # here", "equal values"),
@@ -213,7 +297,9 @@ NOT_OFFERED = [
         edit=OPTION,
     ),
     twin(M.KEPT_BY_CACHE, HOLDER.format("print('made')"), "effect", subject="holder"),
-    twin(M.NEW_SHAPE, "y = jax.jit(lambda v: v.sum())(x)  # slow", "", examples=("float32[5]", "float32[6]")),
+    twin(
+        M.NEW_SHAPE, "y = jax.jit(lambda v: v.sum())(x)  # slow", OTHER_RESULTS, examples=("float32[5]", "float32[6]")
+    ),
     twin(M.COSTLY_UNFLATTEN, PRIOR + "\nif late: p = jax.tree.map(jnp.negative, p)", "new leaves"),
 ]
 
@@ -235,7 +321,10 @@ def test_a_twin_is_written_at_its_line_and_keeps_the_results(mechanism, source, 
 @pytest.mark.parametrize("mechanism, source, sign, finding", NOT_OFFERED)
 def test_a_twin_that_might_change_the_behaviour_is_only_advice(mechanism, source, sign, finding):
     found = list(remedies.patches(case_of(source, mechanism, **finding)))
-    assert sign in found[0].objection if sign else all(patch.changes_results for patch in found)
+    if sign:
+        assert sign in (OTHER_RESULTS if found[0].changes_results else found[0].objection)
+    else:
+        assert not found
 
 
 @pytest.mark.parametrize(
@@ -289,3 +378,10 @@ def test_a_compiler_option_is_given_only_to_the_release_that_was_measured(monkey
     monkeypatch.setattr(jax, "jit", lambda function, **options: options)
     exec(patch.text, variables := {})
     assert bool(variables["f"]) == is_set
+
+
+@pytest.mark.parametrize("read, changes_results", [("sum()", False), ("sum(0)", True)])
+def test_stretches_in_a_repro_change_its_results_only_if_their_extra_axis_shows(read, changes_results):
+    source = HEADER + LOSS.format(f"lax.scan(lambda u, _: (c * u, u), c, length=12)[1].{read}")
+    case = case_of(source, M.LOOP_RESIDUALS, "stretches", is_a_repro=True, count=12)
+    assert next(remedies.patches(case)).changes_results == changes_results

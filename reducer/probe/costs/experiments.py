@@ -95,9 +95,8 @@ class Experiment:
             return None
         # What it saves was these operations' cost, whatever their shares said.
         cost = self.cost * max(share, saved)
-        contrast = Contrast(
-            Basis.TWIN, cost - self.cost * saved, twin.edit, twin.at or twin.place, twin.changes_results
-        )
+        expected, at = cost - self.cost * saved, twin.at or twin.place
+        contrast = Contrast(Basis.TWIN, expected, twin.edit, at, twin.changes_results, twin.caveat)
         spot = spot_of(self.suspect, twin.covers, cost, twin.place)
         return Anomaly(twin.mechanism, twin.place, spot, contrast, twin.subject, twin.count)
 

@@ -86,7 +86,8 @@ class Investigation:
             _thread.interrupt_main(signal.SIGURG)
         _silence()
         compile_cache.use(None)  # a twin that was loaded would seem quick to compile
-        allowed = min(self._job["time_limit"] - elapsed, QUICK if was_stopped else math.inf, allowance(elapsed))
+        wanted = allowance(elapsed) + self._asked["extra_seconds"]
+        allowed = min(self._job["time_limit"] - elapsed, QUICK if was_stopped else math.inf, wanted)
         self._elapsed, self._metrics, self._quiet = elapsed, metrics, Quiet(self._recorder)
         self._started, self._saving = time.monotonic(), threading.Lock()
         allowances = self._asked["tries_twins"], self._asked["may_call_the_program"]
@@ -163,6 +164,8 @@ class Investigation:
         records = [record for record in self._recorder.records.values() if record.stack]
         if self._job["calls"]:
             records, negligible = [record for record in records if self.specimens.timed.get(id(record))], 0.0
+        if self._asked["suspects"]:
+            records = [record for record in records if record.name in self._asked["suspects"]]
         if self._sought:
             records, negligible = self._the_one_sought(records, cost_of), self._sought.least_cost
         costs = {id(record): cost_of(record) for record in records}
@@ -218,7 +221,7 @@ class Investigation:
         if study.timed not in ("", *self._job["calls"][:1]):  # the fast one of a pair
             lab = dataclasses.replace(lab, tries_twins=False)
         suspect = running.study_run_time(study, costly.specimen, costly.operations, self._machine, lab)
-        if lab.tries_twins and running.is_off_the_limit(suspect, self._machine):
+        if lab.tries_twins and (self._asked["suspects"] or running.is_off_the_limit(suspect, self._machine)):
             self._export(costly, study.cost)
 
     def _export(self, costly: Costly, in_xla: float) -> None:
@@ -255,7 +258,7 @@ class Investigation:
 
     def _look_into_compiling(self, costly: Costly, suspect: Suspect, phases: compiling.Phases) -> None:
         compiling.find_anomalies(costly.study, suspect, phases, self._machine, self._lab)
-        if self._lab.tries_twins and compiling.is_unusual(suspect, phases, self._machine):
+        if self._lab.tries_twins and (self._asked["suspects"] or compiling.is_unusual(suspect, phases, self._machine)):
             self._export(costly, phases.compiling)
 
     def _is_recompiled(self, record: Record) -> bool:

@@ -123,6 +123,8 @@ class Contrast:
     """Where to write it."""
     changes_results: bool = False
     """Then the edit is only advice."""
+    caveat: str = ""
+    """Why the edit may give other results for other data than were measured."""
     options: tuple[tuple[str, bool | str], ...] = ()
     """Of the compiler, if they are the edit."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,7 +25,14 @@ def read_after_update(suspect: Suspect) -> Iterator[Twin]:
             if reads and carry in update.body.invars and suspect.is_costly(loop.subtree):
                 build, edit = functools.partial(_edited, suspect, update, reads), "the read after the update"
                 place, covers = reads[0].site.stack[0], list(loop.subtree)
-                yield Twin(Mechanism.READ_BEFORE_UPDATE, place, covers, edit, build, None, "", elements(carry))
+                details: dict[str, Any] = {"count": elements(carry), "caveat": _caveat(update)}
+                yield Twin(Mechanism.READ_BEFORE_UPDATE, place, covers, edit, build, **details)
+
+
+def _caveat(update: Operation) -> str:
+    """A scatter has one row of indices for each place that it writes."""
+    is_many = update.primitive == "scatter-add" and math.prod(update.eqn.invars[1].aval.shape[:-1]) > 1
+    return "it adds at several indices, and an index that is there twice would be read wrongly" if is_many else ""
 
 
 def _edited(suspect: Suspect, update: Operation, reads: list[Operation]) -> Form:

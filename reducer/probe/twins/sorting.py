@@ -26,7 +26,10 @@ def top_k_for_a_sort(suspect: Suspect) -> Iterator[Twin]:
         if suspect.is_costly(call.subtree) and 0 < count <= FEW * length and sort.eqn.params["num_keys"] == 1:
             build = functools.partial(_edited, suspect, sort, count)
             place, covers = sort.site.stack[0], list(call.subtree)
-            yield Twin(Mechanism.SORT_FOR_A_FEW, place, covers, "`lax.top_k`", build, None, sort.call_name, count)
+            is_unsigned = jnp.issubdtype(sort.eqn.invars[0].aval.dtype, jnp.unsignedinteger)
+            caveat = "its keys are unsigned, so they cannot be negated to find the least" if is_unsigned else ""
+            details: dict[str, Any] = {"subject": sort.call_name, "count": count, "caveat": caveat}
+            yield Twin(Mechanism.SORT_FOR_A_FEW, place, covers, "`lax.top_k`", build, **details)
 
 
 def _elements_read(call: Operation, axis: int) -> int:

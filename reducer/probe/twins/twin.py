@@ -64,6 +64,7 @@ class Twin:
     subject: str = ""
     count: int = 0
     changes_results: bool = False
+    caveat: str = ""
     """It is known to, and is only advice."""
 
 

@@ -43,7 +43,7 @@ CONTAINERS = (ast.Tuple, ast.List, ast.Set, ast.Dict, *COMPREHENSIONS)
 
 def read_later(code: Code, call: ast.Call, argument: ast.expr) -> str:
     """Objects if any path may read the argument's arrays after the call."""
-    if not _is_replaced(code, call, argument):
+    if not is_replaced(code, call, argument):
         return f"{code.cite(call)} does not replace that argument with its result"
     holder = _Holders(code).other_than(code.variable(argument), but=argument) or _copy_of_its_object(code, argument)
     return f"{code.cite(holder)} may keep the array, and donation would delete it" if holder else ""
@@ -88,12 +88,21 @@ def _default_of(code: Code, parameter: ast.arg) -> ast.expr | None:
     return dict([*by_position, *zip(signature.kwonlyargs, signature.kw_defaults, strict=True)]).get(parameter)
 
 
-def _is_replaced(code: Code, call: ast.AST | None, argument: ast.expr) -> bool:
+def is_replaced(code: Code, call: ast.AST | None, argument: ast.expr) -> bool:
+    """Whether the call's result is assigned to that argument, also as a part of a tuple or once it is awaited."""
     statement = code.parent(call) if call else None
+    while isinstance(statement, ast.Call | ast.Attribute) and _awaits(statement):
+        statement = code.parent(statement)
     if not (isinstance(statement, ast.Assign) and isinstance(argument, ast.Name | ast.Attribute)):
         return False
-    targets = (part for target in statement.targets for part in getattr(target, "elts", [target]))
+    targets = list(statement.targets)
+    for target in targets:
+        targets += getattr(target, "elts", ())
     return ast.unparse(argument) in map(ast.unparse, targets)
+
+
+def _awaits(node: ast.Call | ast.Attribute) -> bool:
+    return ast.unparse(getattr(node, "func", node)).endswith("block_until_ready")
 
 
 class _Holders:
@@ -171,7 +180,7 @@ class _Holders:
         code, variable = self._code, self._code.variable(read)
         if code.scope_of(read) is not variable.scope:
             return False
-        if isinstance(code.parent(read), ast.Return) or _is_replaced(code, code.parent(read), read):
+        if isinstance(code.parent(read), ast.Return) or is_replaced(code, code.parent(read), read):
             return True
         is_repeated = any(
             not any(code.is_inside(binding, loop) for binding in code.bindings[variable])
@@ -215,7 +224,7 @@ class _Holders:
                         return None
                     if own and not is_class(code, parent.func):
                         given = value.value if isinstance(value, ast.keyword) else value
-                        is_itself = _is_replaced(code, parent, read)
+                        is_itself = is_replaced(code, parent, read)
                         return next(filter(None, (self._is_kept_by(f, parent, given, is_itself) for f in own)), None)
                     if not (PASSES_ON.match(name) or COMPUTES.match(name)) or name == "builtins.setattr":
                         return parent
