@@ -16,7 +16,7 @@ FUNCTIONS = ("jax.numpy.sort", "jax.numpy.argsort", "jax.lax.sort")
 class End(NamedTuple):
     """The part of a sorted array that the program reads."""
 
-    count: str
+    length: str
     is_the_last: bool
     replaced: ast.expr
     """The sort, with those of the subscripts around it that `top_k` makes needless."""
@@ -41,9 +41,9 @@ def top_k_for_a_sort(case: Case) -> Iterator[Patch]:
         (top_k, imports), result = file.name_for("jax.lax.top_k"), RESULTS[file.name_of(sort.func)]
         is_from_the_back = end.is_the_last != end.is_reversed
         if is_from_the_back != (descending == "True"):
-            text = f"{top_k}({file.text_of(keys)}, {end.count})[{result}]"
+            text = f"{top_k}({file.text_of(keys)}, {end.length})[{result}]"
         else:
-            text = f"{top_k}({_negated(file, keys)}, {end.count})[{result}]"
+            text = f"{top_k}({_negated(file, keys)}, {end.length})[{result}]"
             text = text if result else f"(-{text})"
         text += "[..., ::-1]" if end.is_the_last else ""
         # Another caller's array may be shorter than the count, which a slice allows and `top_k` does not.

@@ -113,12 +113,10 @@ def test_a_function_that_another_side_shows_to_be_slow_is_studied_alone_and_kept
     def doubled(x):
         return x * 2
 
-    x, product, doubled = jnp.eye(700), jax.jit(product), jax.jit(doubled)
-    end = time.monotonic() + 0.4
-    while time.monotonic() < end:
-        product(doubled(x)).block_until_ready()
+    jax.jit(product)(jax.jit(doubled)(jnp.eye(64)))
     """
     inquiry = Inquiry(True, True, 0, str(tmp_path), str(tmp_path), suspects=("product",))
     setup = {"focus": "run_time", "await_every_run": True}
-    (study,) = run_trial(HEADER + textwrap.dedent(source), setup, inquiry=inquiry).studies
-    assert study.function == "product" and study.exported
+    trial = run_trial(HEADER + textwrap.dedent(source), setup, inquiry=inquiry)
+    (study,) = trial.studies
+    assert study.function == "product" and study.exported, trial.details["investigation"]["log"]

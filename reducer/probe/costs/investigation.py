@@ -165,7 +165,7 @@ class Investigation:
         if self._job["calls"]:
             records, negligible = [record for record in records if self.specimens.timed.get(id(record))], 0.0
         if self._asked["suspects"]:
-            records = [record for record in records if record.name in self._asked["suspects"]]
+            records, negligible = [record for record in records if record.name in self._asked["suspects"]], 0.0
         if self._sought:
             records, negligible = self._the_one_sought(records, cost_of), self._sought.least_cost
         costs = {id(record): cost_of(record) for record in records}
