@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from reducer.remedies.file import File
 from reducer.remedies.rolling.draft import Draft
-from reducer.remedies.rolling.hazards import counter_overflow, new_module
-from reducer.remedies.rolling.results import NOTHING_TO_STACK, fails_if_empty, give_array, takes_an_array
+from reducer.remedies.rolling.hazards import counter_overflow
+from reducer.remedies.rolling.modules import hidden_state
+from reducer.remedies.rolling.results import fails_if_empty, give_array, give_array_or_list, takes_an_array
 from reducer.remedies.rolling.rounds import GUESSES, Guess, Rounds
 from reducer.remedies.soundness.code import Code
 
@@ -22,30 +23,33 @@ def variants(file: File, code: Code, node: Comprehension) -> Iterator[Draft]:
     # `vmap` runs all rounds at once, which takes more memory, and both branches of a `cond`.
     for guess, mapper in [*((guess, "vmap") for guess in GUESSES), (Guess(), "lax.map")]:
         draft = Draft(file, code)
-        _write(draft, node, Rounds(draft, header, [node.elt], guess), mapper)
-        yield draft
+        if not (rounds := Rounds(draft, header, [node.elt], guess)).is_sure_to_fail:
+            _write(draft, node, rounds, mapper)
+            yield draft
 
 
 def _write(draft: Draft, node: Comprehension, rounds: Rounds, mapper: str) -> None:
     code, array = draft.code, _mapped(draft, node, rounds, mapper)
     draft.advice = f"use `{mapper}` in place of the comprehension"
-    uses = _reads_of_its_variable(code, node)
+    uses = [node] if takes_an_array(code, node) else _reads_of_its_variable(code, node)
+    # An empty list cannot be stacked.
+    needs_guard = rounds.may_stack_nothing and not any(fails_if_empty(code, use) for use in uses)
+    guard = rounds.has_any if needs_guard else ""
     if isinstance(node.elt, ast.Tuple):
-        _replace(draft, node, f"list(zip(*{array}))")
-    elif takes_an_array(code, node):
-        uses = [node]
-        give_array(draft, node, array)
+        _replace(draft, node, f"list(zip(*{array}))", guard)
+    elif uses == [node]:
+        give_array(draft, node, array, guard)
     elif uses and all(takes_an_array(code, use) for use in uses):
-        _replace(draft, node, array)
+        _replace(draft, node, array, guard)
         for use in uses:
-            give_array(draft, use, ast.unparse(use))
+            if guard:
+                give_array_or_list(draft, use)
+            else:
+                give_array(draft, use, ast.unparse(use))
     else:
-        _replace(draft, node, f"list({array})")
-    if rounds.may_stack_nothing and not any(fails_if_empty(code, use) for use in uses):
-        draft.objection = NOTHING_TO_STACK
-    draft.objection = (
-        new_module(code, node) or counter_overflow(code, node.generators[0], [node.elt]) or draft.objection
-    )
+        _replace(draft, node, f"list({array})", guard)
+    header = node.generators[0]
+    draft.objection = hidden_state(code, node, header) or counter_overflow(code, header, [node.elt]) or rounds.objection
 
 
 def _mapped(draft: Draft, node: Comprehension, rounds: Rounds, mapper: str) -> str:
@@ -54,7 +58,7 @@ def _mapped(draft: Draft, node: Comprehension, rounds: Rounds, mapper: str) -> s
     names = ", ".join(name.strip("()") for name in rounds.names) or draft.unused
     draft.function = function = f"lambda {names}: {value}"
     is_unpacked = any(isinstance(target, ast.Tuple) for target in targets)
-    if is_unpacked and mapper == "vmap" and rounds.is_stacked:
+    if is_unpacked and mapper == "vmap" and rounds.is_stacked and len(rows) == 1:
         rows = [f"*{rows[0]}"]
     elif is_unpacked or mapper == "lax.map" and len(rows) > 1:
         item = draft.new_name("item")
@@ -64,10 +68,13 @@ def _mapped(draft: Draft, node: Comprehension, rounds: Rounds, mapper: str) -> s
     return f"{draft.jax(mapper)}({function}, {rows[0]})"
 
 
-def _replace(draft: Draft, node: Comprehension, text: str) -> None:
+def _replace(draft: Draft, node: Comprehension, text: str, guard: str) -> None:
     call = draft.code.parent(node)
+    if guard:
+        text = f"{text} if {guard} else []"
     shares_parentheses = isinstance(call, ast.Call) and draft.file.end(call) == draft.file.end(node)
-    draft.changes.append(draft.file.replace(node, f"({text})" if shares_parentheses else text))
+    needs_parentheses = shares_parentheses or guard and not isinstance(call, ast.stmt)
+    draft.changes.append(draft.file.replace(node, f"({text})" if needs_parentheses else text))
 
 
 def _reads_of_its_variable(code: Code, node: Comprehension) -> list[ast.expr]:

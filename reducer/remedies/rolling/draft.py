@@ -10,6 +10,7 @@ from reducer.remedies.file import File
 from reducer.remedies.soundness.code import Code
 
 BINDS_TIGHTLY = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.List, ast.ListComp, ast.Constant)
+UP_TO_THE_COLON = re.compile(r"(?:[\s),]|#.*)*:")
 
 
 class Draft:
@@ -20,7 +21,7 @@ class Draft:
         self.function = ""
         """How the source of the function for one round begins."""
         self._imports: dict[str, list[Change]] = {}
-        self._names = {getattr(node, field, None) for node in file.nodes for field in ("id", "arg", "name", "asname")}
+        self._new_names: set[str] = set()
 
     @property
     def all_changes(self) -> list[Change]:
@@ -33,20 +34,20 @@ class Draft:
     def text(self) -> str:
         return splice(self.file.text, self.all_changes)
 
-    def jax(self, member: str) -> str:
-        """How the file spells `lax.scan` or `numpy.stack`."""
-        name, imports = self.file.name_for(f"jax.{member}")
-        if imports and not member.startswith("numpy."):
-            module, dot, rest = member.partition(".")
-            name, imports = self.file.name_for(f"jax.{module}")
-            name += dot + rest
-        self._imports[name] = imports
+    def spelled(self, qualified: str) -> str:
+        name, self._imports[name] = self.file.name_for(qualified)
         return name
 
+    def jax(self, member: str) -> str:
+        """How the file spells `lax.scan` or `numpy.stack`."""
+        return self.spelled(f"jax.{member}")
+
     def new_name(self, *wishes: str) -> str:
+        """The first that is free, both in the file and in this draft."""
         numbered = (f"{wishes[0]}{number}" for number in itertools.count(2))
-        name = next(name for name in itertools.chain(wishes, numbered) if name not in self._names)
-        self._names.add(name)
+        free = (name for name in itertools.chain(wishes, numbered) if self.file.fresh(name) == name)
+        name = next(name for name in free if name not in self._new_names)
+        self._new_names.add(name)
         return name
 
     @functools.cached_property
@@ -57,15 +58,20 @@ class Draft:
 
     def delete(self, statement: ast.stmt) -> bool:
         """Unless it shares its line with a comment or another statement."""
-        file = self.file
-        start, end = file.offset(statement.lineno), self.end_of_line(statement)
-        is_alone = file.text[start:end].strip() == file.text_of(statement)
+        lines = self.file.lines_of(statement)
+        is_alone = self.file.text[lines.start : lines.end].strip() == self.file.text_of(statement)
         if is_alone:
-            self.changes.append(Change(start, end + 1, ""))
+            self.changes.append(lines)
         return is_alone
 
     def end_of_line(self, statement: ast.stmt) -> int:
         return self.file.after(statement, "").start
+
+    def after_the_colon(self, header: ast.expr) -> int:
+        """`header` is the last expression before it."""
+        colon = UP_TO_THE_COLON.match(self.file.text, self.file.end(header))
+        assert colon, "a loop has one"
+        return colon.end()
 
     def name_after(self, node: ast.expr) -> str:
         """`params_w_i` for `self.params[f"w{i}"]`."""
@@ -77,11 +83,6 @@ class Draft:
         text = splice(self.file.text, self.changes, self.file.start(node), self.file.end(node))
         is_bare = "\n" in text and not isinstance(node, BINDS_TIGHTLY) or isinstance(node, ast.NamedExpr)
         return f"({text})" if is_bare or isinstance(node, ast.Tuple) and not _is_enclosed(text) else text
-
-    def operand(self, node: ast.expr) -> str:
-        """As the user wrote it, fit to be indexed."""
-        text = self.file.text_of(node)
-        return text if isinstance(node, BINDS_TIGHTLY) else f"({text})"
 
 
 def tupled(parts: list[str]) -> str:

@@ -2,13 +2,12 @@
 
 import ast
 import difflib
-import re
 from collections.abc import Mapping, Sequence
 
 from reducer.remedies.file import File
 from reducer.remedies.rolling.draft import Draft
-from reducer.remedies.rolling.kinds import is_never_empty
-from reducer.remedies.rolling.loop import Loop
+from reducer.remedies.rolling.kinds import Kind, is_never_empty, kind_of
+from reducer.remedies.rolling.loop import Loop, names_in
 from reducer.remedies.soundness.code import Code
 from reducer.remedies.soundness.concrete import needs_concrete_value, parameters_of
 from reducer.remedies.soundness.effects import python_effect
@@ -16,16 +15,13 @@ from reducer.remedies.soundness.flow import Flow
 from reducer.remedies.soundness.overflow import may_overflow
 from reducer.remedies.soundness.reach import reached
 
-# These libraries keep weights and random keys out of sight, and hand out new ones at each call.
-HIDDEN_STATE = re.compile(r"(flax\.linen|haiku)\.(\w+\.)*([A-Z]\w*|get_parameter|next_rng_keys?)$")
 
-
-def objection_to(draft: Draft, files: Mapping[str, File]) -> str:
+def objection_to(draft: Draft, original: File, files: Mapping[str, File]) -> str:
     """The function for one round is read as it will be, when its lookups and its `append` are gone."""
     if draft.objection:
         return draft.objection
-    patched = File(draft.file.path, draft.text)
-    code = _Patched(files, draft.file, patched)
+    patched = File(original.path, draft.text)
+    code = Patched(files, original, patched)
     for node in patched.nodes:
         if isinstance(node, ast.FunctionDef | ast.Lambda) and patched.text_of(node).startswith(draft.function):
             if effect := python_effect(code, node):
@@ -46,6 +42,66 @@ def lost_variable(loop: Loop) -> str:
     return ""
 
 
+def unsteady_carry(loop: Loop, carries: Sequence[str]) -> str:
+    """A carry keeps one type, and a whole number in it has 32 bits."""
+    code = loop.code
+    whole = {name for name in carries if _starts_whole(loop, name)}
+    for node in ast.walk(loop.node):
+        match node:
+            case ast.Compare(ast.Name(name), [ast.Is() | ast.IsNot()], [ast.Constant(None)]) if name in carries:
+                if not _stays_none(loop, name):
+                    return f"{code.cite(node)} expects `{name}` to be None at first, but a carry cannot change its type"
+            case ast.Name(name, ast.Store()) if name in whole and not _has_fixed_bounds(loop.node.iter):
+                if any(_may_grow_fast(loop, node, value, whole) for value in code.given_to(node)):
+                    return f"{code.cite(node)} would be computed in 32 bits, and may overflow in a longer loop"
+    return ""
+
+
+def _stays_none(loop: Loop, name: str) -> bool:
+    """As `key` does in `if key is not None: key, sub = split(key)`."""
+    tests = (each for each in ast.walk(loop.node) if isinstance(each, ast.If))
+    guarded = [each for test in tests if ast.unparse(test.test) == f"{name} is not None" for each in test.body]
+    stores = (each for each in loop.mentions(name) if isinstance(each.ctx, ast.Store))
+    return all(loop.code.is_inside(each, *guarded) for each in stores if loop.code.is_inside(each, loop.node))
+
+
+def _starts_whole(loop: Loop, name: str) -> bool:
+    earlier = (each for each in loop.mentions(name) if each.lineno < loop.node.lineno)
+    values = (value for each in earlier if isinstance(each.ctx, ast.Store) for value in loop.code.given_to(each))
+    return any(_may_be_whole(loop, value, set()) and not names_in([value]) for value in values)
+
+
+def _may_be_whole(loop: Loop, value: ast.expr, whole: set[str]) -> bool:
+    match value:
+        case ast.BinOp(left, operator, right):
+            return not isinstance(operator, ast.Div) and all(_may_be_whole(loop, each, whole) for each in (left, right))
+        case ast.Name(name) if name in loop.targets:
+            return "range" in names_in([loop.node.iter]) or kind_of(loop.code, loop.node.iter) is Kind.NUMBERS
+        case ast.Name(name) if name in loop.assigned:
+            return name in whole
+        case ast.Name() | ast.Attribute():
+            return kind_of(loop.code, value) is None
+    return isinstance(value, ast.Constant) and isinstance(value.value, int)
+
+
+def _may_grow_fast(loop: Loop, target: ast.Name, value: ast.expr, whole: set[str]) -> bool:
+    """By a product, or by a sum of such carries. Counting up does not."""
+    if isinstance(update := loop.code.parent(target), ast.AugAssign):
+        value = ast.BinOp(target, update.op, value)
+    parts = [each for each in ast.walk(value) if isinstance(each, ast.BinOp) and names_in([each]) & whole]
+    multiplies = any(isinstance(each.op, ast.Mult | ast.Pow | ast.LShift) for each in parts)
+    adds_carries = any(names_in([each.left]) & whole and names_in([each.right]) & whole for each in parts)
+    return _may_be_whole(loop, value, whole) and (multiplies or adds_carries)
+
+
+def _has_fixed_bounds(source: ast.expr) -> bool:
+    """Then every run is like the measured one."""
+    match source:
+        case ast.Call(ast.Name("range"), bounds):
+            return all(isinstance(each, ast.Constant) for each in bounds)
+    return False
+
+
 def list_is_seen(code: Code, origin: ast.expr | None, loop: Loop) -> str:
     """A list may become an array where it is made if only the loop reads it, and nothing reads its gradient."""
     if origin is None:
@@ -64,10 +120,10 @@ def list_is_seen(code: Code, origin: ast.expr | None, loop: Loop) -> str:
 
 
 def counter_overflow(code: Code, header: ast.For | ast.comprehension, body: Sequence[ast.AST]) -> str:
-    """`2**i` has no limit in Python. If the bounds are written out, every run is like the measured one."""
+    """`2**i` has no limit in Python."""
     parts = [part for node in body for part in reached(code, node)]
     match header.target, header.iter:
-        case ast.Name() as counter, ast.Call(_, bounds) if not all(isinstance(each, ast.Constant) for each in bounds):
+        case ast.Name() as counter, ast.Call() if not _has_fixed_bounds(header.iter):
             return may_overflow(code, Flow(code, parts, [code.variable(counter)]))
         case ast.Tuple([counter, _]), ast.Call(ast.Name("enumerate")):
             # `may_overflow` would take the items for counters too.
@@ -79,26 +135,7 @@ def counter_overflow(code: Code, header: ast.For | ast.comprehension, body: Sequ
     return ""
 
 
-def new_module(code: Code, loop: ast.AST) -> str:
-    for node in (node for part in reached(code, loop) for node in ast.walk(part)):
-        if isinstance(node, ast.Call) and _has_hidden_state(code, node.func):
-            return (
-                f"{code.cite(node)} takes new weights or keys in each round, and would take them only once; "
-                "the library's own `scan`, such as `nn.scan` or `hk.layer_stack`, keeps them apart"
-            )
-    return ""
-
-
-def _has_hidden_state(code: Code, called: ast.expr) -> bool:
-    if not isinstance(called, ast.Name | ast.Attribute):
-        return False
-    classes = [each for each in code.bindings[code.variable(called)] if isinstance(each, ast.ClassDef)]
-    named = [called, *(base for each in classes for base in each.bases)]
-    is_method = ast.unparse(called) in ("self.param", "self.make_rng")
-    return is_method or any(HIDDEN_STATE.match(code.library(each)) for each in named)
-
-
-class _Patched(Code):
+class Patched(Code):
     """The program with the patch. It cites the lines as the user has them."""
 
     def __init__(self, files: Mapping[str, File], original: File, patched: File) -> None:

@@ -10,7 +10,8 @@ from reducer.remedies.soundness.reach import DERIVATIVES, definitions, returned
 
 GIVES_A_LIST = re.compile(r"builtins\.(list|tuple|sorted|dict)$|(jax\.)?numpy\.(\w*split|unstack)$|jax\.tree.*leaves$")
 GIVES_AN_ARRAY = re.compile(r"jax\.(numpy|random|nn)\.")
-KEEPS_THE_ARGUMENTS = ("jit", "checkpoint", "remat", *DERIVATIVES)
+KEEPS_THE_ARGUMENTS = ("jit", "vmap", "checkpoint", "remat", *DERIVATIVES)
+KEEPS_THE_ITEMS = re.compile(r"builtins\.(enumerate|reversed|sorted|list|tuple)$|equinox\.filter$")
 ARRAY_ATTRIBUTES = frozenset(
     "T mT at shape dtype ndim size real imag astype reshape ravel sum mean max min dot".split()
 )
@@ -46,12 +47,14 @@ def kind_of(code: Code, node: ast.expr, seen: frozenset[ast.AST] = frozenset()) 
         case ast.Subscript(whole, ast.Slice()):
             return kind_of(code, whole, seen)
         case ast.Call(function) if name := code.library(function):
+            if name == "equinox.filter":
+                return Kind.TREES
             if GIVES_A_LIST.match(name):
                 return Kind.LIST
             if GIVES_AN_ARRAY.match(name):
                 return Kind.ARRAY
             return Kind.NUMPY if name.startswith("numpy.") else None
-    kinds = {kind_of(code, value, seen) for value in _values(code, node)}
+    kinds = {kind_of(code, value, seen) for value in values_of(code, node)}
     if kinds == {Kind.NUMPY} and _is_parameter(code, node):
         return None  # `jit` makes it one of jax's
     return kinds.pop() if len(kinds) == 1 else None
@@ -75,15 +78,27 @@ def is_never_empty(code: Code, node: ast.expr, seen: frozenset[ast.AST] = frozen
         case ast.Call(ast.Name("zip"), sources):
             parts = sources
         case _:
-            parts = _values(code, node)
+            parts = values_of(code, node)
     return bool(parts) and all(is_never_empty(code, part, seen | {node}) for part in parts)
+
+
+def unwrapped(code: Code, node: ast.expr, keeps_length: bool = False) -> ast.expr:
+    """`p` for `enumerate(sorted(p.values()))`, and for `p[1:]` unless the length must be the same."""
+    match node:
+        case ast.Call(function, [inner, *_]) if KEEPS_THE_ITEMS.match(code.library(function)):
+            return unwrapped(code, inner, keeps_length)
+        case ast.Call(ast.Attribute(inner, "items" | "values" | "keys"), []):
+            return unwrapped(code, inner, keeps_length)
+        case ast.Subscript(inner, ast.Slice()) if not keeps_length:
+            return unwrapped(code, inner)
+    return node
 
 
 def origin_of(code: Code, node: ast.expr) -> ast.expr | None:
     """The one expression that makes the list which this parameter is given."""
     if not _is_parameter(code, node) or kind_of(code, node) not in (Kind.LIST, Kind.TREES):
         return None
-    while len(values := _values(code, node)) == 1:
+    while len(values := values_of(code, node)) == 1:
         node = values[0]
     return node if isinstance(node, ast.List | ast.ListComp | ast.BinOp) else None
 
@@ -103,17 +118,19 @@ def _is_parameter(code: Code, node: ast.expr) -> bool:
     return isinstance(node, ast.Name) and any(isinstance(each, ast.arg) for each in code.bindings[code.variable(node)])
 
 
-def _values(code: Code, node: ast.expr) -> list[ast.expr]:
+def values_of(code: Code, node: ast.expr) -> list[ast.expr]:
     """All that a variable or a call of the user's function may give. Empty unless all are known."""
     if isinstance(node, ast.Call):
         return [value for function in definitions(code, node.func) for value in returned(code, function)]
     if not isinstance(node, ast.Name | ast.Attribute):
         return []
-    by_binding = [_bound_to(code, binding) for binding in code.bindings[code.variable(node)]]
+    # A field's annotation gives it no value.
+    bindings = (each for each in code.bindings[code.variable(node)] if getattr(code.parent(each), "value", True))
+    by_binding = [bound_to(code, binding) for binding in bindings]
     return [value for values in by_binding for value in values] if all(by_binding) else []
 
 
-def _bound_to(code: Code, binding: ast.AST) -> list[ast.expr]:
+def bound_to(code: Code, binding: ast.AST) -> list[ast.expr]:
     if isinstance(binding, ast.arg) and isinstance(function := code.scope_of(binding), FUNCTIONS):
         calls = (call for use in code.uses(function) for call in _calls_through(code, use, set()))
         return [value for call in calls for value, to in code.passed(call, function) if to is binding]

@@ -23,7 +23,7 @@ class Loop:
         self.assigned = list(dict.fromkeys(name.id for name in self._own(node.body) if not _is_read(name)))
         self.outputs = list(filter(None, map(self._as_output, node.body)))
         later, bound = self._read_later(), self._surely_bound_before()
-        needed = set(filter(self._may_be_bound_before, self._read_first(node.body))) | later & bound
+        needed = set(filter(self.may_be_bound_before, self._read_first(node.body))) | later & bound
         self.carries = [name for name in self.assigned if name in needed and name not in self.targets]
         self.lost = sorted(later & {*self.assigned, *self.targets} - {*self.carries})
         """Read after the loop, with no value before it from which a carry could start."""
@@ -34,18 +34,25 @@ class Loop:
     def can_be_a_function(self) -> bool:
         """Whether its body means the same under a `def`."""
         node = self.node
-        is_on_one_line = node.body[0].lineno == node.iter.end_lineno
         has_plain_targets = not any(isinstance(each, ast.Attribute | ast.Subscript) for each in ast.walk(node.target))
-        return has_plain_targets and not (node.orelse or is_on_one_line or any(map(self._needs_scope, ast.walk(node))))
+        return has_plain_targets and not (node.orelse or any(map(self._needs_scope, ast.walk(node))))
 
     def statements_before(self) -> list[ast.stmt]:
         """In the loop's own block."""
-        block = _block_of(self.code, self.node)
+        block = block_of(self.code, self.node)
         return block[: block.index(self.node)]
 
     def mentions(self, name: str) -> list[ast.Name]:
         """Of the variable, in the whole function and those inside it."""
         return [each for each in self._own([self.scope]) if each.id == name]
+
+    def start_of(self, name: str) -> ast.Assign | None:
+        """A list's `name = [...]`, if that is all that happens to it before the loop."""
+        earlier = [each for each in self.mentions(name) if position(each) < position(self.node)]
+        for statement in self.statements_before():
+            if isinstance(statement, ast.Assign) and statement.targets == earlier and len(earlier) == 1:
+                return statement if isinstance(statement.value, ast.List) else None
+        return None
 
     def _needs_scope(self, node: ast.AST) -> bool:
         code = self.code
@@ -83,7 +90,7 @@ class Loop:
         written: set[str] = set()
         for statement in block:
             read |= self._read_by(statement) - written
-            written |= _surely_written(statement)
+            written |= surely_written(statement)
         return read
 
     def _read_by(self, statement: ast.stmt) -> set[str]:
@@ -113,13 +120,13 @@ class Loop:
     def _read_later(self) -> set[str]:
         found: set[str] = set()
         for statement in self._enclosing():
-            block = _block_of(self.code, statement)
+            block = block_of(self.code, statement)
             found |= self._read_first(block[block.index(statement) + 1 :])
             if statement is not self.node and isinstance(statement, ast.For | ast.While | ast.Try):
                 found |= self._read_by(statement)  # by its next round, or by a handler
         return found
 
-    def _may_be_bound_before(self, name: str) -> bool:
+    def may_be_bound_before(self, name: str) -> bool:
         bindings = self.code.bindings[Variable(self.scope, name)]
         return any(position(each) < position(self.node) for each in bindings)
 
@@ -127,8 +134,8 @@ class Loop:
         signature = ast.iter_child_nodes(self.scope.args) if isinstance(self.scope, FUNCTIONS) else ()
         found = {each.arg for each in signature if isinstance(each, ast.arg)}
         for statement in self._enclosing():
-            block = _block_of(self.code, statement)
-            found = found.union(*map(_surely_written, block[: block.index(statement)]))
+            block = block_of(self.code, statement)
+            found = found.union(*map(surely_written, block[: block.index(statement)]))
             if isinstance(statement, ast.For) and statement is not self.node:
                 found |= names_in([statement.target])
         return found
@@ -160,9 +167,9 @@ def _is_read(name: ast.Name) -> bool:
     return isinstance(name.ctx, ast.Load)
 
 
-def _surely_written(statement: ast.stmt) -> set[str]:
+def surely_written(statement: ast.stmt) -> set[str]:
     def by_block(block: list[ast.stmt]) -> set[str]:
-        return set().union(*map(_surely_written, block))
+        return set().union(*map(surely_written, block))
 
     match statement:
         case ast.Assign(targets):
@@ -176,6 +183,6 @@ def _surely_written(statement: ast.stmt) -> set[str]:
     return set()
 
 
-def _block_of(code: Code, statement: ast.stmt) -> list[ast.stmt]:
+def block_of(code: Code, statement: ast.stmt) -> list[ast.stmt]:
     blocks = (getattr(code.parent(statement), field, []) for field in ("body", "orelse", "finalbody"))
     return next(block for block in blocks if statement in block)

@@ -8,7 +8,6 @@ from reducer.remedies.soundness.code import Code
 
 STACKS = re.compile(r"jax\.numpy\.(stack|array|asarray)$")
 JOINS = re.compile(r"jax\.numpy\.(stack|concatenate|concat|hstack|vstack)$")
-NOTHING_TO_STACK = "the list may be empty in another run, and an empty list cannot be stacked"
 
 
 def takes_an_array(code: Code, use: ast.AST) -> bool:
@@ -30,15 +29,27 @@ def fails_if_empty(code: Code, use: ast.AST) -> bool:
     return isinstance(code.parent(use), ast.Subscript)
 
 
-def give_array(draft: Draft, use: ast.expr, array: str) -> None:
-    """Puts the array in the place of the list. There is nothing left to stack, and Python's `sum` would unroll."""
-    call, replaced = draft.code.parent(use), use
+def give_array_or_list(draft: Draft, use: ast.expr) -> None:
+    """Of a variable that stays a list if there are no rounds. Only `sum` would be slow for the array."""
+    if isinstance(call := draft.code.parent(use), ast.Call) and draft.code.library(call.func) == "builtins.sum":
+        give_array(draft, use, f"{draft.jax('numpy.asarray')}({ast.unparse(use)})")
+
+
+def give_array(draft: Draft, use: ast.expr, array: str, only_if: str = "") -> None:
+    """Puts the array in the place of the list. There is nothing left to stack, and Python's `sum` would unroll.
+
+    Unless the condition `only_if` holds, the list is empty.
+    """
+    call, replaced, empty = draft.code.parent(use), use, "[]"
     if isinstance(call, ast.Call):
         name = draft.code.library(call.func)
         if name == "builtins.sum":
-            replaced, array = call, f"{array}.sum(0)"
+            replaced, array, empty = call, f"{array}.sum(0)", "0"
         elif STACKS.match(name) and len(call.args) == 1 and not call.keywords:
-            replaced = call
+            replaced, empty = call, f"{draft.file.text_of(call.func)}([])"
+    if only_if:
+        array = f"{array} if {only_if} else {empty}"
+        array = array if isinstance(draft.code.parent(replaced), ast.stmt) else f"({array})"
     match draft.code.parent(replaced):
         case ast.Assign([ast.Name(name)]) as statement if name == array and draft.delete(statement):
             return  # it would be `ys = ys`

@@ -8,22 +8,21 @@ import re
 from collections.abc import Iterator
 
 from reducer.program.edit import Change
-from reducer.remedies.file import File
 from reducer.remedies.rolling.draft import Draft, tupled
-from reducer.remedies.rolling.hazards import counter_overflow, list_is_seen, lost_variable, new_module
-from reducer.remedies.rolling.kinds import origin_of
+from reducer.remedies.rolling.hazards import counter_overflow, list_is_seen, lost_variable, unsteady_carry
+from reducer.remedies.rolling.kinds import Kind, origin_of
 from reducer.remedies.rolling.loop import Loop, Output, written_in
-from reducer.remedies.rolling.results import NOTHING_TO_STACK, fails_if_empty, give_array, takes_an_array
+from reducer.remedies.rolling.modules import hidden_state
+from reducer.remedies.rolling.results import fails_if_empty, give_array, give_array_or_list, takes_an_array
 from reducer.remedies.rolling.rounds import GUESSES, Guess, Rounds
-from reducer.remedies.soundness.code import Code, position
+from reducer.remedies.soundness.code import Code
 from reducer.remedies.soundness.reach import DERIVATIVES, reached
 
-UP_TO_THE_COLON = re.compile(r"(?:[\s),]|#.*)*:")
 UP_TO_THE_VALUE = re.compile(r"[^=]*= *")
 
 
-def variants(file: File, code: Code, node: ast.For) -> Iterator[Draft]:
-    loop = Loop(code, node)
+def variants(loop: Loop) -> Iterator[Draft]:
+    code, node, file = loop.code, loop.node, loop.code.file_of(loop.node)
     appended = [output for output in loop.outputs if not output.is_sum]
     if not loop.can_be_a_function or not (loop.carries or appended or loop.lost):
         return
@@ -36,12 +35,11 @@ def variants(file: File, code: Code, node: ast.For) -> Iterator[Draft]:
     if len(loop.carries) == 1:
         plans.append((Guess(dtype=f"{loop.carries[0]}.dtype"), appended))
     if not appended:
-        plans.append((Guess(skips_first=True), []))
-    for guess, outputs in plans:
+        plans.append((Guess(Kind.TREES, in_groups=True), []))
+    for guess, outputs, mapper in [*((*plan, "vmap") for plan in plans), (Guess(), appended, "lax.map")]:
         writer = _Writer(Draft(file, code), loop, guess, outputs)
-        if not guess.skips_first or writer.rounds.first:
-            yield writer.write(maps_with="vmap")
-    yield _Writer(Draft(file, code), loop, Guess(), appended).write(maps_with="lax.map")
+        if not writer.rounds.is_sure_to_fail and (not guess.in_groups or loop.carries and writer.rounds.is_stacked):
+            yield writer.write(maps_with=mapper)
 
 
 def _is_differentiated(code: Code, loop: Loop) -> bool:
@@ -65,16 +63,20 @@ class _Writer:
         self._write_return()
         received = [self._receive(output) for output in self._outputs]
         self._set_apart()
-        call = self._call([name for name, _ in received], maps_with)
-        lines = self._guarded([call, *(line for _, line in received if line)])
+        lines = [self._call([name for name, _ in received], maps_with), *(line for _, line in received if line)]
+        if self._guess.in_groups:
+            lines = self._in_groups()
+        elif self._needs_guard:  # an empty list cannot be stacked, whereas the loop over it did nothing
+            lines = self._block(f"if {self.rounds.has_any}:", lines)
         indent, end = self._file.indent(loop.node), draft.end_of_line(loop.node)
         draft.changes.append(Change(end, end, "\n" + "".join(f"\n{indent}{line}" for line in lines)))
         draft.objection = (
-            new_module(draft.code, loop.node)
+            hidden_state(draft.code, loop.node, loop.node)
             or lost_variable(loop)
+            or unsteady_carry(loop, self._carries)
             or counter_overflow(draft.code, loop.node, loop.node.body)
             or list_is_seen(draft.code, self._guess.origin, loop)
-            or draft.objection
+            or self.rounds.objection
         )
         return draft
 
@@ -92,12 +94,11 @@ class _Writer:
         parameters = [parameter(self._carries, "carry", "state")] if self._carries else []
         parameters.insert(0 if self._bounds else 1, parameter(self.rounds.names, "item", "inputs"))
         draft.function = f"def {self._step}("
-        colon = UP_TO_THE_COLON.match(file.text, file.end(node.iter))
-        assert colon, "a `for` has one"
+        colon = draft.after_the_colon(node.iter)
         header = f"{draft.function}{', '.join(parameters)}):"
-        end = file.text.index("\n", colon.end())
+        end = file.text.index("\n", colon)
         draft.changes += [
-            Change(file.start(node), colon.end(), header),
+            Change(file.start(node), colon, header),
             Change(end, end, "".join(f"\n{file.indent(node.body[0])}{line}" for line in unpacking)),
         ]
 
@@ -144,30 +145,24 @@ class _Writer:
         if output.is_sum:
             terms = draft.new_name(f"{name}_terms")
             return terms, f"{name} = {name} + {terms}.sum(0)"
-        start, uses = self._start_of(output), self._later_uses(output)
+        start, uses = self._loop.start_of(name), self._later_uses(output)
         is_tuple = isinstance(output.value, ast.Tuple)
         rows = draft.new_name(f"new_{name}")
         if start is None or is_tuple or not uses or not all(takes_an_array(draft.code, use) for use in uses):
             return rows, f"{name}.extend(zip(*{rows}))" if is_tuple else f"{name}.extend({rows})"
         is_empty_at_first = ast.unparse(start.value) == "[]"
-        if self._needs_guard and not (is_empty_at_first and any(fails_if_empty(draft.code, use) for use in uses)):
-            draft.objection = NOTHING_TO_STACK
-        self._needs_guard = False
+        if is_empty_at_first and any(fails_if_empty(draft.code, use) for use in uses):
+            self._needs_guard = False
         for use in uses:
-            give_array(draft, use, name)
+            if self._needs_guard:
+                give_array_or_list(draft, use)
+            else:
+                give_array(draft, use, name)
         if not is_empty_at_first:
             return rows, f"{name} = {draft.jax('numpy.concatenate')}([{draft.jax('numpy.stack')}({name}), {rows}])"
-        draft.delete(start)
+        if not self._needs_guard:
+            draft.delete(start)
         return name, ""
-
-    def _start_of(self, output: Output) -> ast.Assign | None:
-        """The list's `name = [...]`, if that is all that happens to it before the loop."""
-        node = self._loop.node
-        earlier = [each for each in self._loop.mentions(output.name) if position(each) < position(node)]
-        for statement in self._loop.statements_before():
-            if isinstance(statement, ast.Assign) and statement.targets == earlier and len(earlier) == 1:
-                return statement if isinstance(statement.value, ast.List) else None
-        return None
 
     def _later_uses(self, output: Output) -> list[ast.Name]:
         """Up to the statement that gives the name another value, as `ys = jnp.stack(ys)` does."""
@@ -200,14 +195,22 @@ class _Writer:
             draft.advice = f"stack the loop's items, and {draft.advice}"
         return f"{targets} = {draft.jax(function)}({', '.join(arguments)})"
 
-    def _guarded(self, lines: list[str]) -> list[str]:
-        """An empty list cannot be stacked, whereas the loop over it did nothing."""
-        file, node, count = self._file, self._loop.node, self.rounds.count
+    def _in_groups(self) -> list[str]:
+        """The first of a group is run apart, since it may change the carry's shape."""
+        draft, step, carry = self._draft, self._step, tupled(self._carries)
+        draft.advice = "stack the loop's items of like shape, and use `lax.scan` in place of the Python loop"
+        first, rest, each = draft.new_name("first"), draft.new_name("rest", "others"), draft.new_name("each")
+        shapes = f"lambda {each}: {draft.jax('tree.map')}({draft.jax('numpy.shape')}, {each})"
+        groups = f"{draft.spelled('itertools.groupby')}({self.rounds.in_python}, {shapes})"
+        scan = f"{draft.jax('lax.scan')}({step}, {carry}, {self.rounds.stack_of_trees(rest)})"
+        body = [
+            f"{carry}, {draft.unused} = {step}({carry}, {first})",
+            *self._block(f"if {rest}:", [f"{carry}, {draft.unused} = {scan}"]),
+        ]
+        header = f"for {draft.unused}, ({first}, *{rest}) in {groups}:"
+        return ["# Only items of like shape can be stacked.", *self._block(header, body)]
+
+    def _block(self, header: str, lines: list[str]) -> list[str]:
+        file, node = self._file, self._loop.node
         deeper = file.indent(node.body[0]).removeprefix(file.indent(node))
-        inside = [deeper + line for line in lines]
-        if self._guess.skips_first:
-            self._draft.advice += ", after its first round"
-            carry = tupled(self._carries)
-            first = f"{deeper}{carry}, {self._draft.unused} = {self._step}({carry}, {self.rounds.first})"
-            return [f"if {count} > 0:", first, f"if {count} > 1:", *inside]
-        return [f"if {count} > 0:", *inside] if self._needs_guard else lines
+        return [header, *(deeper + line for line in lines)]
