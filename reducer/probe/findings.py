@@ -74,13 +74,15 @@ def about_the_run(trial: Trial) -> dict[str, Any]:
     # Code that is loaded by its path cannot be written into a candidate, so it counts as data.
     loaded = {path for paths in list(trial.loaded.values()) for path in paths if os.path.isfile(path)}
     reads += loaded - set(modules.values())
+    fell_back, forks_worked = trial.recorder.fallback.warning(), trial.recorder.forks.did_work
     return {
         "platform": getattr(device, "platform", ""),
         "device": getattr(device, "device_kind", ""),
         "devices": len(device.client.local_devices()) if device else 0,
         "runtime": device.client.platform_version if device and device.platform != "cpu" else "",
-        "warnings": [*trial.recorder.warnings, FORKS] if trial.recorder.forks.did_work else trial.recorder.warnings,
-        "has_working_forks": trial.recorder.forks.did_work,
+        "warnings": list(filter(None, [*trial.recorder.warnings, fell_back, forks_worked and FORKS])),
+        "fell_back": fell_back,
+        "has_working_forks": forks_worked,
         "unmeasured": trial.recorder.unmeasured,
         "reads": sorted(path for path in reads if not path.startswith(tuple(trial.job["own_folders"]))),
         "variables": sorted(trial.variables.read),

@@ -23,6 +23,7 @@ def install(recorder: Recorder, job: dict[str, Any], check_stop: Callable[[bool]
 
     # A user's persistent cache would hide the slowdown.
     jax.config.update("jax_enable_compilation_cache", False)
+    recorder.fallback.listen()
     try:
         hooks = Hooks(recorder, job, check_stop)
         hooks.install()
@@ -80,7 +81,7 @@ class Hooks:
         self.log_elapsed_time = dispatch.log_elapsed_time
         self.lower = pxla.lower_sharding_computation
         self.executable_type, self.name_of = xla_client.LoadedExecutable, util.fun_name
-        self.start_back_end = xla_bridge._init_backend
+        self.start_back_end, self.load_plugins = xla_bridge._init_backend, xla_bridge.discover_pjrt_plugins
         self.fastpath = pjit._get_fastpath_data
         self.dce_rules = partial_eval.dce_rules
         self.tracing = partial_eval.DynamicJaxprTrace
@@ -94,6 +95,7 @@ class Hooks:
         self._replace(self.dispatch, "log_elapsed_time", self.on_phase)
         self._see_traces_under_transformations()
         self._replace(self.bridge, "_init_backend", self.recorder.clock.paused()(self.start_back_end))
+        self._replace(self.bridge, "discover_pjrt_plugins", self.recorder.clock.paused()(self.load_plugins))
         self._replace(self.compiler, "compile_or_get_cached", self.compiling.on_compile)
         if not self.job["plain"]:
             self._replace(

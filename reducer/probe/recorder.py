@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import stablehlo
+from .fallback import Fallback
 from .load import Load
 from .memory import device_statistics, peak_resident_bytes
 from .processes import Forks
@@ -217,7 +218,7 @@ class Recorder:
         self.warnings: list[str] = []
         self.unmeasured: list[str] = []
         """The metrics that this jax does not let the probe see."""
-        self.forks = Forks()
+        self.forks, self.fallback = Forks(), Fallback()
         self.capture: Any = None
         """In a trial that lifts."""
         self.investigation: Any = None

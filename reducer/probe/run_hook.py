@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import compiled, profiles, refs
+from . import compiled, profiles, refs, replay
 from .compile_hook import CompileHook
 from .recorder import Record, Recorder
 from .stopwatch import QUICK_RUN, Stopwatch
@@ -26,6 +27,8 @@ class RunHook:
         self.awaits_all = job["await_every_run"] or bool(self.keeps_outputs or recorder.watcher) and not job["calls"]
         self.profiles_runs = job["focus"] in ("run_time", "wall_time") and not job["calls"]
         self.stopwatch, self.last_run = Stopwatch(recorder.clock), 0.0
+        self._compiles_seen: dict[int, int] = {}
+        """For the `id` of a record: how often it had been compiled when it last ran."""
 
     def needs_watching(self) -> bool:
         """Whether the computation that has just run must be kept off jax's fast path."""
@@ -68,13 +71,8 @@ class RunHook:
 
     def _run(self, record: Record, executor: Any, args: tuple[Any, ...]) -> Any:
         recorder, clock = self.recorder, self.recorder.clock
-
-        def read(events: Any) -> None:
-            text = compiled.optimized_hlo(executor.xla_executable)
-            record.operation_times.update(profiles.by_operation(events, text))
-
-        is_profiled = self.profiles_runs and _is_due_for_profile(record) and not _profiles_itself(executor)
-        with profiles.profiled_if(is_profiled, clock, read):
+        is_due = self.profiles_runs and _is_due_for_profile(record) and not _profiles_itself(executor)
+        with self._profiled_if(is_due and recorder.is_on_cpu, record, executor):
             recorder.busy += 1
             record.cpu_at_start = cpu_start = clock.cpu()
             record.running_since = start = clock.now()
@@ -88,6 +86,8 @@ class RunHook:
                 record.run_cpu += (clock.cpu() - cpu_start) * (self.last_run / elapsed if elapsed > 0 else 0.0)
                 record.running_since, record.run_time = None, record.run_time + self.last_run
                 recorder.busy -= 1
+        if not recorder.is_on_cpu and self.profiles_runs and not _profiles_itself(executor):
+            self._replay(record, executor, args, is_due)
         record.runs += 1
         recorder.executions += not recorder.is_unseen
         if self.keeps_outputs:
@@ -95,6 +95,30 @@ class RunHook:
         if recorder.executions == self.job["stop_after_executions"]:
             self.check_stop(False)
         return outputs
+
+    def _profiled_if(self, wanted: bool, record: Record, executor: Any) -> Any:
+        def read(events: list[profiles.Event]) -> None:
+            seconds = profiles.by_instruction(events, self.recorder.is_on_cpu)
+            text = compiled.optimized_hlo(executor.xla_executable)
+            record.operation_times.update(profiles.by_operation(seconds, text))
+
+        return profiles.profiled_if(wanted, self.recorder.clock, read)
+
+    def _replay(self, record: Record, executor: Any, args: tuple[Any, ...], is_due_for_profile: bool) -> None:
+        """Takes loading the kernels out of a first run's time, and profiles. `replay` says why in further runs."""
+        is_cold = self.job["await_every_run"] and self._compiles_seen.get(id(record)) != record.compiles
+        self._compiles_seen[id(record)] = record.compiles
+        if not (is_cold or is_due_for_profile) or "peak_memory" in self.job["metrics_read"]:
+            return
+        with self.recorder.clock.paused():
+            if not replay.is_harmless(executor, args):
+                return
+            run = functools.partial(self.execute, executor, *args)
+            if is_cold:
+                record.run_time -= self.last_run - replay.warm_seconds(run, self.last_run)
+            if is_due_for_profile:
+                with self._profiled_if(True, record, executor):
+                    replay.seconds_of(run)
 
 
 def _arguments(jaxpr: Any, executor: Any, args: tuple[Any, ...], closed_over: Sequence[Any] = ()) -> Sequence[Any]:

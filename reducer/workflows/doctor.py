@@ -50,6 +50,8 @@ def examine(options: Options, progress: Progress) -> Iterator[Finding]:
         try:
             first = run(WORK, fresh=True)
             yield Finding("fresh process", _ran(first), _about(first, subject.sides["b"].python))
+            if fell_back := first.details.get("fell_back"):
+                yield Finding("accelerator", False, fell_back)
             if _ran(first):
                 yield from _on_side_b(run, first, folder / "outside")
             if options.a:

@@ -7,13 +7,12 @@ import gzip
 import json
 import tempfile
 import threading
-from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
 
 import jax
 
-from .hlo import CONTAINERS, Module
+from ..profiles import CONTAINERS, Event, by_instruction, events_of_trace
+from .hlo import Module
 
 # Nothing tells how many rounds a `while` loop has, and each leaves events. So it is first watched for these seconds.
 FIRST_LOOK = 0.1
@@ -30,7 +29,8 @@ def seconds_by_instruction(
         if has_ended or patience is None or len(events) > ENOUGH_EVENTS:
             break
         patience *= 8
-    seconds = _durations(events, module)
+    named = by_instruction(events, ran_on_cpu=jax.default_backend() == "cpu")
+    seconds = {name: time for name, time in named.items() if name in module.instructions}
     # A loop's event spans those of its rounds, unless XLA made one kernel of it.
     return {
         name: time
@@ -40,7 +40,7 @@ def seconds_by_instruction(
     }
 
 
-def _events(run: Callable[[], None], patience: float | None) -> tuple[list[dict[str, Any]], bool]:
+def _events(run: Callable[[], None], patience: float | None) -> tuple[list[Event], bool]:
     with tempfile.TemporaryDirectory() as folder:
         thread = threading.Thread(target=run, daemon=True)
         with jax.profiler.trace(folder):
@@ -52,20 +52,4 @@ def _events(run: Callable[[], None], patience: float | None) -> tuple[list[dict[
         if not files:
             return [], True
         with gzip.open(files[0]) as file:
-            return json.load(file)["traceEvents"], has_ended
-
-
-def _durations(events: list[dict[str, Any]], module: Module) -> dict[str, float]:
-    processes = {e["pid"]: e["args"]["name"] for e in events if e.get("name") == "process_name"}
-    timed = sorted((event for event in events if event.get("ph") == "X"), key=lambda event: event["ts"])
-    # On an accelerator, the host's event for an instruction covers only its launch.
-    timed = [event for event in timed if processes.get(event["pid"], "").startswith("/device")] or timed
-    seconds, ends = defaultdict[str, float](float), dict[str, float]()
-    for event in timed:
-        name = event.get("args", {}).get("hlo_op") or event["name"]
-        if name in module.instructions:
-            seconds[name] += event.get("dur", 0) / 1e6
-            ends[name] = event["ts"] + event.get("dur", 0)
-        elif (started := name.removeprefix("end: ")) in ends:  # it handed its work to other threads
-            seconds[started] += max(0, event["ts"] - ends.pop(started)) / 1e6
-    return seconds
+            return events_of_trace(json.load(file)["traceEvents"]), has_ended
