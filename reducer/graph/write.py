@@ -17,6 +17,7 @@ HIGHEST_AXIS = 5
 IMPORTS = {
     "partial(": "from functools import partial",
     "jax.": "import jax",
+    "jax.ad_checkpoint.": "import jax.ad_checkpoint",
     "jax.experimental.shard_map.": "import jax.experimental.shard_map",
     "jax.extend.": "import jax.extend",
     "jnp.": "import jax.numpy as jnp",

@@ -14,6 +14,12 @@ def written_by(executor: Any, args: Sequence[Any]) -> list[Any]:
     return [array_in(inputs[i]) for i in mutation.out_mut if i is not None]
 
 
+def has_refs(jaxpr: Any) -> bool:
+    from jax._src import core, state
+
+    return any(isinstance(effect, (state.RefEffect, core.InternalMutableArrayEffect)) for effect in jaxpr.effects)
+
+
 def without_refs(jaxpr: Any) -> Any:
     """The Refs that it closed over become its last arguments. Newer releases have done this before they lower."""
     from jax._src.interpreters import pxla

@@ -175,6 +175,8 @@ def caveats(summary: dict[str, Any]) -> list[str]:
         )
     if "stand_in" in notes:
         lines.append("The function stands in for one that a library jits, and that is recompiled for the same reason.")
+    if "not_lifted" in notes:
+        lines.append(f"The repro is written from the program's trace, without: {notes['not_lifted']}.")
     if "library_is_the_cause" in notes:
         library = notes["library_is_the_cause"]
         lines.append(f"The cause is in {library}'s own code, so this belongs in {library}'s tracker, not in JAX's.")

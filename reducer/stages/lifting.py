@@ -65,6 +65,7 @@ class Lifter:
             log.debug("primitives that became inputs: %s", raw["unspelled"])
             if raw["unspelled"] and raw.get("compared"):
                 return f"`{raw['unspelled'][0]}` has no public spelling"
+            self.trail.state.notes["not_lifted"] = lost = "; ".join(raw.get("lost", ()))
             if self._start_at_the_finding(raw, start):
                 return ""
             ruling = self._first_that_holds(self._candidates(raw, start, scale))
@@ -74,6 +75,7 @@ class Lifter:
                 return "the budget ended"
             fails = ruling.answer is Answer.BROKE
             problem = f"its computation, written in plain JAX, {'fails' if fails else 'does not show the same'}"
+            problem += f" (it lacks {lost})" if lost else ""
             # The next has its calls written out. That helps if they failed, or if one level did not stand for all.
             is_recursive = any(op.kind is Kind.RECURSION for op in Graph.from_json(raw).ops)
             if not (fails or is_recursive or gauge.lead is None):

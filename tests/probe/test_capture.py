@@ -1,7 +1,9 @@
 """Lifting from an unmodified program, in a trial."""
 
+import re
 import textwrap
 
+import jax
 import pytest
 
 from oracles.reading import Stop
@@ -47,10 +49,45 @@ TWO_CALLS = """
 """
 
 
-def lifted(run_trial, source, line=-1, before_xla=False, **job):
+ON_A_MESH = """
+import os
+os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=8"
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
+"""
+MANY_AXES = """
+mesh = Mesh(np.array(jax.devices()[:4]).reshape(1, 2, 1, 1, 1, 1, 1, 2, 1), [f"payroll{i}" for i in range(9)])
+def culprit(x):
+    return jax.lax.with_sharding_constraint(x @ x, NamedSharding(mesh, P(P.UNCONSTRAINED, "payroll1"))) + 1
+x = jax.device_put(jnp.ones((8, 8)), NamedSharding(mesh, P("payroll7")))
+jax.jit(culprit, out_shardings=NamedSharding(mesh, P()))(x)
+"""
+EXPLICIT = """
+jax.set_mesh(jax.make_mesh((4, 2), ("payroll", "bonus"), (jax.sharding.AxisType.Explicit,) * 2))
+def culprit(x, w, i):
+    y = jnp.matmul(x, w, out_sharding=P("payroll", None)) + jnp.ones((8, 8), out_sharding=P("payroll", None))
+    return jax.sharding.reshard(y, P(None, "bonus")).at[i].get(out_sharding=P("bonus", None))
+x, w = jax.device_put((jnp.ones((8, 8)),) * 2, (P("payroll", "bonus"), P("bonus", None)))
+jax.jit(culprit)(x, w, np.arange(4))
+"""
+PARTLY_MANUAL = """
+mesh = Mesh(np.array(jax.devices()).reshape(4, 2), ("payroll", "bonus"))
+def pairs(x):
+    return jax.lax.psum(x, "payroll", axis_index_groups=[[0, 1], [2, 3]])
+def culprit(x):
+    specs = {"in_specs": P("payroll"), "out_specs": P("payroll")}
+    return jax.shard_map(pairs, mesh=mesh, axis_names={"payroll"}, check_vma=False, **specs)(x)
+jax.jit(culprit)(jax.device_put(jnp.ones((8, 8)), NamedSharding(mesh, P("payroll", "bonus"))))
+"""
+has_explicit_axes = pytest.mark.skipif(jax.__version_info__ < (0, 8), reason="this jax spells it otherwise")
+
+
+def lifted(run_trial, source, line=-1, before_xla=False, fresh=True, **job):
     source = textwrap.dedent(source)
     stop = Stop(culprit="culprit", culprit_line=len(source.splitlines()) + 1 + line, before_xla=before_xla)
-    trial = run_trial(source, lift=True, fresh=True, stop=stop, **job)
+    trial = run_trial(source, lift=True, fresh=fresh, stop=stop, **job)
     assert not trial.error
     return written(without(Graph.from_json(trial.details["lifted"]["graphs"][0])))
 
@@ -87,3 +124,31 @@ def test_two_timed_callables_are_lifted_over_the_same_input(run_trial):
     program, _ = lifted(run_trial, source + "fast(x)\nslow(x)\n", calls=("slow", "fast"))
     assert program.source.index("** 2") < program.source.index("a0 * a0")
     assert program.source.endswith("f0(a0)\nf1(a0)\n")
+
+
+@pytest.mark.parametrize(
+    "program, parts",
+    [
+        (MANY_AXES, ["[:4]).reshape(1, 2, 1, 1, 1, 1, 1, 2, 1)", 'P("b")', 'P(P.UNCONSTRAINED, "y")', "P())"]),
+        pytest.param(EXPLICIT, ['P("x", None)', 'P(None, "y")', 'P("y", None)'], marks=has_explicit_axes),
+        pytest.param(PARTLY_MANUAL, ['axis_names={"x"}', "groups=((0, 1), (2, 3))"], marks=has_explicit_axes),
+    ],
+    ids=["many axes over some devices", "explicit axes", "some axes manual"],
+)
+def test_a_sharded_computation_is_lifted_with_the_same_communication(run_trial, program, parts):
+    def collectives(source, name):
+        hlo = run_trial(source, {"focus": "compile_time"}, hlo=True, stop=Stop(culprit=name)).measurement.optimized_hlo
+        return sorted(re.findall(r"= (\w+\[[\d,]*\])\S* (all-\w+|all-to-all|collective-permute)\(", hlo))
+
+    source = lifted(run_trial, ON_A_MESH + program, fresh=False)[0].source
+    short = source.replace("jax.sharding.PartitionSpec", "P")
+    assert [part for part in parts if part not in short] == [] and "payroll" not in source, source
+    assert collectives(source, "f0") == collectives(ON_A_MESH + program, "culprit") != []
+
+
+@pytest.mark.skipif(not hasattr(jax, "new_ref"), reason="this jax has no Refs")
+@pytest.mark.parametrize("call", ["jax.jit(culprit)(ref)", "jax.jit(culprit)()"])
+def test_a_ref_becomes_a_donated_argument_and_a_result(run_trial, call):
+    start = "import jax\nref = jax.new_ref(jax.numpy.ones(3))\n"
+    source = lifted(run_trial, f"{start}def culprit(r=ref):\n    r[...] = -r[...]\n{call}", fresh=False)[0].source
+    assert "donate_argnums=0" in source and "= -a0" in source and not run_trial(source).error

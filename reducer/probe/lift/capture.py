@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
 
+from .. import refs
 from ..recorder import Record, Recorder
 from ..values import describe
-from . import noting, transformations
+from . import losses, noting, placement, transformations
 from .export import Exporter
 from .failing_call import graph_of_the_call
 from .graph import Value
@@ -34,6 +36,8 @@ class Captured:
     """It is all that a callable does, jitted or not."""
     describe: Callable[[Any], dict[str, Any]] = describe
     """What stand-ins for its constants should keep."""
+    out_shardings: Sequence[Any] = ()
+    has_compiler_options: bool = False
 
 
 class Capture:
@@ -48,13 +52,16 @@ class Capture:
         transformations.install(lambda: is_sought or recorder.current is not None)
         noting.install()
 
-    def on_lower(self, record: Record, jaxpr: Any, donated: Sequence[bool], shardings: Sequence[Any]) -> bool:
-        """Whether the trial has what it came for."""
-        record.captured = Captured(jaxpr, donated, shardings)
+    def on_lower(
+        self, record: Record, jaxpr: Any, donated: Sequence[bool], shardings: tuple[Any, Any], options: dict[str, Any]
+    ) -> bool:
+        """`shardings` are those of its arguments, and of its results. Whether the trial has what it came for."""
+        ins, outs = shardings
+        record.captured = Captured(jaxpr, donated, ins, out_shardings=outs, has_compiler_options=bool(options))
         return self._offer(record, is_complete=self._job["before_xla"])
 
     def on_first_run(self, record: Record, arguments: Sequence[Any]) -> bool:
-        record.captured.arguments = list(map(describe, arguments))
+        record.captured.arguments = [describe(refs.array_in(argument)) for argument in arguments]
         return self._offer(record, is_complete=True)
 
     def _offer(self, record: Record, is_complete: bool) -> bool:
@@ -118,10 +125,13 @@ def export(functions: Sequence[Captured], reader: Reader, data: Callable[[Any], 
     """No array's contents are in it: `data` says what a stand-in should keep."""
     exporter, blocks = Exporter(), []
     inputs: dict[Value, dict[str, Any]] = {}
-    for function in functions:
-        given = _arguments(function, reader, inputs)
-        blocks.append(reader.read_block(function.jaxpr, given))
-        simplify(blocks[-1], {})
+    for function in map(_without_refs, functions):
+        block = reader.read_block(function.jaxpr, _arguments(function, reader, inputs))
+        block.results = placement.constrained(reader, block.results, function.out_shardings, block.ops)
+        simplify(block, {})
+        blocks.append(block)
+        if function.has_compiler_options:
+            reader.lost.add(losses.COMPILER_OPTIONS)
     inputs |= {value: {"data": data(array), "constant": True} for value, array in reader.constants.items()}
     return {
         "functions": list(map(exporter.block, blocks)),
@@ -130,9 +140,20 @@ def export(functions: Sequence[Captured], reader: Reader, data: Callable[[Any], 
         "mesh": reader.mesh.source,
         "x64": bool(jax.config.jax_enable_x64),
         "unspelled": sorted(exporter.unspelled),
+        "lost": sorted(reader.lost | {losses.UNSPELLED} if exporter.unspelled else reader.lost),
         "suspect": functions[0].suspect and reader.place_of(functions[0].suspect),
         "compared": functions[0].is_compared,
     }
+
+
+def _without_refs(function: Captured) -> Captured:
+    """A Ref that it is given becomes a donated argument, and its new value a result. XLA is given the same."""
+    if not refs.has_refs(function.jaxpr):
+        return function
+    pure, before = refs.without_refs(function.jaxpr), function.jaxpr.in_avals
+    is_ref = [i >= len(before) or hasattr(before[i], "inner_aval") for i in range(len(pure.in_avals))]
+    donated = [ref or given for ref, given in itertools.zip_longest(is_ref, function.donated, fillvalue=False)]
+    return replace(function, jaxpr=pure, donated=donated)
 
 
 def _arguments(function: Captured, reader: Reader, inputs: dict[Value, dict[str, Any]]) -> list[Value]:

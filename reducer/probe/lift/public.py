@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import jax
 from jax._src.interpreters import partial_eval
 
-from ..costs.operations import is_literal
+from ..costs.operations import is_literal, opened
 from .noting import Note
+from .placement import split_axes
 from .syntax import call, spelled_namespace
 
 NAMESPACES = ("jax.nn", "jax.numpy", "jax.numpy.linalg", "jax.random", "jax.scipy.special", "jax.scipy.linalg")
@@ -87,7 +88,7 @@ def _traced(note: Note) -> Iterator[Any]:
     is_sequence = isinstance(results, (tuple, list)) and len(results) == len(closed.out_avals) > 1
     if closed.consts or not (is_sequence or hasattr(results, "shape")):
         return
-    yield (whole := closed.jaxpr)
+    yield (whole := opened(closed))
     # Newer releases take out what is not used before they lower.
     yield (pruned := partial_eval.dce_jaxpr(whole, [True] * len(whole.outvars), instantiate=True)[0])
     for jaxpr in (whole, pruned):
@@ -135,16 +136,19 @@ def _nested(eqn: Any) -> list[Any]:
     return [getattr(value, "jaxpr", value) for value in eqn.params.values() if hasattr(value, "eqns")]
 
 
+def _is_plain(parameter: Any) -> bool:
+    """A tolerance prints as its address, so a call that has one is never taken for another."""
+    return isinstance(parameter, (int, float, tuple, enum.Enum)) or type(parameter).__name__ == "Tolerance"
+
+
 def _outline(eqns: Sequence[Any]) -> _Outline:
     made: dict[int, tuple[int, int]] = {}
     outline = _Outline([], [])
     for step, eqn in enumerate(eqns):
         outline.read.extend(atom for atom in eqn.invars if id(atom) not in made)
         inside = list(map(_closed_outline, _nested(eqn)))
-        plain = {
-            k: str(v) for k, v in eqn.params.items() if not inside and isinstance(v, (int, float, tuple, enum.Enum))
-        }
-        types = [(var.aval.shape, str(getattr(var.aval, "dtype", ""))) for var in eqn.outvars]
+        plain = {} if inside else {key: str(value) for key, value in eqn.params.items() if _is_plain(value)}
+        types = [(var.aval.shape, str(getattr(var.aval, "dtype", "")), split_axes(var.aval)) for var in eqn.outvars]
         outline.steps.append((eqn.primitive.name, [made.get(id(atom)) for atom in eqn.invars], plain, inside, types))
         made.update((id(var), (step, position)) for position, var in enumerate(eqn.outvars))
     return outline

@@ -9,15 +9,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from . import noting, structures
+from . import losses, noting, placement, structures
 from .graph import Block, Op, Value, scalar, value_like
+from .high_level import plain_form
+from .policies import Policies
 from .public import OF_PRIMITIVES, PublicCall, PublicCalls
 from .sites import Site, Sites, is_jaxs_own
 from .spellings import SPELLINGS
 from .spellings.devices import COLLECTIVES, Mesh
 
-_IDENTITIES = {"copy", "device_put", "layout_constraint", "mesh_cast", "name", "pbroadcast", "pvary", "random_clone"}
-_ZEROS = {"pure_callback", "io_callback", "debug_callback", "debug_print", "empty", "empty2"}
+_IDENTITIES = {"copy", "pbroadcast", "pvary", "random_clone"}
+_CALLBACKS = {"pure_callback", "io_callback", "debug_callback", "debug_print"}
+_ZEROS = {*_CALLBACKS, "empty", "empty2"}
+_KNOWN = {*SPELLINGS, *structures.CALLS, *structures.READERS, *placement.READERS, *_IDENTITIES}
 # The implementation of one of jax's own primitives only binds it again, so expansion needs an end.
 _MAX_SELF_EXPANSIONS = 4
 # Calls that are written out can multiply without end.
@@ -48,7 +52,9 @@ class Reader:
         """`keeps_calls` is for transformations and recursions."""
         self.keeps_calls, self.kept_a_call = keeps_calls, False
         self.constants: dict[Value, Any] = {}
-        self.mesh = Mesh()
+        self.lost: set[str] = set()
+        """What was left out, in the words of `losses`."""
+        self.mesh, self.policies = Mesh(self.lost), Policies()
         self.recursing: list[Any] = []
         """The `jit` equations whose recursion is being read."""
         self._sites, self._public = Sites(is_users), PublicCalls()
@@ -99,6 +105,8 @@ class Reader:
                 ops.append(Op("public", list(map(look_up, found.operands)), list(outputs), {"text": found.text}))
             else:
                 results, outputs = eqn.outvars, self._read_equation(eqn, list(map(look_up, eqn.invars)), ops)
+                if eqn.primitive.name not in placement.READERS:
+                    outputs = placement.with_its_out_sharding(self, eqn, outputs, ops)
             for op in ops[first:]:
                 op.site = op.site if op.site.path else sites[start]
             values.update(zip(results, outputs, strict=True))
@@ -114,8 +122,7 @@ class Reader:
             # An operation that is written by an operator, or read as part of an index, is better left as that.
             if found and (found.length > 1 or name in structures.CALLS):
                 return found
-        is_known = name in SPELLINGS or name in structures.CALLS or name in _IDENTITIES or name in structures.READERS
-        return None if is_known else self._public.guessed(name, [eqn], OF_PRIMITIVES)
+        return None if name in _KNOWN else self._public.guessed(name, [eqn], OF_PRIMITIVES)
 
     def _guessed_call(self, eqns: list[Any], sites: list[Site], start: int) -> PublicCall | None:
         """For a call that was not noted, such as that of a method or of a function with a derivative of its own."""
@@ -153,14 +160,18 @@ class Reader:
         return value
 
     def _read_equation(self, eqn: Any, inputs: list[Value], ops: list[Op]) -> list[Value]:
-        name, params = eqn.primitive.name, dict(eqn.params)
+        name, params = plain_form(eqn)
         outputs = [value_like(var.aval) for var in eqn.outvars]
-        if name in ("sharding_constraint", "reshard"):
-            name, params = "sharding_constraint", {"sharding": self.mesh.sharding(params.get("sharding"))}
-            if not params["sharding"]:
+        if name in placement.READERS:
+            return placement.READERS[name](self, eqn, inputs, ops)
+        if name == "name":
+            params["name"] = self.policies.names.get(params["name"])
+            if not params["name"]:  # no policy keeps it
                 return inputs
         if name in _IDENTITIES or (name == "optimization_barrier" and not hasattr(jax.lax, name)):
             return inputs
+        if name in _CALLBACKS:
+            self.lost.add(losses.CALLBACK)
         if name in _ZEROS:
             ops.extend(Op("broadcast", [scalar(0, output.dtype)], [output]) for output in outputs)
             return outputs

@@ -5,9 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+import jax
+
+from ..costs.operations import opened
+from ..refs import has_refs
+from . import losses, placement
 from .export import shard_map_spelling
 from .graph import Block, Op, Value, value_like
+from .high_level import has_a_derivative_of_its_own, plain_form
 from .sites import defined_at, is_jaxs_own
+from .spellings.devices import Mesh
+from .syntax import source
 from .transformations import RECORDED, Transformed
 
 if TYPE_CHECKING:
@@ -82,8 +90,22 @@ def _cond(reader: Reader, eqn: Any, inputs: list[Value], outputs: list[Value]) -
 
 
 def _checkpoint(reader: Reader, eqn: Any, inputs: list[Value], outputs: list[Value]) -> Op:
-    options = {"text": ", prevent_cse=False" * (eqn.params["prevent_cse"] is False)}
-    return Op("checkpoint", inputs, outputs, options, [reader.read_block(eqn.params["jaxpr"], [])])
+    _, params = plain_form(eqn)
+    text = ", prevent_cse=False" if params.get("prevent_cse") is False else ""
+    # In a derivative that is written out, the policy has done its work.
+    if params["policy"] is not None and not params.get("differentiated"):
+        if policy := reader.policies.spelled(params["policy"], list(_equations(params["jaxpr"]))):
+            text += f", policy={policy}"
+        else:
+            reader.lost.add(losses.POLICY)
+    block = Block(reader.parameters(params["jaxpr"]), [], [])
+    given = block.parameters
+    # There, only a barrier keeps XLA from reusing the forward pass. jax adds it, but not to a plain call like ours.
+    if params.get("differentiated") and params["prevent_cse"] and given and hasattr(jax.lax, "optimization_barrier"):
+        given = [Value(value.shape, value.dtype) for value in given]
+        block.ops.append(Op("optimization_barrier", list(block.parameters), given))
+    block.results = reader.inline(params["jaxpr"], given, block.ops)
+    return Op("checkpoint", inputs, outputs, {"text": text}, [block])
 
 
 def _with_a_function(reader: Reader, eqn: Any, inputs: list[Value], outputs: list[Value]) -> Op:
@@ -101,10 +123,19 @@ def _shard_map(reader: Reader, eqn: Any, inputs: list[Value], outputs: list[Valu
     params, mesh = eqn.params, reader.mesh
     mesh.note(params["mesh"])
     name, unchecked = shard_map_spelling()
-    options: dict[str, Any] = {"text": f"{name}({{}}, mesh=mesh, {{}}, {unchecked})"}
+    options: dict[str, Any] = {"text": f"{name}({{}}, mesh=mesh, {{}}, {unchecked}{_manual_axes(params, mesh)})"}
     for side in ("in", "out"):
         options[f"{side}_axes"] = [*map(mesh.specification, params.get(f"{side}_specs", params.get(f"{side}_names")))]
     return Op("shard_map", inputs, outputs, options, [reader.read_block(params["jaxpr"], [])])
+
+
+def _manual_axes(params: Any, mesh: Mesh) -> str:
+    """The option of a `shard_map` that leaves some axes to XLA. Its braces are doubled, as in the rest of its text."""
+    if automatic := params.get("auto"):
+        return f", auto=frozenset({source([mesh.axes(name) for name in mesh.sizes if name in automatic])})"
+    manual = params.get("newly_manual_axes", params.get("manual_axes", mesh.sizes))
+    names = [mesh.axes(name) for name in mesh.sizes if name in manual]
+    return ", axis_names={{" + ", ".join(names) + "}}" if 0 < len(names) < len(mesh.sizes) else ""
 
 
 def recorded(eqn: Any) -> Transformed | None:
@@ -121,7 +152,11 @@ def _jit(reader: Reader, eqn: Any, inputs: list[Value], outputs: list[Value]) ->
         return Op("recurse", inputs, outputs)
     if reader.keeps_calls and (levels := _levels(eqn)) >= _LEAST_LEVELS:
         return _recursion(reader, eqn, inputs, outputs, levels)
-    return Op("jit", inputs, outputs, {}, [reader.read_block(eqn.params["jaxpr"], [])])
+    block = Block(reader.parameters(eqn.params["jaxpr"]), [], [])
+    given = placement.constrained(reader, block.parameters, eqn.params.get("in_shardings", ()), block.ops)
+    results = reader.inline(eqn.params["jaxpr"], given, block.ops)
+    block.results = placement.constrained(reader, results, eqn.params.get("out_shardings", ()), block.ops)
+    return Op("jit", inputs, outputs, {}, [block])
 
 
 def _transformation(
@@ -129,8 +164,10 @@ def _transformation(
 ) -> Op | None:
     if found.types != [(atom.aval.shape, atom.aval.dtype) for atom in (*eqn.invars, *eqn.outvars)]:
         return None
+    if has_refs(found.function):  # only its written-out form has been rid of them
+        return None
     is_reverse = found.name not in ("vmap", "jvp", "jacfwd")
-    if is_reverse and not found.has_failed and not _OWN_DERIVATIVES.isdisjoint(_primitives(found.function)):
+    if is_reverse and not found.has_failed and any(map(_has_its_own_derivative, _equations(found.function))):
         return None
     reader.kept_a_call, constants = True, len(found.function.consts)
     block, operands = reader.read_block(found.function, [], inputs[:constants]), inputs[constants:]
@@ -144,16 +181,20 @@ def _transformation(
     return Op("derivative", operands, [*values, *outputs], {"text": found.name}, [block])
 
 
-def _primitives(jaxpr: Any, seen: set[int] | None = None) -> Iterator[str]:
+def _has_its_own_derivative(eqn: Any) -> bool:
+    return eqn.primitive.name in _OWN_DERIVATIVES or has_a_derivative_of_its_own(eqn)
+
+
+def _equations(jaxpr: Any, seen: set[int] | None = None) -> Iterator[Any]:
     seen = set() if seen is None else seen
     for eqn in jaxpr.eqns:
-        yield eqn.primitive.name
-        for param in eqn.params.values():
+        yield eqn
+        for param in plain_form(eqn)[1].values():
             for inner in param if isinstance(param, tuple) else (param,):
                 # jax's own loops, such as those of `jnp.linalg` and `jax.random`, come back with their derivatives.
                 if hasattr(inner, "eqns") and id(inner) not in seen and not is_in_jax(eqn):
                     seen.add(id(inner))
-                    yield from _primitives(inner, seen)
+                    yield from _equations(inner, seen)
 
 
 def is_in_jax(eqn: Any) -> bool:
@@ -175,7 +216,7 @@ def _recursion(reader: Reader, eqn: Any, inputs: list[Value], outputs: list[Valu
     """Its top level stands for all. What each level hands on unchanged is closed over."""
     jaxpr, reader.kept_a_call = eqn.params["jaxpr"], True
     calls = [inner for inner in jaxpr.eqns if _is_call_of(inner, eqn)]
-    changing = [i for i, var in enumerate(jaxpr.jaxpr.invars) if any(call.invars[i] is not var for call in calls)]
+    changing = [i for i, var in enumerate(opened(jaxpr).invars) if any(call.invars[i] is not var for call in calls)]
     given = [Value(value.shape, value.dtype) if i in changing else value for i, value in enumerate(inputs)]
     block = Block([given[i] for i in changing], [], [])
     reader.recursing.append(eqn)

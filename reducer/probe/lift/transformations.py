@@ -16,6 +16,8 @@ import jax
 import numpy as np
 from jax.tree_util import tree_flatten, tree_leaves, tree_structure, tree_unflatten
 
+from ..costs.operations import opened
+
 REAL = {name: getattr(jax, name) for name in "grad value_and_grad jacrev jacobian jacfwd hessian jvp vjp vmap".split()}
 
 
@@ -64,7 +66,7 @@ class _Traced:
         """`apply` takes the flat function and the operands."""
 
         def named(constants: list[Any], *operands: Any) -> list[Any]:
-            return tree_leaves(apply(functools.partial(jax.core.eval_jaxpr, self.closed.jaxpr, constants), *operands))
+            return tree_leaves(apply(functools.partial(jax.core.eval_jaxpr, opened(self.closed), constants), *operands))
 
         def stand_in(constants: list[Any], *operands: Any) -> list[Any]:
             return [jax.numpy.zeros(*kind) for kind in self._result_types(name, list(map(_type_of, operands)), options)]
@@ -186,7 +188,7 @@ def _vjp(fun: Any, *primals: Any) -> Any:
     def pullback(leaves: list[Any], cotangent: Any) -> Any:
         return tree_unflatten(tree, traced.transformed("vjp", apply, [*leaves, *tree_leaves(cotangent)]))
 
-    values = jax.core.eval_jaxpr(traced.closed.jaxpr, traced.closed.consts, *leaves)
+    values = jax.core.eval_jaxpr(opened(traced.closed), traced.closed.consts, *leaves)
     return traced.returned(values), jax.tree_util.Partial(pullback, leaves)
 
 

@@ -84,6 +84,15 @@ def _operator(op: Op, left: Operand, right: Operand) -> Expression | str:
     return infix(first, symbol, second, precedence)
 
 
+def _unary(op: Op, x: Operand) -> str:
+    if (accuracy := op.params.get("accuracy")) is None:
+        return call(_UNARY_FUNCTIONS[op.name], x)
+    if hasattr(accuracy, "name"):
+        return call(f"lax.{op.name}", x, accuracy=f"lax.AccuracyMode.{accuracy.name}")
+    limits = {name: getattr(accuracy, name) or None for name in ("atol", "rtol", "ulps")}
+    return call(f"lax.{op.name}", x, accuracy=call("lax.Tolerance", **limits))
+
+
 def _prefix(op: Op, x: Operand) -> Expression:
     operand = x.array if x.value.is_literal else x.expression.binding(Precedence.POWER)
     return Expression(("-" if op.name == "neg" else "~") + operand, Precedence.UNARY)
@@ -112,7 +121,7 @@ def _total_order(op: Op, left: Operand, right: Operand) -> Expression:
 
 SPELLINGS: dict[str, Callable[..., Expression | str]] = {
     **dict.fromkeys(_OPERATORS, _operator),
-    **dict.fromkeys(_UNARY_FUNCTIONS, lambda op, x: call(_UNARY_FUNCTIONS[op.name], x)),
+    **dict.fromkeys(_UNARY_FUNCTIONS, _unary),
     **dict.fromkeys(_BINARY_FUNCTIONS, lambda op, x, y: call(f"jnp.{_BINARY_FUNCTIONS[op.name]}", *_pair(x, y))),
     **dict.fromkeys(("eq_to", "le_to", "lt_to"), _total_order),
     "neg": _prefix,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from string import ascii_lowercase
 from typing import Any
 
+import numpy as np
 from jax import lax
 
 from ..graph import Op, without
@@ -41,14 +42,22 @@ def _decomposition(op: Op, *xs: Operand) -> str:
     return f"{spelled}[0]" if op.name in ("eig", "schur") and len(op.outputs) == 1 else spelled
 
 
-def _accumulation(op: Op) -> dict[str, Any]:
-    precision = op.params["precision"]
+def _precision(precision: Any) -> Any:
+    kind = type(precision).__name__
+    if kind == "DotAlgorithmPreset":
+        return f"lax.DotAlgorithmPreset.{precision.name}"
+    if kind == "DotAlgorithm":
+        return call("lax.DotAlgorithm", *(dtype_source(np.dtype(each)) for each in precision[:3]), *precision[3:])
     sides = precision if isinstance(precision, tuple) else (precision,)
     names = [side.name.lower() for side in sides if getattr(side, "name", None) in ("DEFAULT", "HIGH", "HIGHEST")]
     distinct = [quoted(name) for name in dict.fromkeys(names)]
-    widens = any(value.dtype != op.output.dtype for value in op.inputs)
+    return one_or_tuple(distinct) if set(names) - {"default"} else None
+
+
+def _accumulation(op: Op) -> dict[str, Any]:
+    widens = any(value.dtype != op.output.dtype for value in op.inputs[:2])
     return {
-        "precision": one_or_tuple(distinct) if set(names) - {"default"} else None,
+        "precision": _precision(op.params["precision"]),
         "preferred_element_type": dtype_source(op.output.dtype) if widens else None,
     }
 
@@ -74,7 +83,8 @@ def _dot(op: Op, x: Operand, y: Operand) -> Expression | str:
 def _ragged_dot(op: Op, x: Operand, y: Operand, sizes: Operand) -> str:
     numbers = op.params["ragged_dot_dimension_numbers"]
     fields = (numbers.dot_dimension_numbers, numbers.lhs_ragged_dimensions, numbers.rhs_group_dimensions)
-    return call("lax.ragged_dot_general", x, y, sizes, call("lax.RaggedDotDimensionNumbers", *fields))
+    dimensions = call("lax.RaggedDotDimensionNumbers", *fields)
+    return call("lax.ragged_dot_general", x, y, sizes, dimensions, **_accumulation(op))
 
 
 def _householder(op: Op, x: Operand) -> str:

@@ -1,0 +1,11 @@
+"""What a computation may have that its lifted source does not. These words reach the report, so they name nothing."""
+
+UNSPELLED = "a call with no plain form, such as one of Pallas, FFI or cuDNN"
+CALLBACK = "a callback to Python"
+POLICY = "a checkpoint policy of its own"
+LAYOUT = "a layout constraint"
+TRANSFER = "a transfer between kinds of memory"
+SECOND_MESH = "a second mesh"
+EXPLICIT_AXES = "explicit mesh axes (written as automatic ones, with constraints)"
+UNREDUCED = "an unreduced sharding"
+COMPILER_OPTIONS = "`compiler_options`"
