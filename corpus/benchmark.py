@@ -194,7 +194,8 @@ def main() -> None:
     if unknown := set(options.cases) - known.keys():
         parser.error(f"there is no case {min(unknown)}; there are {', '.join(known)}")
     results = json.loads(options.results.read_text()) if options.results.exists() else {"reduce": {}, "peer": {}}
-    everything = [] if options.plot else [name for name, case in known.items() if "hardware" not in case.settings]
+    on_a_cpu = [name for name, case in known.items() if case.settings.keys().isdisjoint(("hardware", "target"))]
+    everything = [] if options.plot else on_a_cpu
     options.results.parent.mkdir(parents=True, exist_ok=True)
     for name in options.cases or everything:
         folder = Path(tempfile.mkdtemp(prefix=f"benchmark-{name}-"))

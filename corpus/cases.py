@@ -28,6 +28,10 @@ class Case:
     def reference(self) -> str:
         return (FOLDER / self.name / "reference.py").read_text()
 
+    @property
+    def is_for_a_gpu(self) -> bool:
+        return self.settings.get("hardware") == "gpu" or "target" in self.settings
+
     def copy_to(self, folder: Path) -> None:
         shutil.copytree(FOLDER / self.name, folder, ignore=shutil.ignore_patterns(*NOT_THE_USERS))
 

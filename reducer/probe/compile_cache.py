@@ -9,6 +9,9 @@ import os
 import re
 from typing import Any
 
+# jax takes these out of a `jit`'s `compiler_options`, and keeps them apart.
+BUILD_OPTIONS = ("optimization_level", "memory_fitting_level", "exec_time_optimization_effort", "memory_fitting_effort")
+
 
 def cost_file(folder: str | None, fingerprint: str, arguments: tuple[Any, ...]) -> str | None:
     """For a module under these options of the compiler."""
@@ -16,10 +19,16 @@ def cost_file(folder: str | None, fingerprint: str, arguments: tuple[Any, ...]) 
         return None
     import jax
 
-    options = [sorted(map(repr, a.env_option_overrides)) for a in arguments if hasattr(a, "env_option_overrides")]
+    options = [_described(argument) for argument in arguments if hasattr(argument, "env_option_overrides")]
     effort = [item for item in jax.config.values.items() if re.search("optimization|effort", item[0])]
-    settings = hashlib.sha256(repr((os.environ.get("XLA_FLAGS"), options, effort)).encode()).hexdigest()[:8]
+    flags = [os.environ.get(name) for name in ("XLA_FLAGS", "LIBTPU_INIT_ARGS")]
+    settings = hashlib.sha256(repr((flags, options, effort)).encode()).hexdigest()[:8]
     return os.path.join(folder, f"{fingerprint}-{settings}.cost.json")
+
+
+def _described(options: Any) -> list[str]:
+    moved = [getattr(options.executable_build_options, name, None) for name in BUILD_OPTIONS]
+    return [*sorted(map(repr, options.env_option_overrides)), *map(str, moved)]
 
 
 def known_cost(path: str) -> dict[str, Any] | None:

@@ -87,6 +87,7 @@ def about_the_run(trial: Trial) -> dict[str, Any]:
         "reads": sorted(path for path in reads if not path.startswith(tuple(trial.job["own_folders"]))),
         "variables": sorted(trial.variables.read),
         "asked_variables": sorted(trial.variables.asked),
+        "counts_memory": trial.recorder.is_on_cpu or bool(memory.device_statistics(device)),
         "device_variables": variables.of_devices(os.environ),
         "refused": trial.refused,
         "modules": modules,

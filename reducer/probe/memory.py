@@ -16,7 +16,7 @@ def peak_resident_bytes() -> int:
 
 
 def device_statistics(device: Any) -> dict[str, int] | None:
-    """Of the fullest device of its kind. None where devices share the process's memory."""
+    """Of the fullest device of its kind. None where devices share the process's memory, or keep no count."""
     if device is None or device.platform == "cpu":
         return None
     found = [statistics for other in device.client.local_devices() if (statistics := other.memory_stats())]
@@ -43,6 +43,8 @@ def in_use(device: Any) -> int:
     arrays = in_arrays()
     if statistics := device_statistics(device):
         return statistics["bytes_in_use"]
+    if device is not None and device.platform != "cpu":
+        return arrays
     with contextlib.suppress(OSError, AttributeError):
         ctypes.CDLL(None).malloc_trim(0)
         with open("/proc/self/statm") as file:

@@ -312,11 +312,16 @@ class Recorder:
         if metric == "wall_time":
             return now
         if metric == "peak_memory":
-            on_device = device_statistics(self.device)
-            return on_device["peak_bytes_in_use"] if on_device else peak_resident_bytes()
+            return peak_resident_bytes() if self.is_on_cpu else self._peak_on_the_device(now)
         if metric in ("run_time", "compiles"):
             return sum(record.figure(metric, now) for record in list(self.records.values()))
         return covered(list(self.spans), metric, now)
+
+    def _peak_on_the_device(self, now: float) -> float:
+        """If it keeps no count, the most that one computation needs, which is less."""
+        if statistics := device_statistics(self.device):
+            return statistics["peak_bytes_in_use"]
+        return max((record.figure("peak_memory", now) for record in list(self.records.values())), default=0)
 
     def in_flight_for(self, metric: str) -> bool:
         """Whether a phase that adds to the metric has begun and not ended."""

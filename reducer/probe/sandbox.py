@@ -22,7 +22,8 @@ from typing import Any, NamedTuple
 from . import overlay, shared_memory
 
 DEVICES = ("null", "zero", "full", "nvidia*", "dri", "kfd", "dxg", "accel*", "vfio")
-GPU, TPU = re.compile(r"/(nvidia\d+|kfd|dxg)$"), re.compile(r"/(accel\d*|vfio/\d+)$")
+# A TPU is /dev/accel0. The folder /dev/accel has other accelerators, such as a laptop's.
+GPU, TPU = re.compile(r"/(nvidia\d+|kfd|dxg)$"), re.compile(r"/(accel\d+|vfio/\d+)$")
 # libtpu opens this whatever TMPDIR is.
 TPU_LOCK = "/tmp/libtpu_lockfile"
 CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 IN_EVERY_SHELL = ("HOME", "PATH")
 # They choose devices and limit their memory, so on a shared machine no trial may be without them.
-FOR_DEVICES = re.compile(
-    r"\w+_VISIBLE_(DEVICES|CHIPS)|CUDA_DEVICE_ORDER|JAX_PLATFORM(S|_NAME)|XLA_(PYTHON_)?CLIENT_\w+|TPU_\w+_BOUNDS"
-)
+OF_ONE_MACHINE = re.compile(r"\w+_VISIBLE_(DEVICES|CHIPS)|CUDA_DEVICE_ORDER|TPU_\w+_BOUNDS")
+FOR_DEVICES = re.compile(rf"{OF_ONE_MACHINE.pattern}|JAX_PLATFORM(S|_NAME)|XLA_(PYTHON_)?CLIENT_\w+")
 WRAPPERS = ("os", "collections.abc", "_collections_abc")
 
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from oracles.measurement import PHASES
+from oracles.measurement import IN_BYTES, PHASES
 from oracles.units import show
 from reducer.editing.presenting import WARM_UP
 from reducer.explain.variants import LOOP, cures
@@ -50,6 +50,8 @@ def about_the_printed(summary: dict[str, Any]) -> str:
         return f"Its clock also counts compiling, which takes {show(b['compile_time'], 'time')}."
     if metric in ("compile_time", *PHASES):
         return "Its clock counts the whole first call, and in this run also the cost of being measured."
+    if metric in IN_BYTES and summary["environment"]["platform"] in ("", "cpu"):
+        return "`ru_maxrss` counts KiB on Linux and bytes on macOS, so change its divisor on the other system."
     return ""
 
 

@@ -21,6 +21,7 @@ from reducer.program.api import Api
 from reducer.program.vocabulary import is_setting
 from reducer.report.allowed import is_public_string, not_allowed
 from reducer.report.public_words import Libraries, public_words, words_of
+from reducer.trials.requirements import OLD_LIBTPU
 
 SHORTEST_VALUE = 6
 # Two letters are too often a piece of a checksum or of a name that XLA made up.
@@ -115,7 +116,7 @@ class Private:
             for name, kind in self.names.items()
             if re.search(rf"(?<![a-z]){re.escape(name)}(?![a-z])", lower)
         )
-        yield from (("a path", path) for path in PATH.findall(line))
+        yield from (("a path", path) for path in PATH.findall(line.replace(OLD_LIBTPU[-1], "")))
 
 
 def _is_jaxs_variable(name: str, api: Api) -> bool:

@@ -5,12 +5,14 @@ import shlex
 from collections.abc import Collection
 from typing import Any
 
+from packaging.version import Version
+
 from reducer.explain.explanation import OPTIMIZED, OPTIMIZED_ON_A, STABLEHLO
 from reducer.findings.finding import Finding
 from reducer.probe.costs.messages import Basis
 from reducer.report import findings
 from reducer.report.result import IN_THE_REPRO
-from reducer.trials.requirements import ACCELERATOR_EXTRAS, ACCELERATOR_PACKAGES
+from reducer.trials.requirements import ACCELERATOR_EXTRAS, ACCELERATOR_PACKAGES, OLD_LIBTPU
 
 SHOWN_OPERATIONS = 6
 # XLA's modules say nothing about these.
@@ -112,6 +114,8 @@ def _command(name: str, side: dict[str, Any], sides: int) -> str:
     extras = ",".join(ACCELERATOR_EXTRAS[package][0] for package in side["packages"] if package in ACCELERATOR_EXTRAS)
     pins = [f"{p}{f'[{extras}]' if p == 'jax' and extras else ''}=={v}" for p, v in side["packages"].items()]
     packages = [f"--with {shlex.quote(pin)}" for pin in pins if not pin.startswith((*ACCELERATOR_PACKAGES, *own))]
+    if "tpu" in extras and Version(side["packages"]["jax"]) < Version("0.5"):
+        packages += OLD_LIBTPU
     words = [*variables, "uv run --no-project --python", side["python"].rpartition(".")[0], *packages, "repro.py"]
     # A private name must not be asked of a public index, where anyone may have taken it.
     also = [f"# It also needs {', '.join(side['not_known_to_be_public'])}, from where you trust."] if own else []
@@ -128,6 +132,7 @@ def _system(environment: dict[str, Any]) -> str:
         [
             *lines,
             f"device: {environment['devices']} x {environment['device'] or 'cpu'} {environment['runtime']}".rstrip(),
+            *([f"NVIDIA driver: {environment['driver']}"] if environment.get("driver") else []),
             f"platform: {environment['system']}, {environment['cores']} cores",
         ]
     )

@@ -25,6 +25,7 @@ from reducer.program.place import PROGRAM_FILE
 from reducer.program.vocabulary import PLAIN_DIGITS, is_plain
 from reducer.report.diagnosis import finding_as_json
 from reducer.stages.closing import Fast, Repro
+from reducer.trials import host
 from reducer.trials.environment import Interpreter
 from reducer.trials.requirements import ACCELERATOR_PACKAGES, public_packages
 
@@ -82,6 +83,7 @@ def of_repro(
             "device": confirmed.runs[0].trial.details.get("device", ""),
             "devices": confirmed.runs[0].trial.details.get("devices", 1),
             "runtime": " ".join(confirmed.runs[0].trial.details.get("runtime", "").split()),
+            "driver": host.nvidia_driver() if original.b.platform == "gpu" else "",
             "sides": {
                 name: _side(interpreter, variables, packages) for name, (interpreter, variables) in sides.items()
             },

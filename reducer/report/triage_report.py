@@ -11,6 +11,8 @@ from oracles.units import show
 from reducer.report.markdown import fenced, table
 
 FORMAT = 1
+STEP_SUMMARY_BYTES = 1024 * 1024
+SHORTENED = b"This is cut short. `summary.md` in triage's output folder has all of it.\n\n"
 NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
@@ -117,6 +119,12 @@ def markdown(findings: list[Finding], files: Mapping[str, bytes]) -> str:
         if finding.status == "error":
             blocks += [f"### {_inline(finding.name)} could not be checked", fenced(finding.message)]
     return "\n\n".join(blocks) + "\n"
+
+
+def for_a_step(summary: bytes, bytes_before: int) -> bytes:
+    """Its beginning, which has the table, if GitHub would drop a step's summary of that size whole."""
+    room = STEP_SUMMARY_BYTES - bytes_before
+    return summary if len(summary) <= room else (SHORTENED + summary)[: max(0, room)].rpartition(b"\n")[0]
 
 
 def plain(findings: list[Finding]) -> str:

@@ -3,6 +3,8 @@
 import contextlib
 import sys
 import threading
+from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +13,7 @@ from typing import Any
 
 from oracles.measurement import METRICS
 from reducer.errors import ReduceError
+from reducer.probe.variables import OF_ONE_MACHINE
 from reducer.progress import Progress
 from reducer.trials import releases, scratch
 from reducer.trials.environment import Side, inspect
@@ -35,6 +38,32 @@ class Shipment:
     baseline_figure: float
 
 
+def portable(setup: Setup) -> Setup:
+    """Without this machine's folders, and without its choice of devices, since each worker has its own."""
+    variables = {name: value for name, value in setup.device_variables.items() if not OF_ONE_MACHINE.fullmatch(name)}
+    return replace(
+        setup, mirror=scratch.Mirror(), compile_cache=None, allow_write=(), search_path=(), device_variables=variables
+    )
+
+
+class Dispatcher:
+    """Gives each call to the least busy worker. Dask would fill all threads of the one that holds the shipment."""
+
+    def __init__(self, client: Any) -> None:
+        self._client, self._calls, self._lock = client, Counter[str](), threading.Lock()
+
+    def call(self, function: Callable[..., Any], *args: Any) -> Any:
+        with self._lock:
+            chosen = sorted(self._client.nthreads(), key=self._calls.__getitem__)[:1]
+            self._calls.update(chosen)
+        try:
+            where = {"workers": chosen, "allow_other_workers": True} if chosen else {}
+            return self._client.submit(function, *args, pure=False, retries=RETRIES, **where).result()
+        finally:
+            with self._lock:
+                self._calls.subtract(chosen)
+
+
 class ClusterExecutor:
     """Search trials go to the cluster. The first run and the confirmation stay on this machine."""
 
@@ -50,15 +79,14 @@ class ClusterExecutor:
             self._client.wait_for_workers(1, timeout=600)
         except (OSError, ValueError, TimeoutError, RuntimeError) as error:  # the last, for missing TLS files
             raise ReduceError(f"Cannot reach a Dask cluster with workers at {address}: {error}") from None
-        self._local, setup = local, local.setup
+        self._local, setup, self._dispatcher = local, local.setup, Dispatcher(self._client)
         self.width = len(self._client.nthreads())
         files = {path: path.read_bytes() for path in map(Path, reads) if path.stat().st_size <= MAX_SHIPPED_BYTES}
         versions = {name: inspect(side.python).versions["jax"] for name, side in setup.sides.items()}
         imported = releases.imported_packages(baseline.source, ())
-        portable = replace(setup, mirror=scratch.Mirror(), compile_cache=None, allow_write=(), search_path=())
         self._shipment = Shipment(
             self._client.id,
-            portable,
+            portable(setup),
             versions,
             imported,
             files,
@@ -75,7 +103,7 @@ class ClusterExecutor:
         from distributed.client import ClosedClientError
 
         try:
-            return self._client.submit(_run_on_worker, self._shipped, job, pure=False, retries=RETRIES).result()
+            return self._dispatcher.call(_run_on_worker, self._shipped, job)
         except KilledWorker:
             return {"seconds": 0.0, "error": "it brought down the workers that ran it"}
         except (OSError, CancelledError, ClosedClientError) as error:

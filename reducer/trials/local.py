@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import json
+import math
 import os
 import re
 import shutil
@@ -12,12 +13,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from reducer.probe import overlay
 from reducer.program import size
 from reducer.program.place import PROGRAM_FILE
-from reducer.trials import deaths, scratch
+from reducer.trials import deaths, host, scratch
 from reducer.trials.environment import SETTING_PREFIXES, Side
 from reducer.trials.trial import Job
 from reducer.trials.worker import Start, Worker
@@ -81,13 +80,26 @@ def default_width(peak_memory: float, platform: str) -> int:
     if platform not in ("", "cpu"):
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(cores, 8, int(psutil.virtual_memory().available / (2 * max(peak_memory, 5e8)))))
+    return max(1, min(cores, 8, int(host.free_memory() / (2 * max(peak_memory, 5e8)))))
+
+
+def room_on_the_device(platform: str, variables: Mapping[str, str]) -> float:
+    """For how many processes. Unless its variables say otherwise, each takes most of a GPU's memory as it starts."""
+    if platform != "gpu":
+        return math.inf if platform in ("", "cpu") else 1
+    grows = variables.get("XLA_PYTHON_CLIENT_PREALLOCATE", "").lower() in ("false", "0")
+    if grows or variables.get("XLA_PYTHON_CLIENT_ALLOCATOR", "").lower() == "platform":
+        return math.inf
+    share = variables.get("XLA_CLIENT_MEM_FRACTION") or variables.get("XLA_PYTHON_CLIENT_MEM_FRACTION")
+    # Each process needs some memory beside its share, so shares that fill the GPU exactly do not fit.
+    return max(1, math.ceil(1 / float(share)) - 1) if share and float(share) else 1
 
 
 class LocalExecutor:
     def __init__(self, setup: Setup, width: int = 1) -> None:
         self.setup, self.width = setup, width
-        self.memory_limit = 0.9 * psutil.virtual_memory().available
+        self.memory_limit = 0.9 * host.free_memory()
+        host.make_the_gpus_files()
         self._state = threading.Condition()
         self._running: set[int] = set()
         self._exclusive_waiting = 0

@@ -17,7 +17,7 @@ from oracles.builtin import Script, SideRatio, Threshold, all_of, parts_of
 from oracles.choose import Undecided, decided, round_down
 from oracles.faults import FOR_ASSERTIONS, Wrong
 from oracles.gauges.base import TIMING_NOISE, first_stop
-from oracles.measurement import FAULTS
+from oracles.measurement import FAULTS, IN_BYTES
 from oracles.reading import Stop
 from reducer.claim.noise import STEP, Decision, decide
 from reducer.errors import ReduceError
@@ -253,6 +253,12 @@ def checked(trial: Trial, subject: Subject, side: str) -> Trial:
                 "Lift that with --allow-write PATH or --allow-network."
             )
         raise ReduceError(f"{name} fails before anything is edited:\n{ending}\n{advice}")
+    needs = subject.oracle.needs
+    if not trial.details.get("counts_memory", True) and {needs.focus, *needs.reads} & set(IN_BYTES):
+        raise ReduceError(
+            f"{name} ran on a device that keeps no count of its memory, so that cannot be measured. "
+            "If you set XLA_PYTHON_CLIENT_ALLOCATOR=platform, set XLA_PYTHON_CLIENT_PREALLOCATE=false in its place."
+        )
     if trial.measurement.fault or trial.measurement.results:
         return trial
     if subject.entry.is_test and not trial.stopped and not PASSED.search(trial.measurement.stdout):

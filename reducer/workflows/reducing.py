@@ -29,7 +29,7 @@ from reducer.stages.reduction import TOO_LATE, NotAbnormal, NotInTime, NotReprod
 from reducer.stages.routes import search
 from reducer.stages.twin import with_its_finding, with_its_twin
 from reducer.trials.cluster import ClusterExecutor
-from reducer.trials.local import LocalExecutor, default_width
+from reducer.trials.local import LocalExecutor, default_width, room_on_the_device
 from reducer.trials.runner import Runner
 from reducer.trials.trial import Inquiry
 from reducer.workflows import versions
@@ -53,6 +53,10 @@ WRITING_SECONDS = 3.0
 FIRST_RUN_SHARE = 0.5
 VERSIONS_SHARE = 0.25
 GO_ON = "The same command with a larger --budget goes on from here."
+NO_ROOM = (
+    "--jobs {jobs} is taken as {room}: the {platform} has no room for more processes. "
+    "Several can share a GPU with XLA_PYTHON_CLIENT_PREALLOCATE=false."
+)
 # What reductions of the corpus take, in runs of the program.
 USUAL_RUNS = (5, 20)
 
@@ -275,6 +279,10 @@ class _Run:
         local.setup = baseline.for_candidates(self.subject.setup(baseline.oracle, self.workspace.compiles))
         peak = b.metrics.get("peak_memory", 0.0) if b.platform in ("", "cpu") else local.memory_limit
         local.width = options.jobs or default_width(peak, b.platform)
+        room = room_on_the_device(b.platform, baseline.trials[0].details.get("device_variables", {}))
+        if options.jobs > room:
+            local.width = int(room)
+            self.progress.note(NO_ROOM.format(jobs=options.jobs, room=room, platform=b.platform.upper()))
         local.memory_limit = min(local.memory_limit, 6 * peak + 2e9)
         if options.cluster:
             program = next(source.programs())

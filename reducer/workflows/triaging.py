@@ -77,7 +77,7 @@ def _report(findings: list[Finding], repros: dict[str, bytes], config: Config, p
     result = folder.write(config.out, repros | own, result | {"leaks": [leak.as_json() for leak in found]})
     if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         with open(step_summary, "ab") as file:
-            file.write(own["summary.md"])
+            file.write(triage_report.for_a_step(own["summary.md"], file.tell()))
     return Triaged(result, triage_report.plain(findings), exit_code)
 
 

@@ -95,6 +95,14 @@ def test_a_file_without_a_last_newline_is_patched_at_its_end(project):
     assert (project / "a b.py").read_text() == "x = 1\ny = 2\nz = 3\n"
 
 
+@pytest.mark.parametrize("ends", [(b"\r", b"\r"), (b"\n", b"\r")])
+def test_a_file_with_bare_carriage_returns_is_patched(project, ends):
+    (project / "a.py").write_bytes(b"x = 1%by = 2%bz = 3\n" % ends)
+    diff = diffs.unified(project / "a.py", "x = 1\ny = 2\nz = 3\n", "x = 0\ny = 2\nz = 3\n", project)
+    subprocess.run(["git", "apply"], input=diff, check=True)
+    assert (project / "a.py").read_bytes() == b"x = 0%by = 2%bz = 3\n" % ends
+
+
 UNROLLED = """
     import jax, jax.numpy as jnp
     weights = [jax.random.uniform(jax.random.key(0), (n, 8)) for n in (2, 3, 5)]

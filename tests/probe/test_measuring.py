@@ -6,7 +6,7 @@ import pytest
 from helpers import write
 
 from oracles.reading import Stop
-from reducer.probe import load
+from reducer.probe import compile_cache, load
 from reducer.probe.quiet import Quiet
 from reducer.probe.recorder import Record, Recorder, Span, covered
 from reducer.program.place import PROGRAM_FILE
@@ -76,6 +76,25 @@ def test_a_known_module_is_credited_with_its_cost_whatever_its_name(run_trial, t
     assert run_trial(renamed, setup).measurement["xla_time"] < 900
     other_options = renamed.replace("(other)", "(other, compiler_options={'xla_cpu_enable_fast_math': True})")
     assert run_trial(other_options, setup, reuse_compiles=True).measurement["xla_time"] < 900
+
+
+def test_a_known_cost_is_that_of_one_level_of_effort_and_one_set_of_libtpus_flags(monkeypatch):
+    def file_for(**options):
+        moved = SimpleNamespace(env_option_overrides=[], executable_build_options=SimpleNamespace(**options))
+        return compile_cache.cost_file("cache", "module", (moved,))
+
+    files = {file_for(), file_for(), file_for(optimization_level=0), file_for(memory_fitting_level=3)}
+    monkeypatch.setenv("LIBTPU_INIT_ARGS", "--xla_tpu_scoped_vmem_limit_kib=1")
+    assert len({*files, file_for()}) == 4
+
+
+def test_a_devices_peak_memory_always_has_a_real_compile_in_it(run_trial, tmp_path):
+    counting = "sys.modules['_reduce_probe.compile_hook'].device_statistics = lambda device: {'bytes_in_use': 1}"
+    source, setup = f"import sys\n{counting}\n{SIN}f(1.0)", {"compile_cache": tmp_path, "focus": "peak_memory"}
+    run_trial(source, setup)
+    (cost_file,) = tmp_path.glob("b/*.cost.json")
+    cost_file.write_text(json.dumps(json.loads(cost_file.read_text()) | {"seconds": 1000}))
+    assert run_trial(source, setup, reuse_compiles=True).measurement["xla_time"] < 900
 
 
 @embeds_constants

@@ -19,9 +19,10 @@ from reducer.explain.explanation import Explanation
 from reducer.findings.finding import Finding
 from reducer.probe.costs.messages import Basis, Contrast, Line, Mechanism
 from reducer.program.program import Program
-from reducer.report import folder, operations, titles
+from reducer.report import folder, leaks, markdown, operations, titles
 from reducer.stages.closing import Fast, Repro
 from reducer.stages.confirming import Confirmed
+from reducer.trials import host
 from reducer.trials.environment import Side
 from reducer.trials.trial import Trial
 from reducer.workflows.options import Options
@@ -69,14 +70,17 @@ def fast(text=FAST):
 @pytest.fixture
 def publish(project):
     def run(finding, fast=None, oracle="run_time>1", sides=SLOW, text=REPRO, why=NO_EXPLANATION, **options):
+        notes = options.pop("notes", {})
         oracle, b = parse(oracle), Side(sys.executable)
         setup = SimpleNamespace(sides={"b": b, "a": replace(b, variables={"XLA_FLAGS": "--xla_cpu_use_xnnpack=false"})})
         entry = SimpleNamespace(args=(), name="m.py")
         subject = SimpleNamespace(setup=lambda _: setup, options=Options("m.py", **options), entry=entry, cwd=project)
         sources = SimpleNamespace(whole=text, project=SimpleNamespace(texts={"m.py": "zanzibar = 1"}))
-        workspace = SimpleNamespace(state=SimpleNamespace(notes={}, origins={}), folder=project, best=project / "best")
+        workspace = SimpleNamespace(
+            state=SimpleNamespace(notes=notes, origins={}), folder=project, best=project / "best"
+        )
         program = Program(text, timed=oracle.needs.calls)
-        step = SimpleNamespace(lifted_from="f", scale=None)
+        step = SimpleNamespace(lifted_from="trace", scale=None)
         repro = Repro(
             Confirmed(text, program, runs_of(text, sides)), step, 1.0, {}, [program], finding=finding, fast=fast
         )
@@ -197,3 +201,18 @@ def test_only_ingredients_that_matter_and_a_growth_with_a_law_are_told(publish):
         "- Without `sort`: 0.1 s, down from 2 s."
     ]
     assert "growth.png" not in reduced.result["files"]
+
+
+def test_a_report_from_a_gpu_has_its_driver_and_says_what_the_trace_left_out(publish, monkeypatch):
+    monkeypatch.setattr(host, "nvidia_driver", lambda: "570.86.15")
+    reduced = publish(BRANCHES, sides=Sides(replace(SLOW.b, platform="gpu")), notes={"not_lifted": "a second mesh"})
+    assert "NVIDIA driver: 570.86.15" in report_of(reduced) and "without: a second mesh." in report_of(reduced)
+    assert reduced.result["leaks"] == []
+
+
+@pytest.mark.parametrize("release, has_the_link", [("0.4.35", True), ("0.5.0", False)])
+def test_the_command_for_a_tpu_finds_its_libtpu(release, has_the_link):
+    packages = {"jax": release, "libtpu": "0.0.2"}
+    side = {"variables": {}, "not_known_to_be_public": [], "python": "3.11.7", "packages": packages}
+    command = markdown._command("b", side, 1)
+    assert ("--find-links" in command) == has_the_link and not list(leaks.Private.of([], []).in_line(command))

@@ -1,9 +1,14 @@
 import json
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pytest
 from helpers import COMMAND, RECOMPILING, write
+
+from reducer.trials.cluster import Dispatcher, portable
+from reducer.trials.local import Setup
 
 distributed = pytest.importorskip("distributed")
 
@@ -27,3 +32,26 @@ def test_a_reduction_on_a_cluster_survives_a_killed_worker(project):
     assert process.returncode == 0, errors
     assert json.loads(output)["after"]["figure"] > 5
     assert "open(" not in (project / "model-repro" / "repro.py").read_text()
+
+
+def test_trials_go_to_all_workers_however_many_threads_each_has():
+    def trial(shipment):
+        from distributed import Event, Queue, get_worker
+
+        Queue("begun").put(get_worker().address)
+        Event("end").wait(60)
+
+    options = {"n_workers": 2, "threads_per_worker": 4, "processes": False, "dashboard_address": None}
+    with distributed.LocalCluster(host="127.0.0.1", **options) as cluster, distributed.Client(cluster) as client:
+        dispatcher, shipped = Dispatcher(client), client.submit(bytes, 10**7)
+        with ThreadPoolExecutor(2) as pool:
+            calls = [pool.submit(dispatcher.call, trial, shipped) for _ in range(2)]
+            workers = {distributed.Queue("begun").get(60) for _ in calls}
+            distributed.Event("end").set()
+    assert len(workers) == 2
+
+
+def test_a_worker_keeps_its_own_choice_of_devices():
+    variables = {"CUDA_VISIBLE_DEVICES": "3", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    setup = Setup({}, Path("m.py"), Path(), device_variables=variables)
+    assert portable(setup).device_variables == {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}

@@ -1,7 +1,9 @@
 """Accelerators, with stand-ins for their device files."""
 
 import errno
+import math
 import os
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +12,8 @@ from helpers import RECOMPILING, cli, write
 import reducer
 from reducer.probe import memory
 from reducer.probe.sandbox import TPU_LOCK, Host, or_by_copying, rules_for
+from reducer.trials import host
+from reducer.trials.local import room_on_the_device
 
 
 @pytest.mark.parametrize(
@@ -18,6 +22,7 @@ from reducer.probe.sandbox import TPU_LOCK, Host, or_by_copying, rules_for
         (["null", "vfio/vfio"], False, False, False),
         (["nvidia0", "nvidiactl"], True, True, False),
         (["kfd"], True, True, False),
+        (["accel"], False, False, False),
         (["accel0"], True, False, True),
         (["vfio/0"], True, False, True),
     ],
@@ -79,3 +84,59 @@ def test_the_doctor_tries_each_part_and_notices_a_side_that_does_not_run(project
     verdicts = {line[6:].partition(":")[0]: line[:6].strip() for line in done.stdout.splitlines()}
     assert [verdicts[name] for name in ("fresh process", "fork", "memory", "collectives")] == ["ok"] * 4
     assert verdicts["side A, on the same platform"] == "FAILS" and done.returncode == 2
+
+
+def test_the_doctor_fails_if_jax_went_on_without_its_plugin(project, tmp_path, forked_trials):
+    write(tmp_path, {"jax_plugins/broken.py": "def initialize():\n    raise RuntimeError('cuDNN is too old')"})
+    done = cli(project, "doctor", "--b", f"PYTHONPATH={tmp_path}")
+    assert re.search("FAILS accelerator: .*cuDNN is too old", done.stdout) and done.returncode == 2
+
+
+@pytest.mark.parametrize(
+    "platform, variables, room",
+    [
+        ("cpu", {}, math.inf),
+        ("tpu", {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}, 1),
+        ("gpu", {}, 1),
+        ("gpu", {"XLA_PYTHON_CLIENT_PREALLOCATE": "False"}, math.inf),
+        ("gpu", {"XLA_PYTHON_CLIENT_MEM_FRACTION": ".3"}, 3),
+        ("gpu", {"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.5"}, 1),
+    ],
+)
+def test_a_device_takes_as_many_trials_as_have_room_on_it(platform, variables, room):
+    assert room_on_the_device(platform, variables) == room
+
+
+@pytest.mark.parametrize(
+    "files, starts", [([], 0), ([host.NVIDIA_VERSION], 1), ([host.NVIDIA_VERSION, "dev/nvidia-uvm"], 0)]
+)
+def test_cuda_is_started_outside_the_sandbox_if_it_has_yet_to_make_its_files(tmp_path, monkeypatch, files, starts):
+    write(tmp_path, dict.fromkeys(files, "570.86"))
+    commands = []
+    monkeypatch.setattr(host.subprocess, "run", lambda command, **_: commands.append(command))
+    host.make_the_gpus_files(tmp_path)
+    assert len(commands) == starts
+
+
+@pytest.mark.parametrize(
+    "own, limited, names",
+    [
+        ("0::/", "", host.CGROUPS_2),
+        ("0::/slurm/job_7/step_0", "slurm/job_7", host.CGROUPS_2),
+        ("5:cpu:/other\n4:memory:/docker/abc", "", host.CGROUPS_1),
+    ],
+    ids=["a container", "a batch job", "a container with the first cgroups"],
+)
+def test_free_memory_is_what_the_containers_limit_leaves(tmp_path, own, limited, names):
+    mount, limit, use, droppable = names
+    write(tmp_path, {"proc/self/cgroup": own, f"{mount}/slurm/job_7/step_0/{limit}": "max"})
+    assert host.free_memory(tmp_path) > 1000
+    write(tmp_path / mount / limited, {limit: "1000", use: "700", "memory.stat": f"anon 500\n{droppable} 200"})
+    assert host.free_memory(tmp_path) == 500
+
+
+def test_memory_is_not_measured_on_a_device_that_keeps_no_count(project, forked_trials):
+    stand_in = "import sys\nsys.modules['_reduce_probe.recorder'].Recorder.is_on_cpu = False\n"
+    write(project, {"m.py": f"{stand_in}import jax\njax.jit(abs)(1)"})
+    with pytest.raises(reducer.ReduceError, match="keeps no count of its memory"):
+        reducer.check("m.py", "peak_memory>1MB")

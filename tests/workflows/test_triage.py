@@ -99,3 +99,9 @@ def test_users_text_stays_text():
         findings, {}
     )
     assert not any(line.lstrip().startswith("::") for line in triage_report.plain(findings).splitlines())
+
+
+def test_a_step_summary_that_github_would_drop_is_cut_short():
+    assert triage_report.for_a_step(b"table\n", 0) == b"table\n"
+    cut = triage_report.for_a_step(b"table\n" + b"repro\n" * 200_000, 1000)
+    assert len(cut) <= triage_report.STEP_SUMMARY_BYTES - 1000 and cut.startswith(triage_report.SHORTENED + b"table")
