@@ -194,15 +194,15 @@ class Hooks:
 
     def on_lower(self, jaxpr: Any, api: str, name: str, shardings: Any, *args: Any, **kwargs: Any) -> Any:
         recorder, record, donated = self.recorder, self.recorder.record_for(name), args[3]
-        options = dict(kwargs.get("compiler_options_kvs") or ())
         if recorder.investigation and not recorder.is_unseen:
             with recorder.clock.paused():
+                options = dict(kwargs.get("compiler_options_kvs") or ())
                 recorder.investigation.specimens.on_lower(record, jaxpr, donated, options)
         if recorder.watcher:
             record.jaxpr, record.donates = jaxpr, record.donates or any(donated)
             recorder.watcher.before("lowering", record)
         capture = None if recorder.is_unseen else recorder.capture
-        if capture and capture.on_lower(record, jaxpr, donated, (shardings, args[0]), options):
+        if capture and capture.on_lower(record, jaxpr, donated, (shardings, args[0]), kwargs):
             self.check_stop(False)
         return self.lower(jaxpr, api, name, shardings, *args, **kwargs)
 

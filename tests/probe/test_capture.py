@@ -68,7 +68,7 @@ EXPLICIT = """
 jax.set_mesh(jax.make_mesh((4, 2), ("payroll", "bonus"), (jax.sharding.AxisType.Explicit,) * 2))
 def culprit(x, w, i):
     y = jnp.matmul(x, w, out_sharding=P("payroll", None)) + jnp.ones((8, 8), out_sharding=P("payroll", None))
-    return jax.sharding.reshard(y, P(None, "bonus")).at[i].get(out_sharding=P("bonus", None))
+    return jax.sharding.reshard(y, P(None, "bonus")).at[i].get(out_sharding=P(None, "bonus"))
 x, w = jax.device_put((jnp.ones((8, 8)),) * 2, (P("payroll", "bonus"), P("bonus", None)))
 jax.jit(culprit)(x, w, np.arange(4))
 """
@@ -130,7 +130,7 @@ def test_two_timed_callables_are_lifted_over_the_same_input(run_trial):
     "program, parts",
     [
         (MANY_AXES, ["[:4]).reshape(1, 2, 1, 1, 1, 1, 1, 2, 1)", 'P("b")', 'P(P.UNCONSTRAINED, "y")', "P())"]),
-        pytest.param(EXPLICIT, ['P("x", None)', 'P(None, "y")', 'P("y", None)'], marks=has_explicit_axes),
+        pytest.param(EXPLICIT, ['P("x", None)', 'P(None, "y")'], marks=has_explicit_axes),
         pytest.param(PARTLY_MANUAL, ['axis_names={"x"}', "groups=((0, 1), (2, 3))"], marks=has_explicit_axes),
     ],
     ids=["many axes over some devices", "explicit axes", "some axes manual"],

@@ -104,12 +104,13 @@ OFFLOADING = {"offload_src": "device", "offload_dst": "pinned_host"}
         (lambda primitive, *_, **__: primitive.name == "dot_general", "dots_saveable"),
         (POLICIES.save_any_names_but_these("payroll"), 'save_only_these_names("a")'),
         (POLICIES.save_from_both_policies(POLICIES.dots_saveable, POLICIES.save_only_these_names("bonus")), "both"),
-        (POLICIES.offload_dot_with_no_batch_dims(**OFFLOADING), "offload_dot"),
-        (
+        pytest.param(POLICIES.offload_dot_with_no_batch_dims(**OFFLOADING), "offload_dot", marks=needs(jax, "memory")),
+        pytest.param(
             POLICIES.save_and_offload_only_these_names(
                 names_which_can_be_saved=["bonus"], names_which_can_be_offloaded=["payroll"], **OFFLOADING
             ),
             'saved=["a"], names_which_can_be_offloaded=["b"]',
+            marks=needs(jax, "memory"),
         ),
     ],
     ids=["public", "its own", "names", "both", "offloaded products", "offloaded names"],

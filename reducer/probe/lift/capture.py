@@ -53,10 +53,12 @@ class Capture:
         noting.install()
 
     def on_lower(
-        self, record: Record, jaxpr: Any, donated: Sequence[bool], shardings: tuple[Any, Any], options: dict[str, Any]
+        self, record: Record, jaxpr: Any, donated: Sequence[bool], shardings: tuple[Any, Any], keywords: dict[str, Any]
     ) -> bool:
-        """`shardings` are those of its arguments, and of its results. Whether the trial has what it came for."""
-        ins, outs = shardings
+        """With the shardings of its arguments and results, and jax's keywords. Whether the trial has what it needs."""
+        (ins, outs), options = shardings, keywords.get("compiler_options_kvs")
+        if aliases := keywords.get("inout_aliases"):  # newer releases have made arrays of the Refs already
+            donated = [given or alias is not None for given, alias in zip(donated, aliases, strict=True)]
         record.captured = Captured(jaxpr, donated, ins, out_shardings=outs, has_compiler_options=bool(options))
         return self._offer(record, is_complete=self._job["before_xla"])
 
