@@ -42,7 +42,8 @@ def test_trials_go_to_all_workers_however_many_threads_each_has():
         Event("end").wait(60)
 
     options = {"n_workers": 2, "threads_per_worker": 4, "processes": False, "dashboard_address": None}
-    with distributed.LocalCluster(host="127.0.0.1", **options) as cluster, distributed.Client(cluster) as client:
+    loopback = {"host": "127.0.0.1", "protocol": "tcp://"}
+    with distributed.LocalCluster(**options, **loopback) as cluster, distributed.Client(cluster) as client:
         dispatcher, shipped = Dispatcher(client), client.submit(bytes, 10**7)
         with ThreadPoolExecutor(2) as pool:
             calls = [pool.submit(dispatcher.call, trial, shipped) for _ in range(2)]

@@ -1,9 +1,9 @@
 """Accelerators, with stand-ins for their device files."""
 
+import contextlib
 import errno
 import math
 import os
-import re
 from types import SimpleNamespace
 
 import pytest
@@ -12,8 +12,11 @@ from helpers import RECOMPILING, cli, write
 import reducer
 from reducer.probe import memory
 from reducer.probe.sandbox import TPU_LOCK, Host, or_by_copying, rules_for
+from reducer.progress import Progress
 from reducer.trials import host
 from reducer.trials.local import room_on_the_device
+from reducer.workflows import doctor
+from reducer.workflows.options import Options
 
 
 @pytest.mark.parametrize(
@@ -86,10 +89,11 @@ def test_the_doctor_tries_each_part_and_notices_a_side_that_does_not_run(project
     assert verdicts["side A, on the same platform"] == "FAILS" and done.returncode == 2
 
 
-def test_the_doctor_fails_if_jax_went_on_without_its_plugin(project, tmp_path, forked_trials):
+def test_the_doctor_fails_if_jax_went_on_without_its_plugin(project, tmp_path):
     write(tmp_path, {"jax_plugins/broken.py": "def initialize():\n    raise RuntimeError('cuDNN is too old')"})
-    done = cli(project, "doctor", "--b", f"PYTHONPATH={tmp_path}")
-    assert re.search("FAILS accelerator: .*cuDNN is too old", done.stdout) and done.returncode == 2
+    with contextlib.closing(doctor.examine(Options("", b=(f"PYTHONPATH={tmp_path}",)), Progress())) as findings:
+        runs, accelerator = next(findings), next(findings)
+    assert runs.works and not accelerator.works and "cuDNN is too old" in accelerator.details
 
 
 @pytest.mark.parametrize(
@@ -138,5 +142,5 @@ def test_free_memory_is_what_the_containers_limit_leaves(tmp_path, own, limited,
 def test_memory_is_not_measured_on_a_device_that_keeps_no_count(project, forked_trials):
     stand_in = "import sys\nsys.modules['_reduce_probe.recorder'].Recorder.is_on_cpu = False\n"
     write(project, {"m.py": f"{stand_in}import jax\njax.jit(abs)(1)"})
-    with pytest.raises(reducer.ReduceError, match="keeps no count of its memory"):
-        reducer.check("m.py", "peak_memory>1MB")
+    done = cli(project, "check", "m.py", "--oracle=peak_memory>1MB", "--no-explain")
+    assert done.returncode == 2 and "keeps no count of its memory" in done.stderr
