@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import stablehlo
+from .fallback import Fallback
 from .load import Load
 from .memory import device_statistics, peak_resident_bytes
 from .processes import Forks
@@ -217,7 +218,7 @@ class Recorder:
         self.warnings: list[str] = []
         self.unmeasured: list[str] = []
         """The metrics that this jax does not let the probe see."""
-        self.forks = Forks()
+        self.forks, self.fallback = Forks(), Fallback()
         self.capture: Any = None
         """In a trial that lifts."""
         self.investigation: Any = None
@@ -311,11 +312,16 @@ class Recorder:
         if metric == "wall_time":
             return now
         if metric == "peak_memory":
-            on_device = device_statistics(self.device)
-            return on_device["peak_bytes_in_use"] if on_device else peak_resident_bytes()
+            return peak_resident_bytes() if self.is_on_cpu else self._peak_on_the_device(now)
         if metric in ("run_time", "compiles"):
             return sum(record.figure(metric, now) for record in list(self.records.values()))
         return covered(list(self.spans), metric, now)
+
+    def _peak_on_the_device(self, now: float) -> float:
+        """If it keeps no count, the most that one computation needs, which is less."""
+        if statistics := device_statistics(self.device):
+            return statistics["peak_bytes_in_use"]
+        return max((record.figure("peak_memory", now) for record in list(self.records.values())), default=0)
 
     def in_flight_for(self, metric: str) -> bool:
         """Whether a phase that adds to the metric has begun and not ended."""

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from oracles.measurement import PHASES
+from oracles.measurement import IN_BYTES, PHASES
 from oracles.units import show
 from reducer.editing.presenting import WARM_UP
 from reducer.explain.variants import LOOP, cures
@@ -50,6 +50,8 @@ def about_the_printed(summary: dict[str, Any]) -> str:
         return f"Its clock also counts compiling, which takes {show(b['compile_time'], 'time')}."
     if metric in ("compile_time", *PHASES):
         return "Its clock counts the whole first call, and in this run also the cost of being measured."
+    if metric in IN_BYTES and summary["environment"]["platform"] in ("", "cpu"):
+        return "`ru_maxrss` counts KiB on Linux and bytes on macOS, so change its divisor on the other system."
     return ""
 
 
@@ -175,6 +177,8 @@ def caveats(summary: dict[str, Any]) -> list[str]:
         )
     if "stand_in" in notes:
         lines.append("The function stands in for one that a library jits, and that is recompiled for the same reason.")
+    if "not_lifted" in notes:
+        lines.append(f"The repro is written from the program's trace, without: {notes['not_lifted']}.")
     if "library_is_the_cause" in notes:
         library = notes["library_is_the_cause"]
         lines.append(f"The cause is in {library}'s own code, so this belongs in {library}'s tracker, not in JAX's.")

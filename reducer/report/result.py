@@ -25,6 +25,7 @@ from reducer.program.place import PROGRAM_FILE
 from reducer.program.vocabulary import PLAIN_DIGITS, is_plain
 from reducer.report.diagnosis import finding_as_json
 from reducer.stages.closing import Fast, Repro
+from reducer.trials import host
 from reducer.trials.environment import Interpreter
 from reducer.trials.requirements import ACCELERATOR_PACKAGES, public_packages
 
@@ -64,6 +65,7 @@ def of_repro(
     confirmed, scale = repro.confirmed, repro.step.scale
     oracle, original, before, after = gauge.oracle, gauge.original, _size(source), _size(confirmed.text)
     applies = {"kept_library": bool(confirmed.program.libraries), "stand_in": not confirmed.program.libraries}
+    applies["not_lifted"] = repro.step.lifted_from == "trace"
     notes = {name: text for name, text in notes.items() if text and applies.get(name)}
     if (library := gauge.library(confirmed.runs[0].reading)) in size.libraries(confirmed.text).values():
         notes["library_is_the_cause"] = library
@@ -81,6 +83,7 @@ def of_repro(
             "device": confirmed.runs[0].trial.details.get("device", ""),
             "devices": confirmed.runs[0].trial.details.get("devices", 1),
             "runtime": " ".join(confirmed.runs[0].trial.details.get("runtime", "").split()),
+            "driver": host.nvidia_driver() if original.b.platform == "gpu" else "",
             "sides": {
                 name: _side(interpreter, variables, packages) for name, (interpreter, variables) in sides.items()
             },
