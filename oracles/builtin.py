@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from oracles.api import Needs, Oracle, OracleError, Verdict
 from oracles.faults import Mismatch, Wrong
-from oracles.measurement import COMPILE_METRICS, METRICS, Sides
+from oracles.measurement import COMPILE_METRICS, EXACT, METRICS, Sides
 from oracles.units import write_quantity
 
 SHORTEST_TIME = 1e-7
@@ -28,7 +28,7 @@ class Comparison(Oracle):
     def figure(self, sides: Sides) -> float: ...
 
     def judge(self, sides: Sides) -> Verdict:
-        return Verdict.above(self.figure(sides), self.threshold, noisy=self.metric != "compiles")
+        return Verdict.above(self.figure(sides), self.threshold, noisy=self.metric not in EXACT)
 
 
 @dataclass(frozen=True)

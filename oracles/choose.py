@@ -15,6 +15,7 @@ NOTABLE = {
     "compiles": 5.0,
     "peak_memory": 300e6,
     "memory_growth": 1e6,
+    "collective_bytes": 1e6,
 }
 LEAST_RATIO = 1.5
 

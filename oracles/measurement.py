@@ -6,9 +6,13 @@ from dataclasses import dataclass, field
 PHASES = ("trace_time", "lower_time", "xla_time")
 COMPILE_METRICS = ("compile_time", *PHASES)
 METRICS = (*COMPILE_METRICS, "run_time", "wall_time", "compiles", "peak_memory")
-# Measured only when an oracle names it, since that slows the program's loops.
-ON_REQUEST = ("memory_growth",)
-IN_BYTES = ("peak_memory", "memory_growth")
+# Only an oracle that names them is judged by these. Measuring the first slows the program's loops.
+ON_REQUEST = ("memory_growth", "collective_bytes")
+IN_BYTES = ("peak_memory", "memory_growth", "collective_bytes")
+# These are the same in every run.
+EXACT = ("compiles", "collective_bytes")
+# The compiler alone tells these, so they can be measured for a target.
+WITHOUT_RUNNING = (*COMPILE_METRICS, "compiles", "peak_memory", "collective_bytes")
 # What an oracle may look for in place of a metric.
 FAULTS = ("error", "nan", "mismatch")
 
@@ -86,6 +90,12 @@ class Computation:
     """Of the first argument whose shape changed between compiles: its first two shapes."""
     control_flow_sites: Mapping[str, int] = field(default_factory=dict)
     """How many different places in the code made its `case` and `while` operations."""
+    collectives: Mapping[str, int] = field(default_factory=dict)
+    """The bytes that one device gets from each kind of collective, in one call."""
+
+    @property
+    def collective_bytes(self) -> int:
+        return sum(self.collectives.values())
 
     def __getitem__(self, metric: str) -> float:
         """Its share of a metric."""
@@ -198,6 +208,8 @@ class Measurement:
     """Under `error` and `nan`. Under `mismatch` of the sides, a check of the program's that failed."""
     results: Sequence[Result] = ()
     """Under `mismatch`."""
+    target: str = ""
+    """That it was compiled for, and not run on."""
 
     def __getitem__(self, metric: str) -> float:
         return self.metrics[metric]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from reducer.progress import Progress
@@ -19,6 +20,7 @@ def reduce(
     a: str | Sequence[str] = (),
     b: str | Sequence[str] = (),
     python: AnyPath = "",
+    target: AnyPath = "",
     out: AnyPath = "",
     budget: float | str = "",
     jobs: int = 0,
@@ -34,6 +36,7 @@ def reduce(
         as_tuple(a),
         as_tuple(b),
         os.fspath(python),
+        target=os.fspath(target),
         out=os.fspath(out),
         budget=str(budget),
         jobs=jobs,
@@ -53,11 +56,12 @@ def check(
     a: str | Sequence[str] = (),
     b: str | Sequence[str] = (),
     python: AnyPath = "",
+    target: AnyPath = "",
 ) -> dict[str, Any]:
     """Measures a program, and returns what `reduce check --json` prints."""
     options = Options(os.fspath(program), oracle, as_tuple(args), as_tuple(a), as_tuple(b), os.fspath(python))
     with clear_errors():
-        checked = checking.check_program(options, Progress())
+        checked = checking.check_program(replace(options, target=os.fspath(target)), Progress())
     if checked.interrupted:
         raise KeyboardInterrupt
     return checked.result

@@ -5,6 +5,7 @@ from oracles.builtin import CallRatio, lead_of
 from oracles.faults import Fails, MakesNan, Mismatch
 from oracles.gauges.base import Gauge, Pointer
 from oracles.gauges.calls import TimedCalls
+from oracles.gauges.collectives import Communicating
 from oracles.gauges.compiling import Compiling, Recompiling
 from oracles.gauges.faults import Differing, Failing, NotFinite
 from oracles.gauges.memory import Leaking, Memory
@@ -21,6 +22,7 @@ BY_METRIC: dict[str, type[Gauge]] = {
     "compiles": Recompiling,
     "peak_memory": Memory,
     "memory_growth": Leaking,
+    "collective_bytes": Communicating,
 }
 
 

@@ -183,7 +183,7 @@ class Gauge:
         return self.has_one_culprit and self.absolute and self.oracle.needs.focus == self.focus
 
     def stop_to_lift(self) -> Stop:
-        return self.stop_at_the_culprit(before_xla=self.measures_compiling)
+        return self.stop_at_the_culprit(before_xla=self.measures_compiling or self.only_compiles)
 
     def stop_at_the_culprit(self, before_xla: bool) -> Stop:
         culprit = self.cause.culprit

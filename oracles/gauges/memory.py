@@ -37,6 +37,10 @@ class Memory(Gauge):
     def has_one_culprit(self) -> bool:
         return super().has_one_culprit and not self.is_cached
 
+    @property
+    def only_compiles(self) -> bool:
+        return bool(self.original.b.target)
+
     def idle(self, measurement: Measurement) -> float:
         return measurement["idle_memory"]
 

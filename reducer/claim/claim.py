@@ -64,7 +64,7 @@ class Claim:
             return None
         # Counting a loop's copies shows as much as to compile its `scan` would, in far less time.
         basis = Basis.BLOW_UP if finding.mechanism is Mechanism.UNROLLED_LOOP else contrast.basis
-        return Sought(kind, finding.mechanism, basis, contrast.edit, contrast.options)
+        return Sought(kind, finding.mechanism, basis, contrast.edit, contrast.options, is_compared=contrast.is_compared)
 
     @property
     def has_a_contrast(self) -> bool:

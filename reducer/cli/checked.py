@@ -10,6 +10,7 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
+from oracles.measurement import IN_BYTES, WITHOUT_RUNNING
 from oracles.units import show
 from reducer.findings.finding import Finding
 from reducer.findings.listing import Row
@@ -17,7 +18,7 @@ from reducer.findings.sentences import Wording
 from reducer.report.diagnosis import WORDS
 from reducer.workflows.checking import Checked
 
-TOTALS = ("wall_time", "compile_time", "run_time", "compiles", "peak_memory")
+TOTALS = ("wall_time", "compile_time", "run_time", "compiles", "peak_memory", "collective_bytes")
 SPENT = {
     "run_time": "run",
     "compile_time": "compile",
@@ -25,6 +26,7 @@ SPENT = {
     "trace_time": "trace",
     "wall_time": "Python",
     "peak_memory": "held",
+    "collective_bytes": "sent",
 }
 SHOWN_FINDINGS = 3
 # Of output that goes to a file or a log.
@@ -35,9 +37,11 @@ def show_check(checked: Checked) -> None:
     console = Console(highlight=False)
     console.width = console.width if console.is_terminal else PLAIN_WIDTH
     diagnosis, wording, before = checked.diagnosis, checked.wording, checked.result["before"]
+    compiled_for = f", compiled for {target}" if (target := checked.result.get("target")) else ""
     for side in filter(before.__contains__, "ab") if "found" not in before else ():
-        totals = ", ".join(f"{WORDS[m]} {show(before[side][m], m).partition(' compile')[0]}" for m in TOTALS)
-        _say(console, f"{f'Side {side.upper()}' if 'a' in before else 'In all'}: {totals}.")
+        shown = [m for m in TOTALS if m in before[side] and (not target or m in WITHOUT_RUNNING)]
+        totals = ", ".join(f"{WORDS[m]} {show(before[side][m], m).partition(' compile')[0]}" for m in shown)
+        _say(console, f"{f'Side {side.upper()}' if 'a' in before else 'In all'}{compiled_for}: {totals}.")
     if diagnosis.functions:
         _show_table(console, _by_function(diagnosis.functions, wording))
     if diagnosis.lines:
@@ -92,7 +96,7 @@ def _table(rows: Sequence[Row]) -> Table:
 
 
 def _figures(row: Row) -> list[str]:
-    unit = "peak_memory" if row.metric == "peak_memory" else "time"
+    unit = row.metric if row.metric in IN_BYTES else "time"
     costs = [show(cost, unit) for cost in (row.on_side_a, row.cost) if cost is not None]
     return [f"{'~' if row.is_estimate else ''}{row.share:.0%}", *costs, SPENT[row.metric]]
 

@@ -37,6 +37,14 @@ Python = Annotated[
         help="The interpreter that runs the program. Default: the active environment's.",
     ),
 ]
+Target = Annotated[
+    str,
+    Option(
+        metavar="DEVICE",
+        show_default=False,
+        help="Compile for an accelerator that is not here: `h100`, `a100`, `h200`, `b200`, `l4`, `h100:8` or a file.",
+    ),
+]
 Test = Annotated[
     str, Option(metavar="SCRIPT", show_default=False, help="A C-Reduce style test: exit 0 means still interesting.")
 ]

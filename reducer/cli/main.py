@@ -3,12 +3,14 @@
 import contextlib
 import io
 import json
+import shlex
 import signal
 import sys
 import traceback
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.metadata import version
+from pathlib import Path
 from typing import Annotated, Any, cast
 
 import typer
@@ -31,11 +33,12 @@ from reducer.cli.flags import (
     SideA,
     SideB,
     Strict,
+    Target,
     Test,
 )
 from reducer.cli.shell import recover_threshold
 from reducer.errors import ReduceError
-from reducer.workflows import bisecting, checking, doctor, fixing, reducing, triaging
+from reducer.workflows import bisecting, checking, describing, doctor, fixing, reducing, triaging
 from reducer.workflows.options import Options, as_tuple, clear_errors
 
 EXIT_CODES = {
@@ -66,6 +69,7 @@ def reduce(
     b: SideB = None,
     test: Test = "",
     python: Python = "",
+    target: Target = "",
     module: Module = False,
     out: Annotated[str, Option(metavar="DIR", show_default=False, help="Default: STEM-repro.")] = "",
     budget: Budget = "",
@@ -113,6 +117,7 @@ def reduce(
         oracle=_as_typed(oracle),
         args=context.obj,
         python=python,
+        target=target,
         is_module=module,
         allow_write=as_tuple(allow_write),
         allow_network=allow_network,
@@ -152,6 +157,7 @@ def check(
     b: SideB = None,
     test: Test = "",
     python: Python = "",
+    target: Target = "",
     module: Module = False,
     budget: Annotated[
         str, Option(metavar="TIME", show_default=False, help="Stop the program after this long. Default: 10m.")
@@ -167,6 +173,7 @@ def check(
         oracle=_as_typed(oracle),
         args=context.obj,
         python=python,
+        target=target,
         is_module=module,
         a=as_tuple(a),
         b=as_tuple(b),
@@ -191,6 +198,7 @@ def fix(
     a: SideA = None,
     b: SideB = None,
     python: Python = "",
+    target: Target = "",
     module: Module = False,
     budget: Annotated[str, Option(metavar="TIME", show_default=False, help="Default: 10m.")] = "",
     allow_write: AllowWrite = None,
@@ -198,7 +206,7 @@ def fix(
 ) -> None:
     """Print a patch that was measured to make the program fast and keep its results. No file of yours is changed."""
     options = Options(program, _as_typed(oracle), context.obj, as_tuple(a), as_tuple(b), python, module, budget=budget)
-    options = replace(options, allow_write=as_tuple(allow_write), allow_network=allow_network)
+    options = replace(options, target=target, allow_write=as_tuple(allow_write), allow_network=allow_network)
     with _exits(), showing_progress() as progress:
         fixed = fixing.fix(options, progress)
     summary.say("\n".join(fixed.lines), stderr=True)
@@ -216,6 +224,7 @@ def bisect(
     bad: Annotated[str, Option(metavar="SPEC", show_default=False, help="A later one that is slow.")],
     oracle: OracleText = "",
     python: Python = "",
+    target: Target = "",
     module: Module = False,
     budget: Annotated[
         str, Option(metavar="TIME", show_default=False, help="For all installs and runs. Default: no limit.")
@@ -230,6 +239,7 @@ def bisect(
         _as_typed(oracle),
         context.obj,
         python=python,
+        target=target,
         is_module=module,
         budget=budget,
         allow_write=as_tuple(allow_write),
@@ -255,6 +265,7 @@ def triage(
         str, Option(metavar="TIME", show_default=False, help="For all programs together. Default: 30m.")
     ] = "",
     python: Python = "",
+    target: Target = "",
     save_baseline: Annotated[
         bool, Option("--save-baseline", help="Store the figures that later runs compare against.")
     ] = False,
@@ -262,7 +273,7 @@ def triage(
     as_json: AsJson = False,
 ) -> None:
     """For CI: check many programs, and reduce those that are slow."""
-    overrides = {"a": a, "out": out, "budget": budget, "python": python, "strict": strict}
+    overrides = {"a": a, "out": out, "budget": budget, "python": python, "target": target, "strict": strict}
     with _exits(), showing_progress(live=False) as progress:
         triaged = triaging.triage(
             config, {key: value for key, value in overrides.items() if value}, save_baseline, progress
@@ -272,11 +283,23 @@ def triage(
 
 
 @APPS["doctor"].command()
-def examine(python: Python = "", a: SideA = None, b: SideB = None) -> None:
+def examine(
+    python: Python = "",
+    a: SideA = None,
+    b: SideB = None,
+    save_target: Annotated[
+        Path | None, Option(metavar="FILE", help="Only describe this machine's GPU, for `--target FILE` elsewhere.")
+    ] = None,
+) -> None:
     """Run a few tiny trials, and say what works on this machine and its devices."""
+    options = Options("", python=python, a=as_tuple(a), b=as_tuple(b))
     with _exits(), showing_progress(live=False) as progress:
+        if save_target:
+            describing.save_target(options, save_target, progress)
+            summary.say(f"Wrote {save_target}. On any machine, give it as --target {shlex.quote(str(save_target))}.")
+            raise typer.Exit
         findings = []
-        for finding in doctor.examine(Options("", python=python, a=as_tuple(a), b=as_tuple(b)), progress):
+        for finding in doctor.examine(options, progress):
             findings.append(finding)
             summary.say(f"{'ok' if finding.works else 'FAILS':<6}{finding.check}: {finding.details}")
     raise typer.Exit(0 if all(finding.works for finding in findings) else BAD_INPUT)

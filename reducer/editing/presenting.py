@@ -8,6 +8,7 @@ from ruff.__main__ import find_ruff_bin
 
 from oracles import Oracle, Sides
 from oracles.builtin import CallRatio, Comparison, lead_of
+from reducer.editing import inspecting
 from reducer.passes.folding import fold
 from reducer.program import knob
 from reducer.program.apply import with_imports
@@ -27,8 +28,8 @@ NOTABLE_COMPILING = 0.1
 # What the first of two calls prints before its time.
 WARM_UP = "warm-up"
 # The names and strings in the added lines that no public code has, so that the leak check knows them.
-NAMES = ("start", "name", "memory_stats")
-STRINGS = ("jax_log_compiles", WARM_UP, "timed", "peak_bytes_in_use", "MB")
+NAMES = ("start", "name", "memory_stats", *inspecting.NAMES)
+STRINGS = ("jax_log_compiles", WARM_UP, "timed", "peak_bytes_in_use", "MB", *inspecting.PATTERNS.values())
 
 
 def present(program: Program, *, oracle: Oracle, evidence: Evidence, sides: Sides) -> str:
@@ -41,6 +42,13 @@ def present(program: Program, *, oracle: Oracle, evidence: Evidence, sides: Side
         changes = [change for name in program.timed for change in _time_call(program, name, lead.metric, quick)]
     elif lead and lead.metric == "compiles":
         changes = _log_compiles(program)
+    elif lead and lead.metric == "collective_bytes":
+        sent = evidence.culprit.collectives
+        kind = max(inspecting.PATTERNS, key=lambda kind: sent.get(kind, 0))
+        changes = inspecting.print_collectives(_slow_statements(program, evidence)[-1], kind)
+    elif lead and lead.metric == "peak_memory" and sides.b.target:
+        in_results = evidence.culprit.output_bytes > evidence.culprit.temp_bytes
+        changes = inspecting.print_memory(_slow_statements(program, evidence)[-1], in_results)
     elif lead and lead.metric == "peak_memory":
         changes = [
             *_awaited(_slow_statements(program, evidence)[-1], evidence),

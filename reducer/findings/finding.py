@@ -2,7 +2,19 @@
 
 from dataclasses import dataclass, replace
 
-from reducer.probe.costs.messages import Anomaly, Basis, Contrast, Cost, Line, Mechanism, Spot, Stack, Study, hottest
+from reducer.probe.costs.messages import (
+    Anomaly,
+    Basis,
+    Contrast,
+    Cost,
+    Line,
+    Mechanism,
+    Part,
+    Spot,
+    Stack,
+    Study,
+    hottest,
+)
 
 
 @dataclass(frozen=True)
@@ -16,7 +28,7 @@ class Finding:
     mechanism: Mechanism
     metric: str
     cost: float
-    """In bytes for memory, and otherwise in seconds. So is `whole`."""
+    """In bytes for memory and collectives, and otherwise in seconds. So is `whole`."""
     whole: float
     """What the program has of that kind of cost."""
     contrast: Contrast | None = None
@@ -37,6 +49,8 @@ class Finding:
     """The package whose function it is, if it is not the program's."""
     limit: float = 0.0
     """What its function's run time would be at this machine's limits."""
+    parts: tuple[Part, ...] = ()
+    """Its function's buffers at the peak, or its collectives."""
 
     @property
     def share(self) -> float:
@@ -76,6 +90,7 @@ def of_anomaly(anomaly: Anomaly, study: Study, whole: float) -> Finding:
         study.cost,
         study.library,
         study.limit,
+        tuple(study.parts),
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from oracles.measurement import IN_BYTES
 from oracles.units import show
 from reducer.findings.finding import Finding
 from reducer.probe.costs.messages import Basis, Contrast, Line, Mechanism
@@ -14,7 +15,10 @@ WHOLES = {
     "trace_time": "of tracing time",
     "wall_time": "of wall time",
     "peak_memory": "of peak memory",
+    "collective_bytes": "that each device gets from collectives",
 }
+VERBS = {"peak_memory": "holds", "collective_bytes": "causes"}
+PARTS = {"peak_memory": "Alive at the peak", "collective_bytes": "The collectives of one call"}
 WHY = {
     Mechanism.ORDINARY: "",
     Mechanism.DIFFERS: "",
@@ -39,6 +43,12 @@ WHY = {
     Mechanism.FAR_FROM_LIMIT: "XLA's code for `{subject}` is far slower than its arithmetic and its bytes call for.",
     Mechanism.LOOP_RESIDUALS: "For the gradient, `{subject}` keeps the values of all its {count:,} rounds.",
     Mechanism.LARGE_INTERMEDIATE: "It makes arrays as large as {example}, which XLA holds whole.",
+    Mechanism.ROUNDS_AT_ONCE: (
+        "This Python loop is unrolled under `jit`, and XLA keeps buffers of its {count:,} rounds alive together."
+    ),
+    Mechanism.GATHERED_WHOLE: (
+        "XLA does not split `{subject}` as its operand is sharded, so it gathers {example} on each of {count} devices."
+    ),
     Mechanism.KEPT_BY_CACHE: (
         "`{function}` is compiled {count} times{for_each}, and jax's cache keeps alive what each compile was given."
     ),
@@ -81,6 +91,9 @@ SHOULD = {
     Mechanism.FAR_FROM_LIMIT: "At this machine's limits, all of `{function}` would take {expected}.",
     Mechanism.COPY_IN_LOOP: "The program as written has no such copy.",
     Mechanism.LARGE_INTERMEDIATE: "All that `{function}` takes and gives is {expected}.",
+    Mechanism.GATHERED_WHOLE: (
+        "A device's own share is {expected}. If the shards can be computed apart, put the call in `jax.shard_map`."
+    ),
     Mechanism.KEPT_BY_CACHE: "One compile would keep {expected}. Pass arrays as arguments, not inside static objects.",
     Mechanism.GROWING_LOOP: "A loop that lets go of what it made would keep nothing.",
     Mechanism.UNROLLED_LOOP: "With one copy of each operation, it would be about {expected}. Try `lax.scan` or `vmap`.",
@@ -116,7 +129,7 @@ class Wording:
             return f"{place} is the origin of {finding.subject}."
         if finding.mechanism is Mechanism.GROWING_LOOP:
             return f"{place} leaves {amount(finding, finding.cost)} more alive in each round."
-        verb = "holds" if finding.metric == "peak_memory" else "takes"
+        verb = VERBS.get(finding.metric, "takes")
         cost, whole = amount(finding, finding.cost), amount(finding, finding.whole)
         if finding.mechanism is Mechanism.DIFFERS and finding.function:
             return f"`{finding.function}` {verb} {cost} {WHOLES[finding.metric]}, and differs most at {place}."
@@ -127,10 +140,13 @@ class Wording:
         return list(filter(None, [*self.why(finding), self.should(finding)]))
 
     def why(self, finding: Finding) -> list[str]:
-        """The mechanism, and XLA's pass."""
+        """The mechanism, and XLA's pass, buffers or collectives."""
         lines = [filled(WHY[finding.mechanism], finding)]
         if finding.xla_pass:
             lines.append(f"XLA's pass `{finding.xla_pass[0]}` takes {show(finding.xla_pass[1], 'time')}.")
+        if finding.parts:
+            listed = (f"{part.count:,} x {part.what} ({amount(finding, part.bytes)})" for part in finding.parts)
+            lines.append(f"{PARTS[finding.metric]}: {', '.join(listed)}.")
         return list(filter(None, lines))
 
     def says(self, finding: Finding) -> str:
@@ -151,13 +167,15 @@ class Wording:
         edit = edit_of(contrast)
         if contrast.at and contrast.at != finding.place:
             edit += f" at {self.place(contrast.at)}"
-        verb, before = "holds" if finding.metric == "peak_memory" else "takes", finding.function_cost
+        verb, before = VERBS.get(finding.metric, "takes"), finding.function_cost
         outcome = f"it {verb} {expected}"
         if finding.function:
             figures = f"{amount(finding, before - finding.gap)}, not {amount(finding, before)}"
             outcome = f"`{finding.function}` {verb} {figures}"
         if contrast.changes_results:
             return f"Advice, since it changes the results: with {edit}, {outcome}."
+        if not contrast.is_compared:
+            return f"With {edit}, {outcome}. That was compiled and not run, so the results were not compared."
         return f"With {edit}, the results are the same and {outcome}."
 
     def whose(self, finding: Finding) -> list[str]:
@@ -188,7 +206,7 @@ def edit_of(contrast: Contrast) -> str:
 
 
 def amount(finding: Finding, value: float) -> str:
-    return show(value, "peak_memory" if "memory" in finding.metric else "time")
+    return show(value, finding.metric if finding.metric in IN_BYTES else "time")
 
 
 def _inside(finding: Finding) -> str:

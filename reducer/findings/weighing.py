@@ -6,6 +6,7 @@ from dataclasses import replace
 from oracles import Measurement
 from oracles.builtin import Threshold
 from oracles.choose import NOTABLE, measurable, round_down
+from oracles.measurement import IN_BYTES
 from reducer.findings.finding import Finding, as_ordinary_work, of_anomaly, scaled
 from reducer.probe.costs.messages import Anomaly, Basis, Contrast, Cost, Mechanism, Spot, Study
 
@@ -52,8 +53,8 @@ def of_one_side(studies: Sequence[Study], measurement: Measurement, focus: str |
             ordinary.append(replace(work, count=found[0].count) if study.kind is Cost.RECOMPILING else work)
     abnormal.sort(key=lambda finding: -_weight(finding, finding.gap, measurement, focus))
     ordinary.sort(key=lambda finding: -_weight(finding, finding.cost, measurement, focus))
-    if focus not in ("peak_memory", "memory_growth"):
-        ordinary = [each for each in ordinary if each.metric != "peak_memory"]
+    if focus not in IN_BYTES:
+        ordinary = [each for each in ordinary if each.metric not in IN_BYTES]
     notable = [each for each in ordinary if _weight(each, each.cost, measurement, focus) >= LEAST_SHARE]
     return abnormal + (notable[:MOST_ORDINARY] if notable or abnormal else ordinary[:1])
 
@@ -69,6 +70,8 @@ def could_lead(study: Study, studies: Sequence[Study], measurement: Measurement,
 def _weight(finding: Finding, amount: float, measurement: Measurement, focus: str | None) -> float:
     if finding.metric == "peak_memory":
         return amount / max(measurement["peak_memory"] - measurement["idle_memory"], finding.cost, 1)
+    if finding.metric == "collective_bytes":
+        return amount / max(finding.whole, 1)
     if focus == "compiles":
         return finding.count / max(1, measurement["compiles"])
     return amount / max(finding.whole if focus not in (None, "wall_time") else measurement["wall_time"], 1e-9)
@@ -78,8 +81,8 @@ def _matters(finding: Finding, measurement: Measurement, focus: str | None) -> b
     if finding.metric == "compiles":  # an exact count, which grows with the length of a real run
         is_large = focus == "compiles" or finding.count >= NOTABLE["compiles"]
     elif focus is None or focus == "wall_time":
-        is_large = finding.gap >= (LEAST_BYTES if finding.metric == "peak_memory" else LEAST_SECONDS)
-        is_large &= focus is None or finding.metric != "peak_memory"
+        is_large = finding.gap >= (LEAST_BYTES if finding.metric in IN_BYTES else LEAST_SECONDS)
+        is_large &= focus is None or finding.metric not in IN_BYTES
     else:
         is_large = finding.gap >= measurable(finding.metric)
     return is_large and _weight(finding, finding.gap, measurement, focus) >= LEAST_SHARE

@@ -40,6 +40,7 @@ class Figures:
             place = tuple(raw["called_at"])
             calls[Function(raw["name"], raw["defined_in"], raw["distinction"], raw["eager"], place)].append(raw)
         device = " ".join(dict.fromkeys([trial.measurement.platform, trial.details.get("device", "")])).strip()
+        device += f", as the target {trial.measurement.target}" if trial.measurement.target else ""
         totals = {metric: trial.measurement[metric] for metric in METRICS}
         return cls(totals, {function: together(costs) for function, costs in calls.items()}, device)
 

@@ -26,6 +26,8 @@ class CompileHook:
         self.jaxprs: dict[int, Any] = {}
 
     def on_compile(self, backend: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
+        if self.recorder.is_standing_in:
+            return self.compile_or_get_cached(backend, module, *args, **kwargs)
         clock = self.recorder.clock
         record = self.recorder.current or self.recorder.record_for("computation")
         if self.recorder.watcher:
@@ -69,7 +71,7 @@ class CompileHook:
             with clock.paused():
                 executable = self.compile_or_get_cached(backend, module, *args, **kwargs)
         with clock.paused():
-            record.executable = executable if self.job["hlo"] else None
+            record.executable = executable if self.job["hlo"] or self.job["target"] else None
             self.owners[id(executable)], self.jaxprs[id(executable)] = record, record.jaxpr
             compiled.read_executable(record, executable)
         return executable

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import stablehlo
+from . import collectives, stablehlo
 from .recorder import Record
 
 FOLDING_SHOWS = 500_000
@@ -37,6 +37,11 @@ def read_executable(record: Record, executable: Any) -> None:
         for name, field in (("temp", "temp"), ("input", "argument"), ("output", "output")):
             size = getattr(sizes, f"{field}_size_in_bytes")
             record.facts[f"{name}_bytes"] = max(size, record.facts.get(f"{name}_bytes", 0))
+        if len(executable.local_devices()) > 1:
+            sent = collectives.bytes_by_kind(optimized_hlo(executable))
+            record.facts["collectives"] = max(
+                sent, record.facts.get("collectives", {}), key=lambda by: sum(by.values())
+            )
 
 
 def control_flow(record: Record, executable: Any) -> dict[str, int]:

@@ -24,6 +24,7 @@ def collect(trial: Trial, failed: bool, ended: bool) -> dict[str, Any]:
     quiet = Quiet(recorder)
     metrics = {metric: quiet.total(metric) for metric in METRICS}
     metrics.update(idle_memory=trial.idle_memory if recorder.is_on_cpu else 0, executions=recorder.executions)
+    metrics["collective_bytes"] = recorder.figure("collective_bytes")
     share_kept = metrics["wall_time"] / elapsed if (elapsed := recorder.figure("wall_time")) > 0 else 1.0
     metrics["share_waiting"] = 1 - share_kept
     result: dict[str, Any] = {
@@ -62,14 +63,14 @@ def collect(trial: Trial, failed: bool, ended: bool) -> dict[str, Any]:
             metrics[name] = float(namespace[function](list(recorder.last_outputs), vars(trial.module)))
         except Exception:
             result["metric_error"] = f"its metric {name!r} raised:\n{traceback.format_exc()}"
-    if (job["focus"] == "peak_memory" and ended or trial.growth) and recorder.device is not None:
+    if (job["focus"] == "peak_memory" and ended or trial.growth) and recorder.device and not recorder.stand_in:
         metrics["cached_memory"] = memory.held_by_caches(recorder.device)
     return result
 
 
 def about_the_run(trial: Trial) -> dict[str, Any]:
     """What it ran on, and what it took from outside."""
-    device, modules = trial.recorder.device, _local_modules(trial)
+    device, stand_in, modules = trial.recorder.device, trial.recorder.stand_in, _local_modules(trial)
     reads = [path for path in list(trial.reads) if is_users(path) and os.path.isfile(path)]
     # Code that is loaded by its path cannot be written into a candidate, so it counts as data.
     loaded = {path for paths in list(trial.loaded.values()) for path in paths if os.path.isfile(path)}
@@ -78,7 +79,8 @@ def about_the_run(trial: Trial) -> dict[str, Any]:
         "platform": getattr(device, "platform", ""),
         "device": getattr(device, "device_kind", ""),
         "devices": len(device.client.local_devices()) if device else 0,
-        "runtime": device.client.platform_version if device and device.platform != "cpu" else "",
+        "runtime": device.client.platform_version if device and device.platform != "cpu" and not stand_in else "",
+        **({"target": stand_in.compiler.target.name, "stood_in": stand_in.report()} if stand_in else {}),
         "warnings": [*trial.recorder.warnings, FORKS] if trial.recorder.forks.did_work else trial.recorder.warnings,
         "has_working_forks": trial.recorder.forks.did_work,
         "unmeasured": trial.recorder.unmeasured,

@@ -176,7 +176,7 @@ class Hooks:
     def on_phase(self, fmt: str, fun_name: str, event: str | None = None) -> Any:
         phase = EVENTS.get((event or "").rpartition("/")[2])
         logged = self.log_elapsed_time(fmt, fun_name=fun_name, event=event)
-        if phase is None:
+        if phase is None or self.recorder.is_standing_in:
             return logged
         function: Any = None
         if phase == "trace_time" and self.recorder.current is None:
@@ -195,7 +195,7 @@ class Hooks:
         if recorder.investigation and not recorder.is_unseen:
             with recorder.clock.paused():
                 options = dict(kwargs.get("compiler_options_kvs") or ())
-                recorder.investigation.specimens.on_lower(record, jaxpr, donated, options)
+                recorder.investigation.specimens.on_lower(record, jaxpr, donated, options, (shardings, args[0]))
         if recorder.watcher:
             record.jaxpr, record.donates = jaxpr, record.donates or any(donated)
             recorder.watcher.before("lowering", record)

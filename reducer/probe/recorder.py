@@ -114,6 +114,8 @@ class Record:
             return self.compiles
         if metric == "peak_memory":
             return self.facts.get("temp_bytes", 0) + self.facts.get("output_bytes", 0)
+        if metric == "collective_bytes":
+            return sum(self.facts.get("collectives", {}).values())
         running = self.run_time + (now - self.running_since if self.running_since is not None else 0.0)
         if metric == "run_time":
             return running
@@ -226,6 +228,8 @@ class Recorder:
         """Each is told of a function that is about to be traced."""
         self.watcher: Any = None
         """In a trial that looks for a fault."""
+        self.stand_in: Any = None
+        """For the devices of a target."""
         self.is_unseen = False
         self.timed = ""
         """The name of the timed callable that is running."""
@@ -267,6 +271,11 @@ class Recorder:
     @property
     def is_on_cpu(self) -> bool:
         return self.device is None or self.device.platform == "cpu"
+
+    @property
+    def is_standing_in(self) -> bool:
+        """This thread is making the CPU do what the target's device would, which is no cost of the program's."""
+        return bool(self.stand_in and self.stand_in.disguise.is_off)
 
     @property
     def current(self) -> Record | None:
@@ -313,7 +322,7 @@ class Recorder:
         if metric == "peak_memory":
             on_device = device_statistics(self.device)
             return on_device["peak_bytes_in_use"] if on_device else peak_resident_bytes()
-        if metric in ("run_time", "compiles"):
+        if metric in ("run_time", "compiles", "collective_bytes"):
             return sum(record.figure(metric, now) for record in list(self.records.values()))
         return covered(list(self.spans), metric, now)
 
@@ -326,6 +335,6 @@ class Recorder:
         return sorted(self.records.values(), key=lambda record: -record.figure(metric, now))
 
     def costliest(self, figure: Callable[[Record, str], float]) -> list[dict[str, Any]]:
-        metrics = (*PHASES, "compile_time", "run_time", "compiles", "peak_memory")
+        metrics = (*PHASES, "compile_time", "run_time", "compiles", "peak_memory", "collective_bytes")
         records = {id(record): record for metric in metrics for record in self.ranked(metric)[:REPORTED_PER_METRIC]}
         return [record.summary(self.is_users, figure) for record in records.values()]

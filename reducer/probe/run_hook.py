@@ -24,7 +24,7 @@ class RunHook:
         self.execute = pxla.ExecuteReplicated.__call__
         self.keeps_outputs = bool(job["custom_metrics"])
         self.awaits_all = job["await_every_run"] or bool(self.keeps_outputs or recorder.watcher) and not job["calls"]
-        self.profiles_runs = job["focus"] in ("run_time", "wall_time") and not job["calls"]
+        self.profiles_runs = job["focus"] in ("run_time", "wall_time") and not (job["calls"] or job["target"])
         self.stopwatch, self.last_run = Stopwatch(recorder.clock), 0.0
 
     def needs_watching(self) -> bool:

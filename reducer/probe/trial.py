@@ -128,6 +128,16 @@ class Trial:
             return nans.Nans(recorder, job)
         return pairs.Pairs(recorder, job, self._on_calls_measured) if job["calls"] else results.Results(recorder, job)
 
+    def _stand_in(self) -> Any:
+        if not self.job["target"]:
+            return None
+        from .target.messages import Target
+        from .target.stand_in import StandIn
+
+        stand_in = StandIn(Target(**self.job["target"]), self.recorder, self.finish)
+        stand_in.install()
+        return stand_in
+
     def _investigation(self) -> Any:
         if not self.job["inquiry"]:
             return None
@@ -175,6 +185,7 @@ class Trial:
                 builtins.__import__ = real_import
                 if preloaded:
                     jax_hooks.apply_variables({k: v for k, v in os.environ.items() if before.get(k) != v})
+                self.recorder.stand_in = self._stand_in()
                 self.recorder.watcher = self._watcher()
                 self.recorder.investigation = self._investigation()
                 self._hooks = jax_hooks.install(self.recorder, self.job, self._check_stop)

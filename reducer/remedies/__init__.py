@@ -56,6 +56,7 @@ REMEDIES: dict[Mechanism, tuple[Remedy, ...]] = {
     Mechanism.NOT_DONATED: (donation.donate,),
     Mechanism.FAR_FROM_LIMIT: LESS_CONTROL_FLOW,
     Mechanism.LOOP_RESIDUALS: (checkpoint.checkpoint_a_loop,),
+    Mechanism.ROUNDS_AT_ONCE: (rolling.scan_for_the_loop,),
     Mechanism.KEPT_BY_CACHE: (jit_once.jit_outside_the_loop, static_objects.make_once, static_objects.clear_caches),
     Mechanism.UNROLLED_LOOP: (rolling.scan_for_the_loop,),
     Mechanism.MANY_BRANCHES: (select.select_for_switch,),

@@ -22,6 +22,7 @@ WORDS = {
     "compiles": "compile count",
     "peak_memory": "peak memory",
     "memory_growth": "memory growth per iteration",
+    "collective_bytes": "volume of collectives",
 }
 
 
@@ -72,8 +73,10 @@ def finding_as_json(finding: Finding, wording: Wording) -> dict[str, Any]:
             "edit": contrast.edit,
             "at": contrast.at and wording.place(contrast.at),
             "changes_results": contrast.changes_results,
+            "results_compared": contrast.is_compared,
         },
         "xla_pass": finding.xla_pass and finding.xla_pass[0],
+        "parts": [{"what": part.what, "count": part.count, "bytes": part.bytes} for part in finding.parts],
         "matter": matter and {"whose": matter[0], "why": matter[1]},
         "says": wording.says(finding),
     }

@@ -7,6 +7,7 @@ from oracles.measurement import PHASES
 from oracles.units import show
 from reducer.editing.presenting import WARM_UP
 from reducer.explain.variants import LOOP, cures
+from reducer.report import targets
 from reducer.report.diagnosis import WORDS
 
 # A smaller part of a printed time is not worth a sentence.
@@ -118,7 +119,8 @@ def growing(summary: dict[str, Any]) -> str:
 
 def _cost_in_words(summary: dict[str, Any]) -> str:
     """The oracle's figure for memory is that of the whole process, and those of the explanation are not."""
-    return "memory beyond jax's own" if summary["metric"] == "peak_memory" else WORDS[summary["metric"]]
+    is_of_the_process = summary["metric"] == "peak_memory" and "target" not in summary["environment"]
+    return "memory beyond jax's own" if is_of_the_process else WORDS[summary["metric"]]
 
 
 def at_size(summary: dict[str, Any]) -> str:
@@ -163,6 +165,8 @@ def _is_more_than_rounded(before: int, after: int) -> bool:
 
 def caveats(summary: dict[str, Any]) -> list[str]:
     notes, size, lines = summary["notes"], summary.get("driving_size"), []
+    if compiled_only := targets.caveat(summary):
+        lines.append(compiled_only)
     if summary["much_of_the_program"]:
         share = summary["after"]["tokens"] / summary["before"]["tokens"]
         lines.append(

@@ -8,7 +8,7 @@ from typing import Any
 from reducer.explain.explanation import OPTIMIZED, OPTIMIZED_ON_A, STABLEHLO
 from reducer.findings.finding import Finding
 from reducer.probe.costs.messages import Basis
-from reducer.report import findings
+from reducer.report import findings, targets
 from reducer.report.result import IN_THE_REPRO
 from reducer.trials.requirements import ACCELERATOR_EXTRAS, ACCELERATOR_PACKAGES
 
@@ -33,7 +33,7 @@ def _bullets(lines: list[str]) -> str:
 
 def report(summary: dict[str, Any], finding: Finding | None, repro: str, files: Collection[str]) -> str:
     """`files` are the others in the folder."""
-    sides = summary["environment"]["sides"]
+    sides, target = summary["environment"]["sides"], summary["environment"].get("target", "")
     blocks = [
         f"# {summary['title']}",
         "### Description",
@@ -44,9 +44,12 @@ def report(summary: dict[str, Any], finding: Finding | None, repro: str, files: 
         *_section("Other versions and flags", [_bullets(findings.other_versions(summary))]),
         "### System info (python version, jaxlib version, accelerator, etc.)",
         fenced(_system(summary["environment"])),
-        "To run it:",
-        fenced("\n".join(_command(name, side, len(sides)) for name, side in sides.items()), "sh"),
+        "To run it on the device:" if target else "To run it:",
+        fenced("\n".join(_command(name, side, len(sides), target) for name, side in sides.items()), "sh"),
     ]
+    if target:
+        sentence, command = targets.how_to_measure(summary)
+        blocks += [sentence, fenced(command, "sh")]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -105,11 +108,12 @@ def _modules(summary: dict[str, Any], files: Collection[str]) -> list[str]:
     ]
 
 
-def _command(name: str, side: dict[str, Any], sides: int) -> str:
+def _command(name: str, side: dict[str, Any], sides: int, target: str) -> str:
     variables = [f"{variable}={shlex.quote(value)}" for variable, value in side["variables"].items()]
     own = [f"{name}==" for name in side["not_known_to_be_public"]]
     # The plugin alone lacks the accelerator's libraries, which jax's extra brings.
     extras = ",".join(ACCELERATOR_EXTRAS[package][0] for package in side["packages"] if package in ACCELERATOR_EXTRAS)
+    extras = extras or target and targets.extra_of_jax(target)
     pins = [f"{p}{f'[{extras}]' if p == 'jax' and extras else ''}=={v}" for p, v in side["packages"].items()]
     packages = [f"--with {shlex.quote(pin)}" for pin in pins if not pin.startswith((*ACCELERATOR_PACKAGES, *own))]
     words = [*variables, "uv run --no-project --python", side["python"].rpartition(".")[0], *packages, "repro.py"]

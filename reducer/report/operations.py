@@ -12,7 +12,10 @@ from reducer.program.syntax import FUNCTIONS, LOOPS, Node
 OPERATORS = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "@": "matmul", "**": "power"}
 INPUTS = ("ones", "zeros", "full", "empty", "arange", "linspace", "eye", "array", "asarray", "key", "PRNGKey")
 # They compile, wait or set up, and compute nothing.
-AROUND_THE_WORK = ("jit", "lower", "compile", "block_until_ready", "update", "append", "memory_stats", "devices")
+AROUND_THE_WORK = (
+    *("jit", "lower", "compile", "block_until_ready", "update", "append", "devices"),
+    *("memory_stats", "memory_analysis", "as_text"),
+)
 # Any array has so many axes, so only more are worth a word.
 USUAL_RANK = 2
 

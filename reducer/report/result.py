@@ -81,6 +81,7 @@ def of_repro(
             "device": confirmed.runs[0].trial.details.get("device", ""),
             "devices": confirmed.runs[0].trial.details.get("devices", 1),
             "runtime": " ".join(confirmed.runs[0].trial.details.get("runtime", "").split()),
+            **({"target": original.b.target} if original.b.target else {}),
             "sides": {
                 name: _side(interpreter, variables, packages) for name, (interpreter, variables) in sides.items()
             },
@@ -173,7 +174,8 @@ def _figures(oracle: Oracle, runs: list[Sides]) -> dict[str, Any]:
 
 
 def _metrics(measurements: list[Measurement]) -> dict[str, float]:
-    return {metric: round(statistics.median(m[metric] for m in measurements), 6) for metric in METRICS}
+    shown = (*METRICS, "collective_bytes") if measurements[0].metrics.get("collective_bytes") else METRICS
+    return {metric: round(statistics.median(m[metric] for m in measurements), 6) for metric in shown}
 
 
 def _computation(computation: Computation, entry: Entry) -> dict[str, Any]:

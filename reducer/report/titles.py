@@ -34,6 +34,8 @@ STATEMENTS = {
     Mechanism.FAR_FROM_LIMIT: "XLA's code for {calls} is far slower than its arithmetic calls for",
     Mechanism.LOOP_RESIDUALS: "The gradient of `{subject}` keeps the residuals of all its {count:,} rounds",
     Mechanism.LARGE_INTERMEDIATE: "XLA holds a whole {example} intermediate for {calls}",
+    Mechanism.ROUNDS_AT_ONCE: "XLA holds the buffers of {calls} for {count:,} rounds of an unrolled loop at once",
+    Mechanism.GATHERED_WHOLE: "`{subject}` of a sharded array all-gathers it on each of {count} devices",
     Mechanism.KEPT_BY_CACHE: "jax's cache keeps alive what each of {count:,} compiles was given",
     Mechanism.GROWING_LOOP: "A loop leaks memory in each round",
     Mechanism.UNROLLED_LOOP: "A Python loop under `jit` is unrolled into {count:,} copies of its body",
@@ -58,7 +60,8 @@ STATEMENTS = {
 
 def title(summary: dict[str, Any], finding: Finding | None, repro: str) -> str:
     environment = summary["environment"]
-    where = f"jax {environment['sides']['b']['packages']['jax']}, {environment['platform'].upper() or 'CPU'}"
+    device = f"compiled for {environment['device']}" if "target" in environment else environment["platform"].upper()
+    where = f"jax {environment['sides']['b']['packages']['jax']}, {device or 'CPU'}"
     if finding:
         statement = mechanism_of(finding, repro)
     else:

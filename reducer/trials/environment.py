@@ -12,6 +12,7 @@ from pathlib import Path
 
 from reducer import probe
 from reducer.errors import ReduceError
+from reducer.probe.target.messages import Target
 
 BOOT = str(Path(probe.__file__).with_name("boot.py"))
 SETTING_PREFIXES = ("JAX_", "XLA_", "LIBTPU_INIT_ARGS")
@@ -42,6 +43,7 @@ class Side:
     git_ref: str = ""
     checkouts: tuple[str, ...] = field(default=(), repr=False)
     """How the paths of libraries begin that are installed from a checkout, and so look like the user's code."""
+    target: Target | None = field(default=None, repr=False)
 
     @property
     def has_own_program(self) -> bool:

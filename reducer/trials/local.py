@@ -161,7 +161,7 @@ class LocalExecutor:
         for preload in (*warm, ()):
             # A library reads some variables only as it is imported, which in a fork is before the program's first line.
             early = _set_before_imports(job.source, packages) if len(preload) > 1 else {}
-            variables = tuple({**setup.device_variables, **early, **side.variables}.items())
+            variables = tuple({**setup.device_variables, **early, **side.variables, **_compiler_path(side)}.items())
             key = (slot, job.side, Start(preload, variables, writable, setup.allow_network))
             if key not in self._workers or not self._workers[key].alive:
                 self._workers[key] = Worker(side.python, key[2])
@@ -186,7 +186,7 @@ class LocalExecutor:
         }
         variables |= {"PATH": f"{Path(side.python).parent}{os.pathsep}{os.environ.get('PATH', '')}"}
         variables |= setup.settings if job.original else setup.device_variables
-        variables |= {**side.variables, **dict(job.variables)}
+        variables |= {**side.variables, **_compiler_path(side), **dict(job.variables)}
         in_mirror = [scratch.inside(root, path) if path in setup.mirror.folders else path for path in setup.search_path]
         request = {
             **{name: getattr(job, name) for name in FOR_THE_PROBE},
@@ -197,12 +197,15 @@ class LocalExecutor:
             **{name: getattr(setup, name) for name in ("tolerance", "ends_with")},
             "metrics_read": (setup.focus, *setup.reads),
             "libraries": side.checkouts,
+            "target": side.target and asdict(side.target),
             "root": str(root),
             "written_in": () if job.original else setup.modules,
             "stop_after_executions": job.stop.executions,
             "program": str(program),
             "cwd": str(cwd),
-            "args": (setup.args if side.args is None else side.args) if job.original else (),
+            "args": next(args for args in (job.args, side.args, setup.args) if args is not None)
+            if job.original
+            else (),
             "search_path": list(map(str, [cwd] if job.alone else in_mirror)),
             "package": setup.package if job.original else "",
             "variables": variables,
@@ -270,6 +273,14 @@ class LocalExecutor:
             else [self.setup.sides["b"].python if script.endswith(".py") else "/bin/sh"]
         )
         return [*runner, script]
+
+
+def _compiler_path(side: Side) -> dict[str, str]:
+    """jax looks for its plugins as it is imported."""
+    if not (side.target and side.target.packages):
+        return {}
+    own = side.variables.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [own, side.target.packages]))}
 
 
 def _shared_folders(job: Job) -> list[str]:

@@ -13,6 +13,8 @@ from oracles.measurement import Fault, Result, Sample
 from oracles.reading import Stop
 from reducer.probe.costs.messages import Sought, Study
 
+TEXTS = ("stdout", "stablehlo", "optimized_hlo", "platform", "target")
+
 
 class Stopped(StrEnum):
     """Why a program did not end by itself."""
@@ -74,6 +76,8 @@ class Job:
     """Watch nothing that would slow the program, so that its wall time is that of plain `python`."""
     files: tuple[tuple[str, str], ...] = ()
     """Paths of the user's, each with the text that it has in this trial."""
+    args: tuple[str, ...] | None = None
+    """In place of the user's."""
     lift: bool = False
     hlo: bool = False
     reuse_compiles: bool = False
@@ -117,7 +121,7 @@ class Trial:
         fault = _fault(details.pop("fault")) if "fault" in details else None
         results = list(map(_result, details.pop("compared", ())))
         calls = {name: Call(**found) for name, found in details.pop("calls", {}).items()}
-        texts = {name: details.pop(name, "") for name in ("stdout", "stablehlo", "optimized_hlo", "platform")}
+        texts = {name: details.pop(name, "") for name in TEXTS}
         measurement = Measurement(
             details.pop("metrics", {}), computations, calls, python=python, fault=fault, results=results, **texts
         )

@@ -23,6 +23,7 @@ from reducer.claim.noise import STEP, Decision, decide
 from reducer.errors import ReduceError
 from reducer.probe.variables import of_devices
 from reducer.program.pytest_case import PASSED
+from reducer.targets import limits
 from reducer.trials import environment
 from reducer.trials.companions import as_far_as, run_with_script
 from reducer.trials.deaths import KILLED
@@ -140,12 +141,16 @@ def measure_once(subject: Subject, runner: Runner, like: Job, stop: Stop, end: f
     sides = Sides(*(trial.measurement for trial in trials))
     if isinstance(subject.oracle, Wrong) and not trials[0].stopped and (unfit := subject.oracle.unfit(sides)):
         raise ReduceError(f"{subject.entry.name} {unfit}")
-    return Baseline(decided(subject.oracle, sides), sides, trials, job, time.monotonic() - started)
+    baseline = Baseline(decided(subject.oracle, sides), sides, trials, job, time.monotonic() - started)
+    is_given = subject.oracle != Undecided()
+    if is_given and not baseline.verdict.holds and (why := limits.why_cut_short(trials[0], subject.entry.place)):
+        raise ReduceError(f"{subject.entry.name} could not be judged. {why}")
+    return baseline
 
 
 def _with_true_times(subject: Subject, trial: Trial, job: Job, run: Callable[[Job], Trial]) -> Trial:
     focus = subject.oracle.needs.focus
-    is_about_costs = focus not in FAULTS and not isinstance(subject.oracle, Script)
+    is_about_costs = focus not in FAULTS and not isinstance(subject.oracle, Script) and not trial.measurement.target
     is_needed = job.repeat <= 0 or _hangs_on_plain_times(subject, trial)
     return as_plain(trial, job, focus, run) if is_about_costs and is_needed else trial
 
@@ -227,6 +232,7 @@ def _is_in_doubt(baselines: list[Baseline]) -> bool:
 def checked(trial: Trial, subject: Subject, side: str) -> Trial:
     name = subject.entry.name + (f" on side {side.upper()}" if len(subject.sides) > 1 else "")
     printed = trial.measurement.stdout * subject.entry.is_test + trial.details.get("stderr", "")
+    limits.check_the_compiler(trial)
     if trial.error in KILLED.values():
         raise ReduceError(f"{name} was stopped at one of reduce's own limits: {trial.error}.")
     if (trial.error or "").endswith("(Killed)"):
@@ -245,6 +251,8 @@ def checked(trial: Trial, subject: Subject, side: str) -> Trial:
         if subject.oracle.needs.focus != "error" and side == "b":
             asserts = trial.details.get("failed_a_check") or "AssertionError" in trial.error + printed
             advice += f" {FOR_ASSERTIONS}" if asserts else " To reduce this failure itself, give --oracle error."
+        if target := subject.sides[side].target:
+            advice += f" With --target {target.name}, it has only those devices, and no library of CUDA's."
         denied = trial.details.get("refused") or DENIED.findall(trial.error + "\n" + printed)
         if denied:
             advice = (

@@ -20,6 +20,7 @@ from reducer.findings.sentences import Wording
 from reducer.probe.costs.messages import Line
 from reducer.progress import Progress
 from reducer.report import diagnosis, result
+from reducer.targets import limits
 from reducer.trials import environment
 from reducer.trials.local import LocalExecutor
 from reducer.trials.runner import Runner
@@ -105,6 +106,8 @@ def measured(
     baseline = first_runs.measure(subject, runner, like, started)
     for warning in dict.fromkeys(warning for trial in baseline.trials for warning in trial.details.get("warnings", ())):
         progress.note(warning)
+    for sentence in limits.left_out(baseline.trials[0], subject.entry.place):
+        progress.note(sentence)
     if (lost := baseline.sides.b.metrics.get("share_waiting", 0.0)) > BUSY:
         progress.note(f"The machine is busy: {lost:.0%} of the run went to waiting for a core, and is not counted.")
     if baseline.oracle != subject.oracle and not investigating.has_no_oracle(subject):
@@ -162,6 +165,8 @@ def as_checked(subject: Subject, baseline: Baseline, found: Diagnosis, trials: i
             "functions": diagnosis.rows_as_json(found.functions, wording),
         },
     }
+    if sides.b.target:
+        summary |= {"target": sides.b.target, "not_run": limits.not_run(baseline.trials[0], subject.entry.place)}
     say = diagnosis.nothing_abnormal if baseline.is_healthy else diagnosis.verdict
     return Checked(summary, say(name, oracle, sides, baseline.seconds if baseline.timed_out else None), found, wording)
 

@@ -14,6 +14,7 @@ from reducer.findings.finding import Finding
 from reducer.probe.costs.messages import Basis
 from reducer.progress import Progress
 from reducer.remedies import LESS_CONTROL_FLOW, REMEDIES
+from reducer.targets import shrinking
 from reducer.trials import environment
 from reducer.workflows.baseline import Baseline
 from reducer.workflows.checking import (
@@ -71,6 +72,8 @@ def fix(options: Options, progress: Progress) -> Fixed:
                 )
         root = files.root(mender.texts)
         where = [f"Its paths begin at {root}: apply it there."] if root != subject.cwd else []
+        if options.target and mender.runs.shrinking:
+            where.insert(0, shrinking.caveat(mender.runs.shrinking))
         return Fixed("fixed", [*lines, mender.summary, *where], files.diff(mender.texts))
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from oracles import Measurement
 from oracles.builtin import CallRatio, lead_of
 from oracles.choose import Undecided
 from oracles.faults import Wrong
@@ -43,6 +44,8 @@ from reducer.workflows.subject import Subject
 log = logging.getLogger(__name__)
 
 FLAGS_HELP_BYTES = 1 << 20
+# By metric, the costs that are listed apart from the times.
+TABLES = {"peak_memory": Cost.MEMORY, "memory_growth": Cost.MEMORY, "collective_bytes": Cost.COLLECTIVES}
 CUT_SHORT = "Not every experiment could be made in the time that a check takes, so something abnormal may be unseen."
 
 
@@ -90,7 +93,7 @@ def diagnose(
     b, *a = (_studies(subject, trial) for trial in baseline.studied)
     reports = [trial.details.get("investigation", {}) for trial in baseline.studied]
     seconds_left = allowance(baseline.studied[0].seconds) - reports[0].get("seconds", 0.0)
-    search = _CompilerSearch(runner, inquiry, baseline.sides.b.platform, min(end, time.monotonic() + seconds_left))
+    search = _CompilerSearch(runner, inquiry, baseline.sides.b, min(end, time.monotonic() + seconds_left))
     focus = None if has_no_oracle(subject) else baseline.oracle.needs.focus
     for study in sorted(b, key=lambda study: -study.cost):
         if study.exported and weighing.could_lead(study, b, baseline.sides.b, focus):
@@ -115,8 +118,8 @@ def _weighed(
 
     def listed(studies: list[Study]) -> list[Study]:
         """Bytes and seconds cannot share a table, so it has the kind of the first finding."""
-        is_about_memory = "memory" in (findings[0].metric if findings else focus or "")
-        return [study for study in studies if (study.kind is Cost.MEMORY) == is_about_memory]
+        shown = TABLES.get(findings[0].metric if findings else focus or "")
+        return [study for study in studies if TABLES.get(study.kind.value) == shown]
 
     if a is None:
         return Diagnosis(findings, listing.by_line(None, listed(b)))
@@ -170,8 +173,9 @@ def _leak(subject: Subject, baseline: Baseline) -> list[Finding]:
 class _CompilerSearch:
     """Each try is a trial of the computation alone, since many settings make XLA abort."""
 
-    def __init__(self, runner: Runner, inquiry: Inquiry, platform: str, end: float) -> None:
-        self._runner, self._inquiry, self._platform, self._end = runner, inquiry, platform, end
+    def __init__(self, runner: Runner, inquiry: Inquiry, measured: Measurement, end: float) -> None:
+        self._runner, self._inquiry, self._platform, self._end = runner, inquiry, measured.platform, end
+        self._is_run = not measured.target
         self._repeats, self.is_complete = itertools.count(), True
 
     def anomalies(self, study: Study) -> list[Anomaly]:
@@ -184,7 +188,7 @@ class _CompilerSearch:
             return []
         setting, share_left = found
         expected, options = study.cost - study.in_xla * (1 - share_left), tuple(compiler.turned_off([setting]).items())
-        contrast = Contrast(Basis.COMPILER, expected, str(setting), options=options)
+        contrast = Contrast(Basis.COMPILER, expected, str(setting), options=options, is_compared=self._is_run)
         return [Anomaly(Mechanism.COMPILER_SETTING, spot.stack[0], replace(spot, cost=study.cost), contrast)]
 
     def _groups(self, study: Study) -> Iterator[list[compiler.Setting]]:
@@ -198,12 +202,12 @@ class _CompilerSearch:
         yield passes
 
     def _measure(self, study: Study, options: dict[str, Any]) -> compiler.Figures | None:
-        trial = self._run(f"measure({study.exported!r}, {options!r})")
+        trial = self._run(f"measure({study.exported!r}, {options!r})", "costs" if self._is_run else "target")
         log.debug("%.100s: %s", options, (trial.error or trial.measurement.stdout).splitlines()[-1])
         return None if trial.error else compiler.Figures(**json.loads(trial.measurement.stdout.splitlines()[-1]))
 
-    def _run(self, call: str) -> Trial:
-        source = f"import importlib, jax\nimportlib.import_module('{PACKAGE}.costs.alone').{call}\n"
+    def _run(self, call: str, package: str = "costs") -> Trial:
+        source = f"import importlib, jax\nimportlib.import_module('{PACKAGE}.{package}.alone').{call}\n"
         left = self._end - time.monotonic()
         job = Job(source, alone=True, plain=True, writable=(self._inquiry.folder,), output_limit=FLAGS_HELP_BYTES)
         # So that measuring again is not answered from the trials that are stored.

@@ -20,6 +20,7 @@ from reducer.progress import Progress
 from reducer.remedies import flags
 from reducer.remedies.case import Patch
 from reducer.report import diffs
+from reducer.targets.shrinking import NO_SIZE_RUNS
 from reducer.trials.runner import Runner
 from reducer.workflows.baseline import Baseline
 from reducer.workflows.patch_runs import PatchRuns
@@ -117,7 +118,7 @@ class Mender:
     def _nothing_to_compare_with(self) -> str:
         try:
             if self.runs.sides(self.written):
-                return ""
+                return "" if self.runs.shrinking else NO_SIZE_RUNS
         except deadline.OutOfTime:
             return TOO_LONG
         return f"No patch's results could be compared: {why_unfinished(self.runs.original)}"

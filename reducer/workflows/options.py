@@ -37,6 +37,7 @@ class Options:
     strict: bool = False
     explain: bool = True
     versions: bool = False
+    target: str = ""
 
     @property
     def budget_seconds(self) -> float | None:

@@ -11,6 +11,7 @@ from oracles import Sides
 from oracles.builtin import Script
 from oracles.reading import Stop
 from reducer.acceptance.harm import Run
+from reducer.targets.shrinking import Shrinking, to_a_size_that_runs
 from reducer.trials.companions import run_with_script
 from reducer.trials.plain import as_plain
 from reducer.trials.runner import Runner
@@ -30,6 +31,7 @@ class PatchRuns:
     def __init__(self, subject: Subject, baseline: Baseline, written: Texts, runner: Runner, folder: Path) -> None:
         self._entry, self._baseline, self._runner = subject.entry, baseline, runner
         self._results = Results(str(folder), secrets.randbits(64), float(int(time.time())), skewed=False)
+        self._args = subject.entry.args if (own := subject.sides["b"].args) is None else own
         self.written = written
 
     @functools.cached_property
@@ -54,8 +56,22 @@ class PatchRuns:
         return Run(plain.measurement, watched.b) if watched else None
 
     def outcome(self, texts: Texts, number: int = 0, skewed: bool = False) -> Trial:
-        results = self._results._replace(skewed=skewed)
-        return self._runner.run(replace(self._unwatched(texts, number), results=results))
+        job = replace(self._unwatched(texts, number), results=self._results._replace(skewed=skewed))
+        return self._runner.run(self._shrunk(job, texts, self.shrinking) if self.shrinking else job)
+
+    @functools.cached_property
+    def shrinking(self) -> Shrinking | None:
+        """Under a target, what lets all of the program run on this machine. None if nothing does."""
+
+        def run(shrinking: Shrinking) -> Trial:
+            return self._runner.run(self._shrunk(self._unwatched(self.written, 0), self.written, shrinking))
+
+        return to_a_size_that_runs(self.original, self.written.values(), self._args, run)
+
+    def _shrunk(self, job: Job, texts: Texts, shrinking: Shrinking) -> Job:
+        """A size may stand in a file that has no patch."""
+        files = tuple((path, text) for path, text in texts.items() if path != str(self._entry.path))
+        return shrinking.applied(replace(job, files=files)) if shrinking.sizes else job
 
     def stderr_with(self, xla_flag: str) -> str:
         """Of a program that does next to nothing."""

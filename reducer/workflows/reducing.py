@@ -17,6 +17,7 @@ from reducer.editing import offers
 from reducer.errors import ReduceError
 from reducer.explain.explanation import Explanation, explain
 from reducer.findings.finding import Finding
+from reducer.probe.target.messages import ROOM_TO_RUN
 from reducer.progress import Progress
 from reducer.report import causes, folder, result
 from reducer.search.bench import Bench
@@ -274,7 +275,9 @@ class _Run:
         assert isinstance(local, LocalExecutor)
         local.setup = baseline.for_candidates(self.subject.setup(baseline.oracle, self.workspace.compiles))
         peak = b.metrics.get("peak_memory", 0.0) if b.platform in ("", "cpu") else local.memory_limit
-        local.width = options.jobs or default_width(peak, b.platform)
+        local.width = options.jobs or (
+            default_width(ROOM_TO_RUN, "cpu") if b.target else default_width(peak, b.platform)
+        )
         local.memory_limit = min(local.memory_limit, 6 * peak + 2e9)
         if options.cluster:
             program = next(source.programs())

@@ -22,6 +22,8 @@ from reducer.errors import ReduceError
 from reducer.probe.variables import of_devices
 from reducer.program.entry import MAX_NESTING, Entry, module_entry, read_entry, read_source
 from reducer.progress import Progress
+from reducer.targets import compilers, limits
+from reducer.targets.parsing import parse_target
 from reducer.trials import environment, releases, scratch, specs
 from reducer.trials.environment import Side
 from reducer.trials.local import Setup
@@ -89,10 +91,12 @@ class Subject:
         interpreters = [
             (side, sorted(environment.inspect(side.python).versions.items())) for side in self.sides.values()
         ]
+        target = self.sides["b"].target
+        described = [(target.topology, target.description)] if target else []
         return {
             "program": digest(self.entry.source, self.entry.args),
             "oracle": digest(options.oracle, plugins, options.test and file_digest(options.test)),
-            "environment": digest(interpreters, environment.shell_settings()),
+            "environment": digest(interpreters, environment.shell_settings(), *described),
             "command": digest(options.keep_imports, options.grow, options.allow_write, options.allow_network),
         }
 
@@ -129,7 +133,9 @@ class Subject:
 
 def prepare(options: Options, progress: Progress) -> Subject:
     sys.setrecursionlimit(max(sys.getrecursionlimit(), FRAMES_PER_LEVEL * MAX_NESTING))
-    oracle = _oracle(options)
+    oracle, target = _oracle(options), parse_target(options.target) if options.target else None
+    if target:
+        limits.check_oracle(oracle)
     python = environment.find_python(options.python) if options.python else environment.default_python()
     entry = _entry(options, python)
     entry = replace(entry, search_path=(*entry.search_path, *_installed_code(python, entry)[0]))
@@ -143,7 +149,8 @@ def prepare(options: Options, progress: Progress) -> Subject:
 
     def build(base: str, pins: list[str]) -> str:
         imported = releases.imported_packages(entry.all_source, (*entry.search_path, *entry.test_folders))
-        return releases.build(environment.inspect(base), pins, imported, progress)
+        like = environment.inspect(base)
+        return releases.build(compilers.without_accelerators(like) if target else like, pins, imported, progress)
 
     sides = {"b": specs.parse_side(options.b, python, build)}
     if oracle.needs.two_sides:
@@ -154,6 +161,8 @@ def prepare(options: Options, progress: Progress) -> Subject:
             "Drop --a, or compare the sides, as in --oracle 'ratio>3'."
         )
     sides = {name: replace(side, checkouts=_installed_code(side.python, entry)[1]) for name, side in sides.items()}
+    if target:
+        sides = {name: compilers.equipped(side, target, progress) for name, side in sides.items()}
     for notice in entry.notices:
         progress.note(notice)
     return Subject(options, entry, oracle, sides, Path.cwd().resolve())

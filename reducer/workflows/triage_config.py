@@ -18,7 +18,7 @@ DEFAULT_COMPARISON = "ratio>2"
 CULPRIT_ID = re.compile("[0-9a-f]{8}")
 TEXT, WORDS, FLAG = (str,), (str, list), (bool,)
 SHARED_KEYS: dict[str, tuple[type, ...]] = {
-    **dict.fromkeys(("oracle", "python"), TEXT),
+    **dict.fromkeys(("oracle", "python", "target"), TEXT),
     **dict.fromkeys(("a", "b", "deny", "allow-write", "keep-import"), WORDS),
     **dict.fromkeys(("allow-network", "allow-children", "keep-names"), FLAG),
     "budget": (str, int, float),
@@ -81,7 +81,7 @@ def read_config(name: str, overrides: Mapping[str, Any]) -> Config:
     if not table.get("programs"):
         raise ReduceError(f'{name} names no programs. Add `programs = ["model.py"]`.')
     folder, top = path.resolve().parent, {**table, **overrides}
-    for_all = {key: value for key, value in overrides.items() if key in ("a", "python")}
+    for_all = {key: value for key, value in overrides.items() if key in ("a", "python", "target")}
     entries = [
         _entry(raw, top, for_all, f"{name}, program {number}") for number, raw in enumerate(table["programs"], 1)
     ]
@@ -122,6 +122,7 @@ def _entry(raw: Any, top: Mapping[str, Any], overrides: Mapping[str, Any], where
         keep_names=given.get("keep-names", False),
         deny=(*as_tuple(top.get("deny")), *as_tuple(own.get("deny"))),
         strict=top.get("strict", False),
+        target=given.get("target", ""),
     )
     if not options.oracle and not options.a and "baseline" not in top:
         raise ReduceError(f"{where}: say what is slow. Give an `oracle`, or an `a` or `baseline` to compare against.")

@@ -10,6 +10,7 @@ from reducer.progress import Progress
 from reducer.remedies.flags import BY_PLATFORM, FOR_COMPILING, is_unheeded
 from reducer.search.bench import Bench
 from reducer.stages.closing import Repro
+from reducer.targets import compilers
 from reducer.trials import environment, releases
 from reducer.trials.environment import Side
 from reducer.trials.local import LocalExecutor, Setup
@@ -56,8 +57,10 @@ def try_others(setup: Setup, bench: Bench, repro: Repro, progress: Progress) -> 
     try:
         newest = f"jax=={next(releases.releases())}"
         imported = releases.imported_packages(repro.confirmed.text, ())
-        python = releases.build(environment.inspect(side.python), [newest], imported, progress)
-        tried = [measured(newest, replace(side, python=python))]
+        like = environment.inspect(side.python)
+        like = compilers.without_accelerators(like) if side.target else like
+        upgraded = replace(side, python=releases.build(like, [newest], imported, progress))
+        tried = [measured(newest, compilers.equipped(upgraded, side.target, progress) if side.target else upgraded)]
     except releases.CannotInstall:
         tried = [{"change": "the newest jax", "problem": "it could not be installed"}]
     except deadline.OutOfTime:

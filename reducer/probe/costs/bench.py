@@ -34,11 +34,13 @@ class Form:
     """None if the program only compiled it."""
     donated: Sequence[bool] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
+    shardings: tuple[Sequence[Any], Sequence[Any]] = ((), ())
+    """Of the program's inputs and results. They do not apply to a twin that has other ones."""
 
     @classmethod
     def of(cls, specimen: Specimen) -> Form:
         arguments = list(map(specimen.argument, specimen.used)) if specimen.takes else None
-        return cls(specimen.jaxpr, arguments, specimen.donated, specimen.options)
+        return cls(specimen.jaxpr, arguments, specimen.donated, specimen.options, specimen.shardings)
 
     def with_jaxpr(self, jaxpr: Any) -> Form:
         return replace(self, jaxpr=jaxpr)
@@ -47,7 +49,9 @@ class Form:
         def alone(*arguments: Any) -> list[Any]:
             return jax.core.eval_jaxpr(opened(self.jaxpr), self.jaxpr.consts, *arguments)
 
-        return jax.jit(alone, donate_argnums=[i for i, is_donated in enumerate(self.donated) if is_donated])
+        given, results = map(_over_devices, self.shardings, (self.jaxpr.in_avals, self.jaxpr.out_avals))
+        sharded = {"in_shardings": tuple(given), "out_shardings": results} if any([*given, *results]) else {}
+        return jax.jit(alone, donate_argnums=[i for i, is_donated in enumerate(self.donated) if is_donated], **sharded)
 
     def operands(self) -> list[Any]:
         if self.arguments is None:
@@ -68,6 +72,13 @@ class Form:
             if lengths
             else self
         )
+
+
+def _over_devices(shardings: Sequence[Any], avals: Sequence[Any]) -> list[Any]:
+    """None for each that is left to XLA, or is on one device."""
+    if len(shardings) != len(avals):
+        return [None] * len(avals)
+    return [sharding if len(getattr(sharding, "device_set", ())) > 1 else None for sharding in shardings]
 
 
 def _first_rounds(scan: Any, rounds: int, *operands: Any) -> list[Any]:

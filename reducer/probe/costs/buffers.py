@@ -10,7 +10,7 @@ from . import hlo
 from .bench import Compiled, Form
 from .experiments import Experiment, Lab, anomaly_of, original_results
 from .machine import Machine
-from .messages import Anomaly, Basis, Contrast, Cost, Mechanism, Study
+from .messages import Anomaly, Basis, Contrast, Cost, Mechanism, Study, parts_of
 from .operations import Operation, elements, opened, size_in_bytes, spots_of
 from .specimens import Specimen
 
@@ -23,7 +23,9 @@ def study_memory(study: Study, specimen: Specimen, operations: list[Operation], 
     baseline = Compiled(form.with_jaxpr(hlo.tagged(form.jaxpr, operations)))
     module = hlo.Module(baseline.executable.as_text(), operations, machine.weight)
     held: dict[Operation, float] = defaultdict(float)
-    for instruction in module.at_the_peak():
+    alive = module.at_the_peak()
+    study.parts = parts_of((instruction.shape, instruction.bytes) for instruction in alive)
+    for instruction in alive:
         if operation := module.maker(instruction):
             held[operation] += instruction.bytes
     whole = sum(held.values()) or 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..twins.twin import Idiom, Suspect, Twin
@@ -86,7 +86,8 @@ class Experiment:
             compiled = Compiled(self.prepare(twin.build()))
             saved = 1 - self.share_left(compiled)
             helps = saved >= max(BEYOND_NOISE, LEAST_SAVING * share)
-            agrees = helps and (twin.changes_results or same_results(self.results(), compiled.results))
+            is_comparable = self.suspect.specimen.is_run and not twin.changes_results
+            agrees = helps and (not is_comparable or same_results(self.results(), compiled.results))
         except Exception:  # the edit does not fit, or the program's function cannot be traced again
             self.lab.note_failure(title)
             return None
@@ -98,6 +99,7 @@ class Experiment:
         contrast = Contrast(
             Basis.TWIN, cost - self.cost * saved, twin.edit, twin.at or twin.place, twin.changes_results
         )
+        contrast = replace(contrast, is_compared=self.suspect.specimen.is_run)
         spot = spot_of(self.suspect, twin.covers, cost, twin.place)
         return Anomaly(twin.mechanism, twin.place, spot, contrast, twin.subject, twin.count)
 

@@ -43,6 +43,8 @@ class Instruction:
     computation: str
     elements: int
     bytes: int
+    shape: str
+    """Of its largest array, as in `f32[8,128]`."""
     mentions: list[str]
     """Its operands, and the computations that it calls."""
     operation: Operation | None
@@ -75,6 +77,7 @@ class Module:
             computation,
             sum(count for count, _ in arrays),
             sum(count * bits // 8 for count, bits in arrays),
+            max(zip(arrays, (array[0] for array in ARRAY.finditer(shape)), strict=True), default=(0, ""))[1],
             re.findall(r"%([\w.-]+)", rest),
             self._operations[int(tags[-1])] if tags else None,
         )

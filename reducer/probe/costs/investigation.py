@@ -22,7 +22,7 @@ from ..ownership import is_users
 from ..quiet import Quiet
 from ..recorder import Record, Recorder
 from ..twins.twin import Suspect
-from . import alone, buffers, compiling, python_time, running, seeking
+from . import alone, buffers, communication, compiling, python_time, running, seeking
 from .bench import Form
 from .experiments import Lab
 from .machine import Machine, this_machine
@@ -50,8 +50,12 @@ KINDS = {
     "compiles": (Cost.RECOMPILING,),
     "peak_memory": (Cost.MEMORY,),
     "memory_growth": (Cost.MEMORY,),
+    "collective_bytes": (Cost.COLLECTIVES,),
     **dict.fromkeys(("compile_time", "trace_time", "lower_time", "xla_time"), (Cost.COMPILING, Cost.RECOMPILING)),
 }
+
+# Under a target, these are the CPU's and say nothing about the device.
+OF_RUNS = (Cost.RUNNING, Cost.PYTHON)
 
 Step = Callable[[], None]
 
@@ -98,13 +102,14 @@ class Investigation:
             kinds = (Cost.COMPILING if self._sought.kind is Cost.TRACING else self._sought.kind,)
         dividers = {
             Cost.MEMORY: self._memory,
+            Cost.COLLECTIVES: self._collectives,
             Cost.RECOMPILING: self._recompiling,
             Cost.PYTHON: self._python,
             Cost.RUNNING: self._running,
             Cost.COMPILING: self._compiling,
         }
         for kind, divide in dividers.items():
-            if kind in kinds:
+            if kind in kinds and not (self._job["target"] and kind in OF_RUNS):
                 self._surviving(kind.value, divide)
         for _, experiment in sorted(self._experiments, key=lambda pair: -pair[0]):
             self._surviving("an experiment", experiment)
@@ -145,7 +150,7 @@ class Investigation:
     @functools.cached_property
     def _machine(self) -> Machine:
         is_quiet = self._metrics["share_waiting"] < BUSY
-        return this_machine(self._asked["folder"], self._asked["machine_folder"], is_quiet)
+        return this_machine(self._asked["folder"], self._asked["machine_folder"], is_quiet, bool(self._job["target"]))
 
     def _study(self, kind: Cost, record: Record, cost: float) -> Study:
         stack = tuple(line_at(file, line) for file, line in reversed(record.stack))
@@ -226,10 +231,13 @@ class Investigation:
         study = costly.study
         study.passes = dict(costly.record.pass_times.most_common())
         is_explained = any(each.contrast and each.contrast.basis is not Basis.LIMIT for each in study.anomalies)
-        if costly.specimen.takes and not is_explained:
+        if (costly.specimen.takes or self._job["target"]) and not is_explained:
             path = os.path.join(self._asked["folder"], f"computation-{id(study)}")
             try:
-                alone.save(Form.of(costly.specimen), path)
+                if stand_in := self._recorder.stand_in:
+                    stand_in.save(costly.record.executable, path)
+                else:
+                    alone.save(Form.of(costly.specimen), path)
             except Exception:  # jax exports no callbacks, for one
                 self._lab.note_failure("exporting")
             else:
@@ -310,6 +318,15 @@ class Investigation:
             if not self._seek(costly, running.estimated_shares(costly.operations, self._machine), costly.study.cost):
                 arguments = (costly.study, costly.specimen, costly.operations, self._machine, self._lab)
                 self._experiments.append((math.inf, functools.partial(buffers.study_memory, *arguments)))
+
+    def _collectives(self) -> None:
+        if not self._metrics["collective_bytes"]:
+            return
+        is_asked_for = self._job["focus"] != "wall_time"
+        notable = 0.0 if is_asked_for else self._asked["notable_bytes"]
+        for costly in self._costliest(Cost.COLLECTIVES, lambda r: self._quiet.of(r, "collective_bytes"), notable):
+            arguments = (costly.study, costly.specimen, costly.operations, self._machine)
+            self._experiments.append((math.inf, functools.partial(communication.study_collectives, *arguments)))
 
     def _note_what_caches_keep(self) -> None:
         """jax keeps what it compiled, and with that its static arguments and constants."""

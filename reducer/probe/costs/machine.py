@@ -84,13 +84,14 @@ def has_a_limit(operation: Operation) -> bool:
     return is_known and all(loop.primitive == "scan" for loop in operation.loops)
 
 
-def this_machine(kept_in: str, lasting: str, is_quiet: bool) -> Machine:
+def this_machine(kept_in: str, lasting: str, is_quiet: bool, is_a_target: bool) -> Machine:
     """Measured once for each kind of device and release. It is kept in `lasting` if nothing else was running."""
-    key, known = f"{jax.devices()[0].device_kind}, {os.cpu_count()} cores, jaxlib {jaxlib.__version__}", {}
+    device = jax.devices()[0].device_kind + (" as a target" if is_a_target else "")
+    key, known = f"{device}, {os.cpu_count()} cores, jaxlib {jaxlib.__version__}", {}
     for folder in (kept_in, lasting):
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError), open(_file_in(folder)) as stored:
             return Machine(**(known := json.load(stored))[key])
-    machine = _measured()
+    machine = _measured(runs_on_the_cpu=is_a_target or jax.default_backend() == "cpu")
     with contextlib.suppress(OSError, TypeError), open(_file_in(lasting if is_quiet else kept_in), "w") as stored:
         json.dump({**known, key: asdict(machine)}, stored, indent=1)
     return machine
@@ -100,7 +101,7 @@ def _file_in(folder: str) -> str:
     return os.path.join(folder, "limits.json")
 
 
-def _measured() -> Machine:
+def _measured(runs_on_the_cpu: bool) -> Machine:
     def seconds(function: object, *arguments: object) -> float:
         jitted = jax.jit(function)
         jitted(*arguments).block_until_ready()
@@ -112,7 +113,7 @@ def _measured() -> Machine:
             x = jnp.concatenate([x - x.mean(0), x[:1] / x.max()])
         return x
 
-    side = 512 if jax.default_backend() == "cpu" else 4096
+    side = 512 if runs_on_the_cpu else 4096
     square, long, small = jnp.ones((side, side)), jnp.ones(16 * side * side), jnp.ones((4, 4))
     per_flop = seconds(lambda x: x @ x, square) / (2 * side**3)
     per_byte, per_call = seconds(lambda x: x + 1, long) / (2 * long.nbytes), seconds(lambda x: x + 1, small)

@@ -14,12 +14,14 @@ PASSED_ON = 0.8
 COMPILED_LOOPS = ("scan", "while_loop", "fori_loop", "map")
 # With the program's own run, a diagnosis may take this many seconds, or so many times as long as that run.
 QUICK, RUNS = 27.0, 3
+# So many buffers or collectives are named, down to this share of the largest.
+SHOWN_PARTS, LEAST_PART = 3, 0.01
 # jax's functions in which Python only waits for a result.
 WAITING = ("block_until_ready", "_value", "__array__", "device_get", "effects_barrier", "try_to_block")
 
 
 class Cost(str, Enum):
-    """What a study divides up. All are in seconds but memory, which is in bytes."""
+    """What a study divides up. All are in seconds but memory and collectives, which are in bytes."""
 
     RUNNING = "run_time"
     COMPILING = "compile_time"
@@ -27,6 +29,7 @@ class Cost(str, Enum):
     RECOMPILING = "compiles"
     PYTHON = "wall_time"
     MEMORY = "peak_memory"
+    COLLECTIVES = "collective_bytes"
 
 
 class Mechanism(str, Enum):
@@ -52,8 +55,11 @@ class Mechanism(str, Enum):
     # In memory.
     LOOP_RESIDUALS = "loop_residuals"
     LARGE_INTERMEDIATE = "large_intermediate"
+    ROUNDS_AT_ONCE = "rounds_at_once"
     KEPT_BY_CACHE = "kept_by_cache"
     GROWING_LOOP = "growing_loop"
+    # Between devices.
+    GATHERED_WHOLE = "gathered_whole"
     # In compiling and tracing.
     UNROLLED_LOOP = "unrolled_loop"
     INLINED_RECURSION = "inlined_recursion"
@@ -125,6 +131,8 @@ class Contrast:
     """Then the edit is only advice."""
     options: tuple[tuple[str, bool | str], ...] = ()
     """Of the compiler, if they are the edit."""
+    is_compared: bool = True
+    """Not so if, under a target, the edit could only be compiled."""
 
 
 @dataclass(frozen=True)
@@ -139,6 +147,24 @@ class Anomaly:
     """Of its rounds, branches, levels, compiles or elements."""
     examples: tuple[str, ...] = ()
     """Of shapes or values."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some buffers of one type, or some collectives of one kind and type."""
+
+    what: str
+    count: int
+    bytes: float
+    """Of them all."""
+
+
+def parts_of(sizes: Iterable[tuple[str, float]]) -> list[Part]:
+    alike = defaultdict(list)
+    for what, size in sizes:
+        alike[what].append(size)
+    parts = sorted((Part(what, len(each), sum(each)) for what, each in alike.items()), key=lambda part: -part.bytes)
+    return [part for part in parts[:SHOWN_PARTS] if part.bytes >= LEAST_PART * parts[0].bytes]
 
 
 @dataclass
@@ -163,6 +189,8 @@ class Study:
     """A file with the computation, if the compiler's settings are worth a search. See `alone.py`."""
     in_xla: float = 0.0
     """Of such a computation, the part of `cost` that a setting may change."""
+    parts: list[Part] = field(default_factory=list)
+    """The buffers at the peak, or the collectives. The largest come first."""
     limit: float = 0.0
     """What a run time would be at this machine's limits."""
 
@@ -183,6 +211,8 @@ class Sought:
     least_cost: float = 0.0
     """Under this, the candidate is refused whatever its contrast."""
     compares_results: bool = False
+    is_compared: bool = True
+    """As the program's contrast was."""
 
 
 def allowance(one_run: float) -> float:

@@ -37,6 +37,7 @@ def by_twin(sought: Sought, suspect: Suspect, cost: float, lab: Lab) -> list[Ano
             lab.note_failure(twin.edit)
             continue
         contrast = Contrast(Basis.TWIN, cost * share_left, twin.edit, twin.at or twin.place, differs)
+        contrast = replace(contrast, is_compared=sought.is_compared)
         if sought.options:
             contrast = replace(contrast, basis=Basis.COMPILER, at=None, options=sought.options)
         spot = spot_of(suspect, twin.covers, cost, twin.place)

@@ -50,6 +50,10 @@ class Specimen:
     """The program's own, for the compiler."""
     site: Site
     call: PythonCall | None
+    shardings: tuple[Sequence[Any], Sequence[Any]] = ((), ())
+    """Of its inputs and of its results."""
+    is_run: bool = True
+    """Not so if it was too large to run in place of a target's device."""
     executor: Any = None
     takes: list[list[Kept]] = field(default_factory=list)
     """All that the executor was given in up to two calls. The first of them is the one that experiments use."""
@@ -101,10 +105,13 @@ class Specimens:
                 self._traced[id(record)] = python_call(call)
                 self.changes[id(record)].note_call(call)
 
-    def on_lower(self, record: Record, jaxpr: Any, donated: Sequence[bool], options: dict[str, Any]) -> None:
+    def on_lower(
+        self, record: Record, jaxpr: Any, donated: Sequence[bool], options: dict[str, Any], shardings: Any
+    ) -> None:
         self.changes[id(record)].note_lowering(jaxpr, record.eager)
         self.timed.setdefault(id(record), self._recorder.timed)
-        latest = Specimen(jaxpr, donated, options, site_of(sys._getframe()), self._traced.pop(id(record), None))
+        call = self._traced.pop(id(record), None)
+        latest = Specimen(jaxpr, donated, options, site_of(sys._getframe()), call, shardings)
         self._kept[id(record)] = [*filter(None, [self.of(record)]), latest]
 
     @contextlib.contextmanager
@@ -113,7 +120,9 @@ class Specimens:
         self.timed[id(record)] = self.timed.get(id(record)) or self._recorder.timed
         specimen, before = self._specimen_for(record, executor, args), record.run_time
         is_worth_it = not record.eager or "while" in record.inlined or record.run_time > COSTLY_EAGER
-        if specimen and specimen.runs >= specimen.next_take and is_worth_it:
+        if specimen and (stand_in := self._recorder.stand_in):
+            specimen.is_run = stand_in.runs(executor, args)
+        if specimen and specimen.is_run and specimen.runs >= specimen.next_take and is_worth_it:
             specimen.next_take = 3 * specimen.runs + 1
             with self._recorder.unseen(), contextlib.suppress(Exception):  # such as a Ref, or a full disk
                 specimen.takes = [list(map(self._vault.keep, args)), *specimen.takes[:1]]

@@ -7,7 +7,7 @@ compares the results. Where several fit, the one that covers most of the cost is
 from __future__ import annotations
 
 from ..costs.messages import Cost
-from . import branches, carries, checkpoint, constants, donation, guards, jacobians, mapping, options, sorting
+from . import branches, carries, checkpoint, constants, donation, guards, jacobians, mapping, options, rolling, sorting
 from .twin import Idiom
 
 CATALOGUE: dict[Cost, tuple[Idiom, ...]] = {
@@ -34,6 +34,7 @@ CATALOGUE: dict[Cost, tuple[Idiom, ...]] = {
         options.sibling,
         mapping.map_in_batches,
         donation.donate,
+        rolling.scan_for_rounds_at_once,
     ),
     # `rolling.scan_for_a_loop` joins these once a loop is found.
     Cost.COMPILING: (constants.as_arguments, branches.select_for_switch, options.other_value),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -14,7 +15,7 @@ import numpy as np
 from ..costs.bench import Form
 from ..costs.messages import Mechanism
 from ..costs.operations import Operation, is_literal
-from ..costs.repetition import Repetition, is_backward, outermost
+from ..costs.repetition import Repetition, is_backward, outermost, repetitions
 from ..costs.rewriting import boundary, call_of, evaluate, evaluate_all, exchanged, variables, with_bodies_replaced
 from .twin import Suspect, Twin
 
@@ -33,6 +34,13 @@ def scan_for_a_loop(suspect: Suspect, loop: Repetition) -> Twin:
         return suspect.form.with_jaxpr(with_bodies_replaced(suspect.form.jaxpr, new_bodies))
 
     return Twin(Mechanism.UNROLLED_LOOP, loop.place, loop.operations, "`lax.scan`", build, count=loop.count)
+
+
+def scan_for_rounds_at_once(suspect: Suspect) -> Iterator[Twin]:
+    """XLA may order an unrolled loop so that the buffers of all its rounds are alive together. A `scan` has one."""
+    for loop in repetitions(suspect.operations, suspect.specimen.site):
+        if loop.mechanism is Mechanism.UNROLLED_LOOP and suspect.is_costly(loop.operations):
+            yield replace(scan_for_a_loop(suspect, loop), mechanism=Mechanism.ROUNDS_AT_ONCE)
 
 
 def _like_rounds(operations: Sequence[Operation], count: int) -> list[list[Any]]:
