@@ -6,16 +6,19 @@ from reducer.program.syntax import Node
 
 # Of a line of HLO: the type and the kind, without the operands and source lines that follow.
 PATTERNS = {kind: rf"= (.* {kind})\S*\(" for kind in KINDS}
-# The names in the added lines that jax's Python does not have, so that the leak check knows them.
-NAMES = ("temp_size_in_bytes", "output_size_in_bytes")
+MODULE, WORKING_SPACE, RESULTS = "hlo", "temp_size_in_bytes", "output_size_in_bytes"
+# So that the leak check knows them.
+NAMES = (MODULE, WORKING_SPACE, RESULTS)
 
 
 def print_memory(statement: Node, in_results: bool) -> list[Change]:
-    return _printing(statement, f'print({{}}.memory_analysis().{NAMES[in_results]} // 10**6, "MB")')
+    return _printing(
+        statement, f'print({{}}.memory_analysis().{RESULTS if in_results else WORKING_SPACE} // 10**6, "MB")'
+    )
 
 
 def print_collectives(statement: Node, kind: str) -> list[Change]:
-    changes = _printing(statement, f'print(re.findall(r"{PATTERNS[kind]}", {{}}.as_text()))')
+    changes = _printing(statement, f'{MODULE} = {{}}.as_text()\nprint(re.findall(r"{PATTERNS[kind]}", {MODULE}))')
     return changes and [Change(0, 0, "import re\n"), *changes]
 
 

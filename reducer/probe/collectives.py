@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections import defaultdict
 from typing import NamedTuple
+
+from .hlo_shapes import arrays_in
 
 KINDS = ("all-gather", "all-reduce", "all-to-all", "reduce-scatter", "collective-permute", "collective-broadcast")
 COMPUTATION = re.compile(r"(?:ENTRY )?%?([\w.-]+) .*\{$")
@@ -13,10 +14,11 @@ COMPUTATION = re.compile(r"(?:ENTRY )?%?([\w.-]+) .*\{$")
 COLLECTIVE = re.compile(rf"\s+(?:ROOT )?%?([\w.-]+) = (.*?) ((?:ragged-)?(?:{'|'.join(KINDS)}))(?:-done)?\(")
 CALLED = re.compile(r"(?:body|condition|calls|to_apply|\w+_computations?)=(\{[^}]*\}|[^,\s]+)")
 ROUNDS = re.compile(r'"known_trip_count":\{"n":"(\d+)"')
-ARRAY = re.compile(r"([a-z]+)(\d*)\w*\[([\d,]*)\]")
 
 
 class Collective(NamedTuple):
+    """XLA may combine several into one instruction."""
+
     name: str
     """Of its instruction."""
     kind: str
@@ -43,8 +45,9 @@ def collectives_in(text: str) -> list[Collective]:
         return sum(rounds * runs(caller) for caller, rounds in callers[computation]) if callers[computation] else 1
 
     return [
-        Collective(name, kind, ", ".join(array[0] for array in ARRAY.finditer(shape)), runs(inside) * _bytes(shape))
+        Collective(name, kind, array.text, runs(inside) * array.bytes)
         for inside, name, shape, kind in found
+        for array in arrays_in(shape)
     ]
 
 
@@ -53,10 +56,3 @@ def bytes_by_kind(text: str) -> dict[str, int]:
     for collective in collectives_in(text):
         totals[collective.kind] += collective.bytes
     return dict(totals)
-
-
-def _bytes(shape: str) -> int:
-    return sum(
-        math.prod(map(int, filter(None, sizes.split(",")))) * int(bits or 8) // 8
-        for _, bits, sizes in ARRAY.findall(shape)
-    )

@@ -22,7 +22,7 @@ WORDS = {
     "compiles": "compile count",
     "peak_memory": "peak memory",
     "memory_growth": "memory growth per iteration",
-    "collective_bytes": "volume of collectives",
+    "collective_bytes": "collective traffic",
 }
 
 

@@ -24,7 +24,7 @@ def study_memory(study: Study, specimen: Specimen, operations: list[Operation], 
     module = hlo.Module(baseline.executable.as_text(), operations, machine.weight)
     held: dict[Operation, float] = defaultdict(float)
     alive = module.at_the_peak()
-    study.parts = parts_of((instruction.shape, instruction.bytes) for instruction in alive)
+    study.parts = parts_of((array.text, array.bytes) for instruction in alive for array in instruction.arrays)
     for instruction in alive:
         if operation := module.maker(instruction):
             held[operation] += instruction.bytes

@@ -9,7 +9,6 @@ from ..twins.twin import Suspect
 from . import hlo
 from .bench import Compiled, Form
 from .experiments import anomaly_of
-from .machine import Machine
 from .messages import Basis, Contrast, Mechanism, Study, parts_of
 from .operations import Operation, spots_of
 from .specimens import Specimen
@@ -18,10 +17,10 @@ from .specimens import Specimen
 MEANT_TO_GATHER = ("all_gather", "sharding_constraint", "reshard", "shard_map", "dot_general", "conv_general")
 
 
-def study_collectives(study: Study, specimen: Specimen, operations: list[Operation], machine: Machine) -> None:
+def study_collectives(study: Study, specimen: Specimen, operations: list[Operation]) -> None:
     form = Form.of(specimen)
     compiled = Compiled(form.with_jaxpr(hlo.tagged(form.jaxpr, operations)))
-    module = hlo.Module(text := compiled.executable.as_text(), operations, machine.weight)
+    module = hlo.Module(text := compiled.executable.as_text(), operations, weight=lambda operation: 1.0)
     by_operation: dict[Operation, list[Collective]] = defaultdict(list)
     collectives = collectives_in(text)
     study.parts = parts_of((f"`{each.kind}` of {each.shape}", each.bytes) for each in collectives)

@@ -5,13 +5,13 @@ Each operation is given a name of its own before it is compiled, which XLA carri
 
 from __future__ import annotations
 
-import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..hlo_shapes import Array, arrays_in
 from ..profiles import CONTAINERS
 from .operations import Operation, elements
 from .rewriting import with_equations
@@ -19,7 +19,6 @@ from .rewriting import with_equations
 TAG = "reduce_op_"
 COMPUTATION = re.compile(r"(ENTRY )?%?([\w.-]+) .*\{$")
 INSTRUCTION = re.compile(r"\s+(?:ROOT )?%?([\w.-]+) = (.*?) ([a-z][\w-]*)\((.*)")
-ARRAY = re.compile(r"([a-z]+)(\d*)\w*\[([\d,]*)\]")
 # Their result is a view of their operands, and needs no buffer.
 VIEWS = ("tuple", "get-tuple-element", "bitcast", "while", "opt-barrier", "parameter", "constant")
 # XLA rewrites these, and may drop their metadata on the way.
@@ -43,8 +42,7 @@ class Instruction:
     computation: str
     elements: int
     bytes: int
-    shape: str
-    """Of its largest array, as in `f32[8,128]`."""
+    arrays: list[Array]
     mentions: list[str]
     """Its operands, and the computations that it calls."""
     operation: Operation | None
@@ -66,18 +64,14 @@ class Module:
                 self._add(computation, *found.groups())
 
     def _add(self, computation: str, name: str, shape: str, opcode: str, rest: str) -> None:
-        arrays = [
-            (math.prod(map(int, filter(None, sizes.split(",")))), int(bits or 8))
-            for _, bits, sizes in ARRAY.findall(shape)
-        ]
-        tags = re.findall(rf"{TAG}(\d+)", rest)
+        arrays, tags = arrays_in(shape), re.findall(rf"{TAG}(\d+)", rest)
         instruction = Instruction(
             name,
             opcode,
             computation,
-            sum(count for count, _ in arrays),
-            sum(count * bits // 8 for count, bits in arrays),
-            max(zip(arrays, (array[0] for array in ARRAY.finditer(shape)), strict=True), default=(0, ""))[1],
+            sum(array.elements for array in arrays),
+            sum(array.bytes for array in arrays),
+            arrays,
             re.findall(r"%([\w.-]+)", rest),
             self._operations[int(tags[-1])] if tags else None,
         )

@@ -325,7 +325,7 @@ class Investigation:
         is_asked_for = self._job["focus"] != "wall_time"
         notable = 0.0 if is_asked_for else self._asked["notable_bytes"]
         for costly in self._costliest(Cost.COLLECTIVES, lambda r: self._quiet.of(r, "collective_bytes"), notable):
-            arguments = (costly.study, costly.specimen, costly.operations, self._machine)
+            arguments = (costly.study, costly.specimen, costly.operations)
             self._experiments.append((math.inf, functools.partial(communication.study_collectives, *arguments)))
 
     def _note_what_caches_keep(self) -> None:

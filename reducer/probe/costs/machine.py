@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import jaxlib
 
-from .bench import quickest
+from .bench import Compiled, Form, quickest
 from .operations import Operation, elements, size_in_bytes
 
 # They read or write a part of an array, which is all that counts.
@@ -118,7 +118,6 @@ def _measured(runs_on_the_cpu: bool) -> Machine:
     per_flop = seconds(lambda x: x @ x, square) / (2 * side**3)
     per_byte, per_call = seconds(lambda x: x + 1, long) / (2 * long.nbytes), seconds(lambda x: x + 1, small)
     start = time.perf_counter()
-    count = len(jax.make_jaxpr(ordinary)(small).eqns)
-    traced = time.perf_counter()
-    jax.jit(ordinary).lower(small).compile()
-    return Machine(per_flop, per_byte, per_call, (traced - start) / count, (time.perf_counter() - traced) / count)
+    count = len((jaxpr := jax.make_jaxpr(ordinary)(small)).eqns)
+    traced, compiled = time.perf_counter(), Compiled(Form(jaxpr, None))
+    return Machine(per_flop, per_byte, per_call, (traced - start) / count, compiled.compile_seconds / count)
