@@ -17,6 +17,7 @@ from reducer.editing import offers
 from reducer.errors import ReduceError
 from reducer.explain.explanation import Explanation, explain
 from reducer.findings.finding import Finding
+from reducer.probe.target.messages import ROOM_TO_RUN
 from reducer.progress import Progress
 from reducer.report import causes, folder, result
 from reducer.search.bench import Bench
@@ -278,8 +279,9 @@ class _Run:
         assert isinstance(local, LocalExecutor)
         local.setup = baseline.for_candidates(self.subject.setup(baseline.oracle, self.workspace.compiles))
         peak = b.metrics.get("peak_memory", 0.0) if b.platform in ("", "cpu") else local.memory_limit
-        local.width = options.jobs or default_width(peak, b.platform)
-        room = room_on_the_device(b.platform, baseline.trials[0].details.get("device_variables", {}))
+        platform = "cpu" if b.target else b.platform  # Where the trials run.
+        local.width = options.jobs or default_width(ROOM_TO_RUN if b.target else peak, platform)
+        room = room_on_the_device(platform, baseline.trials[0].details.get("device_variables", {}))
         if options.jobs > room:
             local.width = int(room)
             self.progress.note(NO_ROOM.format(jobs=options.jobs, room=room, platform=b.platform.upper()))
