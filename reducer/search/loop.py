@@ -4,13 +4,11 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from functools import partial
+from typing import Generic
 
-from reducer.claim.judge import Answer, Ruling
-from reducer.program.program import Program
+from reducer.claim.judge import Answer
 from reducer.search.beliefs import MAX_CONSIDERED, Beliefs
-from reducer.search.space import Offer, Space
-from reducer.search.trail import Trail
+from reducer.search.space import Offer, Outcome, P, Space, Steps
 
 # After this many candidates in a row were too fast, the current step is suspected of having been lucky.
 SUSPICIOUS_RUN = 15
@@ -26,16 +24,16 @@ class _Attempt:
     """The higher, the bolder its batch."""
 
 
-class DeltaDebugger:
+class DeltaDebugger(Generic[P]):
     def __init__(
-        self, trail: Trail, space: Space, beliefs: Beliefs, patience: float = math.inf, least_cost: float = 0.0
+        self, trail: Steps[P], space: Space[P], beliefs: Beliefs, patience: float = math.inf, least_cost: float = 0.0
     ) -> None:
         """Refuted edits get a second chance until the time `patience`. `least_cost` must stay."""
         self.trail, self.space, self.beliefs = trail, space, beliefs
         self.patience, self.least_cost = patience, least_cost
         self._refused_in_a_row = 0
-        self._running: dict[Future[Ruling], _Attempt] = {}
-        self._started: set[Program] = set()
+        self._running: dict[Future[Outcome[P]], _Attempt] = {}
+        self._started: set[P] = set()
 
     def run(self, interrupt: Callable[[], bool] = lambda: False) -> bool:
         """Whether it reached a fixpoint, as opposed to being interrupted or running out of time."""
@@ -56,7 +54,7 @@ class DeltaDebugger:
                 self._refused_in_a_row = 0
 
     def _start_next(self) -> bool:
-        trail, revision = self.trail, self.trail.state.revision
+        trail, revision = self.trail, self.trail.revision
         busy = {offer.key for attempt in self._running.values() for offer in attempt.batch}
         retry = trail.pool.now() < self.patience
         # The first guesses at the odds may be far too low, and a further worker can find that out at little risk.
@@ -76,30 +74,30 @@ class DeltaDebugger:
 
     def _start_merging(self, busy: Collection[str], worker: int) -> bool:
         """A worker with nothing to do tries the running edits together, which is a round sooner if they all hold."""
-        revision = self.trail.state.revision
+        revision = self.trail.revision
         batch = self.beliefs.merged(self.space.offers(), revision, busy)
         merged = self.space.apply(batch) if batch else None
         if not merged or merged in self._started or not self._is_viable(merged):
             return False
         return self._start(merged, _Attempt(batch, revision, worker))
 
-    def _is_viable(self, program: Program) -> bool:
+    def _is_viable(self, program: P) -> bool:
         # One that was undone is banned, since its stored measurement would be accepted again.
-        return self.space.is_smaller(program) and program.source not in self.trail.state.beliefs
+        return self.space.is_smaller(program) and not self.trail.was_undone(program)
 
-    def _start(self, program: Program, attempt: _Attempt) -> bool:
-        candidate = self.trail.candidate(
+    def _start(self, program: P, attempt: _Attempt) -> bool:
+        test = self.trail.test_of(
             program,
             least_cost=self.least_cost,
             is_one_edit=len(attempt.batch) == 1,
             is_watched=self.space.needs_evidence,
         )
         self._started.add(program)
-        self._running[self.trail.pool.submit(partial(self.trail.bench.ruling_where_it_shows, candidate))] = attempt
+        self._running[self.trail.pool.submit(test)] = attempt
         return True
 
-    def _learn(self, attempt: _Attempt, ruling: Ruling) -> None:
-        self.trail.bench.note(",".join(offer.kind for offer in attempt.batch), ruling)
+    def _learn(self, attempt: _Attempt, ruling: Outcome[P]) -> None:
+        self.trail.note(",".join(offer.kind for offer in attempt.batch), ruling)
         if ruling.accepted:
             self.beliefs.accepted(attempt.batch)
             if self._is_viable(ruling.program):

@@ -33,3 +33,20 @@ class Threads:
 
     def now(self) -> float:
         return time.monotonic()
+
+
+class InTurn:
+    """Runs each test at once, on the caller's thread, so that its deadline and Ctrl-C reach the test."""
+
+    width = 1
+
+    def submit(self, task: Callable[[], T]) -> Future[T]:
+        future: Future[T] = Future()
+        future.set_result(task())
+        return future
+
+    def next_done(self, futures: Collection[Future[T]]) -> Future[T]:
+        return next(iter(futures))
+
+    def now(self) -> float:
+        return time.monotonic()

@@ -1,11 +1,17 @@
 """What the loop knows of the thing that it reduces."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
+from reducer.claim.judge import Answer
 from reducer.program.edit import Claims
-from reducer.program.program import Program
+from reducer.search.budget import Budget
+from reducer.search.pool import Pool
+
+# What is reduced: a `Program`, or the set of hunks that makes one.
+P = TypeVar("P", bound=Hashable)
+P_co = TypeVar("P_co", bound=Hashable, covariant=True)
 
 
 @dataclass(frozen=True)
@@ -37,16 +43,56 @@ class Offer:
         return is_as_large and not self.takes_its_place(Claims(other.spans))
 
 
-class Space(Protocol):
-    """Source text or a graph, as the trail's current step has it."""
+class Space(Protocol[P]):
+    """Source text, a graph or a set of hunks, as the trail's current step has it."""
 
     needs_evidence: bool
     """Its offers go by what the program's lines were seen to do."""
 
     def offers(self) -> Sequence[Offer]: ...
 
-    def apply(self, batch: Sequence[Offer]) -> Program | None:
+    def apply(self, batch: Sequence[Offer]) -> P | None:
         """None if they make no program."""
 
-    def is_smaller(self, program: Program) -> bool:
+    def is_smaller(self, program: P) -> bool:
         """Than the current step, by a measure that cannot fall for ever."""
+
+
+class Outcome(Protocol[P_co]):
+    """What the loop reads of a ruling."""
+
+    @property
+    def program(self) -> P_co: ...
+
+    @property
+    def answer(self) -> Answer: ...
+
+    @property
+    def accepted(self) -> bool: ...
+
+    @property
+    def has_figures(self) -> bool: ...
+
+
+class Steps(Protocol[P]):
+    """What the loop needs of a trail: it tests programs, and keeps those that were accepted."""
+
+    pool: Pool
+    budget: Budget
+
+    @property
+    def revision(self) -> int:
+        """Goes up whenever the current step changes."""
+
+    def was_undone(self, program: P) -> bool: ...
+
+    def test_of(self, program: P, **asked: Any) -> Callable[[], Outcome[P]]:
+        """For a worker to call. `asked` are fields of a `Candidate`, for a trail that makes one."""
+
+    def note(self, what: str, ruling: Any) -> None:
+        """Gets what each test gave, on the loop's own thread."""
+
+    def accept(self, ruling: Any, edits: tuple[str, ...]) -> None: ...
+
+    def undo_luck(self) -> bool:
+        """Whether the current step turned out to be lucky, and was undone."""

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from reducer.claim import checks
@@ -68,6 +69,19 @@ class Trail:
     def candidate(self, program: Program, **fields: Any) -> Candidate:
         """One that is made from the current step, and of its size unless `fields` say otherwise."""
         return replace(Candidate(program, self.step, self.step.scale), **fields)
+
+    @property
+    def revision(self) -> int:
+        return self.state.revision
+
+    def was_undone(self, program: Program) -> bool:
+        return program.source in self.state.beliefs
+
+    def test_of(self, program: Program, **asked: Any) -> Callable[[], Ruling]:
+        return partial(self.bench.ruling_where_it_shows, self.candidate(program, **asked))
+
+    def note(self, what: str, ruling: Ruling) -> None:
+        self.bench.note(what, ruling)
 
     def ruling(self) -> Ruling:
         """On the current step. After a rewind or a restart, that takes a trial."""
