@@ -19,7 +19,7 @@ from reducer.trials.trial import Job, Trial
 @pytest.fixture(autouse=True)
 def own_interpreter_and_no_settings(monkeypatch):
     for name in list(os.environ):
-        if name in ("VIRTUAL_ENV", "CONDA_PREFIX", "GITHUB_STEP_SUMMARY") or name.startswith(("JAX_", "XLA_")):
+        if name in ("VIRTUAL_ENV", "CONDA_PREFIX") or name.startswith(("JAX_", "XLA_", "GITHUB_")):
             monkeypatch.delenv(name)
 
 

@@ -15,6 +15,7 @@ import typer
 from typer import Argument, Option
 
 from reducer.cli import summary
+from reducer.cli.blamed import show_blame
 from reducer.cli.checked import show_check
 from reducer.cli.display import showing_progress
 from reducer.cli.flags import (
@@ -35,7 +36,7 @@ from reducer.cli.flags import (
 )
 from reducer.cli.shell import recover_threshold
 from reducer.errors import ReduceError
-from reducer.workflows import bisecting, checking, doctor, fixing, reducing, triaging
+from reducer.workflows import bisecting, blaming, checking, doctor, fixing, reducing, triaging
 from reducer.workflows.options import Options, as_tuple, clear_errors
 
 EXIT_CODES = {
@@ -106,7 +107,7 @@ def reduce(
     """Turn a large, slow JAX program into a small, confirmed repro. The program's own arguments go after `--`.
 
     Also: `reduce check` says which line is slow and why, `reduce fix` offers a patch, `reduce triage` is for CI,
-    `reduce bisect` finds the first slow release, and `reduce doctor` tries this machine.
+    `reduce bisect` finds the first slow commit or release, and `reduce doctor` tries this machine.
     """
     options = Options(
         program,
@@ -211,9 +212,11 @@ def bisect(
     context: typer.Context,
     program: Program,
     good: Annotated[
-        str, Option(metavar="SPEC", show_default=False, help="A release that is fast, as in `jax==0.4.31`.")
+        str, Option(metavar="SPEC", show_default=False, help="What is fast, as in `git:main` or `jax==0.4.31`.")
     ],
-    bad: Annotated[str, Option(metavar="SPEC", show_default=False, help="A later one that is slow.")],
+    bad: Annotated[
+        str, Option(metavar="SPEC", show_default=False, help="A later one that is slow. Default: the working tree.")
+    ] = "",
     oracle: OracleText = "",
     python: Python = "",
     module: Module = False,
@@ -224,7 +227,7 @@ def bisect(
     allow_write: AllowWrite = None,
     allow_network: AllowNetwork = False,
 ) -> None:
-    """Find the first release of jax, or of another package, on which a program is slow."""
+    """Find what made a program slow: the commit and its guilty hunks, or the release of jax or another package."""
     options = Options(
         program,
         _as_typed(oracle),
@@ -235,6 +238,12 @@ def bisect(
         allow_write=as_tuple(allow_write),
         allow_network=allow_network,
     )
+    if blaming.names_a_commit(good, bad):
+        with _exits(), showing_progress() as progress:
+            blame = blaming.blame(options, good, bad, progress)
+        if not as_json:
+            show_blame(blame)
+        _finish(blame.as_json(), as_json)
     with _exits(), showing_progress() as progress:
         found = bisecting.bisect(options, good, bad, progress)
     if not as_json:
@@ -268,6 +277,8 @@ def triage(
             config, {key: value for key, value in overrides.items() if value}, save_baseline, progress
         )
     print(json.dumps(triaged.result, indent=2) if as_json else triaged.summary)
+    for annotation in triaged.annotations:
+        print(annotation, file=sys.stderr)  # the runner reads both streams, and stdout may be JSON
     raise typer.Exit(triaged.exit_code)
 
 

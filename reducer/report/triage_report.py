@@ -8,9 +8,12 @@ from typing import Any
 from xml.etree import ElementTree
 
 from oracles.units import show
+from reducer.report.blame import Blame
 from reducer.report.markdown import fenced, table
 
 FORMAT = 1
+# GitHub refuses a summary of more than 1 MB, and a new file is one hunk however long it is.
+MOST_DIFF_LINES, LONGEST_LINE = 80, 300
 NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
@@ -34,16 +37,37 @@ class Finding:
     """To reduce it with."""
     crashed: bool = False
     """The error is the tool's own."""
+    title: str = ""
+    """Of its repro's report."""
+    to_bisect: Any = None
+    """The options for that, if side A is a commit."""
+    change: Blame | None = None
+    """What bisecting found."""
+    no_change: str = ""
+    """Why it could not be bisected."""
+
+    @property
+    def about_the_change(self) -> list[str]:
+        if self.change:
+            return [*self.change.sentences, *self.change.notes]
+        return [f"Not bisected: {self.no_change}"] if self.no_change else []
 
     @property
     def details(self) -> str:
-        lines = [self.message, self.culprit and f"Culprit {self.culprit}{self.where and ': '}{self.where}"]
+        lines = [self.message, *self.about_the_change, _excerpt(self.change.diff) if self.change else ""]
+        lines.append(self.culprit and f"Culprit {self.culprit}{self.where and ': '}{self.where}")
         return "\n".join(
             filter(
                 None,
                 [*lines, self.repro and f"Repro: {self.repro}/repro.py", self.problem and f"No repro: {self.problem}"],
             )
         )
+
+
+def _excerpt(diff: str) -> str:
+    lines = [line[:LONGEST_LINE] for line in diff.splitlines() if not line.startswith("index ")]
+    left_out = [f"... and {len(lines) - MOST_DIFF_LINES} more lines"] if len(lines) > MOST_DIFF_LINES else []
+    return "\n".join([*lines[:MOST_DIFF_LINES], *left_out])
 
 
 def verdict(oracle: str, holds: bool, figure: float | None, unit: str, strict: bool) -> str:
@@ -65,7 +89,8 @@ def as_json(findings: list[Finding]) -> dict[str, Any]:
         "format": FORMAT,
         "status": next((status for status in ("slow", "error") if status in statuses), "ok"),
         "programs": [
-            {key: value for key, value in vars(finding).items() if key not in ("options", "crashed")}
+            {key: value for key, value in vars(finding).items() if key not in ("options", "crashed", "to_bisect")}
+            | {"change": finding.change and finding.change.as_json()}
             for finding in findings
         ],
         "culprits": {culprit: [finding.name for finding in group] for culprit, group in _groups(findings).items()},
@@ -96,27 +121,87 @@ def junit(findings: list[Finding]) -> bytes:
 
 
 def _inline(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]|~@#$]", r"\\\g<0>", html.escape(" ".join(text.split()), quote=False))
+    return _escaped(" ".join(text.split()))
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]|~@#$]", r"\\\g<0>", html.escape(text, quote=False))
 
 
 def markdown(findings: list[Finding], files: Mapping[str, bytes]) -> str:
     rows = [[_inline(f.name), f.status, _inline(f.message.partition("\n")[0]), f.culprit] for f in findings]
-    blocks = ["## reduce triage", table(["program", "status", "measured", "culprit"], rows)]
-    for culprit, group in _groups(findings).items():
-        first = group[0]
-        blocks += [
-            f"### Culprit {culprit}",
-            _inline(f"{first.where or 'Seen'} in {', '.join(finding.name for finding in group)}."),
-        ]
-        if first.repro:
-            blocks.append(fenced(files[f"{first.repro}/repro.py"].decode(), "python"))
-        blocks += [fenced(f"No repro: {finding.problem}") for finding in group if finding.problem]
-        if any(finding.status == "slow" for finding in group):
-            blocks.append(f'To accept it, add `"{culprit}"` to `known`.')
+    blocks, groups = ["## reduce triage"], _groups(findings).values()
+    for group in sorted(groups, key=lambda group: all(finding.status != "slow" for finding in group)):
+        blocks += _about_a_culprit(group, files)
+    blocks += ["### All programs"] * bool(groups) + [table(["program", "status", "measured", "culprit"], rows)]
     for finding in findings:
         if finding.status == "error":
             blocks += [f"### {_inline(finding.name)} could not be checked", fenced(finding.message)]
     return "\n\n".join(blocks) + "\n"
+
+
+def _about_a_culprit(group: list[Finding], files: Mapping[str, bytes]) -> list[str]:
+    """What the author of the change asks first comes first: what is slow, which of their lines did it, and why."""
+    first = next((finding for finding in group if finding.status == "slow"), group[0])
+    others = ", ".join(finding.name for finding in group if finding is not first)
+    measured = first.message.partition("\n")[0]
+    blocks = [f"### {_inline(first.name)} is {first.status}: {_inline(measured)}"]
+    if first.change and first.change.spots:
+        headline, *rest = map(_inline, first.about_the_change)
+        blocks += [f"**{headline}**", _the_hunks(first.change), " ".join(rest)]
+    elif first.about_the_change:
+        blocks.append(fenced("\n".join(first.about_the_change)))
+    if first.repro:
+        blocks += [
+            f"Reduced, it is: {_inline_with_code(first.title)}",
+            fenced(files[f"{first.repro}/repro.py"].decode(), "python"),
+        ]
+    blocks += [fenced(f"No repro: {finding.problem}") for finding in group if finding.problem]
+    where = f": {first.where}" if first.where else ""
+    culprit = _inline(f"Culprit {first.culprit}{where}." + (f" It is also that of {others}." if others else ""))
+    accept = f' To accept it, add `"{first.culprit}"` to `known`.' if first.status == "slow" else ""
+    return [*blocks, culprit + accept]
+
+
+def _the_hunks(change: Blame) -> str:
+    if change.diff:
+        return fenced(_excerpt(change.diff), "diff")
+    if not (change.commit and change.commit.id):
+        return "Under `strict`, the diff is only in `.reduce/triage.log`."
+    ids = " ".join(f"-e {id}" for id in dict.fromkeys(spot.file_id for spot in change.spots))
+    return f"Under `strict`, a file goes by its id in git. `git ls-tree -r {change.tip} | grep {ids}` gives its name."
+
+
+def _inline_with_code(text: str) -> str:
+    parts = re.split(r"(`[\w. ]+`)", text)
+    return "".join(part if number % 2 else _escaped(part) for number, part in enumerate(parts))
+
+
+def annotations(findings: list[Finding]) -> list[str]:
+    """Workflow commands, which GitHub shows at the guilty lines of a pull request."""
+
+    def as_data(text: str) -> str:
+        return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+
+    lines = []
+    for group in _groups([finding for finding in findings if finding.status == "slow"]).values():
+        first = group[0]
+        message = as_data("\n".join(filter(None, [*first.about_the_change, first.title])))
+        spots = [spot for spot in first.change.spots if spot.file] if first.change else []
+        places = [{"file": spot.file, "line": spot.line, "endLine": spot.end_line} for spot in spots]
+        for place in places or [{}] if message else []:
+            properties = place | {"title": f"{first.name}: {first.message}"}
+            # These two characters would end a property.
+            escaped = {k: as_data(str(v)).replace(":", "%3A").replace(",", "%2C") for k, v in properties.items() if v}
+            lines.append(f"::error {','.join(f'{key}={value}' for key, value in escaped.items())}::{message}")
+    return lines
+
+
+def without_ids(report: bytes, findings: list[Finding]) -> bytes:
+    """For the leak check, to which a commit's id is the value of a variable such as `CI_COMMIT_SHORT_SHA`."""
+    for id in {id for finding in findings if finding.change for id in finding.change.commit_ids}:
+        report = report.replace(id.encode(), b"")
+    return report
 
 
 def plain(findings: list[Finding]) -> str:

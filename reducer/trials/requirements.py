@@ -93,6 +93,17 @@ def public_packages(interpreter: Interpreter) -> set[str]:
     return public
 
 
+def used_by(interpreter: Interpreter, modules: Collection[str]) -> set[str]:
+    """The installed packages that have these modules, and all that they need."""
+    installed, used = distributions(tuple(interpreter.paths)), set[str]()
+    names: list[str] = [canonicalize_name(name) for module in modules for name in interpreter.providers.get(module, ())]
+    for name in names:
+        if name in installed and name not in used:
+            used.add(name)
+            names += _needs(installed[name])
+    return used
+
+
 def is_direct(distribution: importlib.metadata.Distribution) -> bool:
     """Installed from git, a folder or a file: a private package, or a private fork of a public one."""
     return distribution.read_text("direct_url.json") is not None

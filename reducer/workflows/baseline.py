@@ -143,6 +143,13 @@ def measure_once(subject: Subject, runner: Runner, like: Job, stop: Stop, end: f
     return Baseline(decided(subject.oracle, sides), sides, trials, job, time.monotonic() - started)
 
 
+def run_alone(subject: Subject, runner: Runner, job: Job) -> Trial:
+    """Side B only, for a caller that compares many. A plain run follows only if the verdict hangs on it."""
+    trial = checked(runner.run(job), subject, "b")
+    _check_origins(subject, trial, "b")
+    return _with_true_times(subject, trial, job, runner.run) if _hangs_on_plain_times(subject, trial) else trial
+
+
 def _with_true_times(subject: Subject, trial: Trial, job: Job, run: Callable[[Job], Trial]) -> Trial:
     focus = subject.oracle.needs.focus
     is_about_costs = focus not in FAULTS and not isinstance(subject.oracle, Script)

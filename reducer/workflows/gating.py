@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from oracles import Computation, Oracle
-from oracles.builtin import CallRatio, Comparison, Threshold, all_of, parts_of
+from oracles.builtin import CallRatio, Comparison, SideRatio, Threshold, all_of, parts_of
 from oracles.choose import Undecided
 from oracles.faults import MakesNan, Mismatch, Wrong
 from oracles.gauges import gauge_for
@@ -27,6 +27,7 @@ from reducer.report import result, triage_report
 from reducer.report.triage_report import Finding
 from reducer.trials.trial import Job, Stopped
 from reducer.workflows import baseline as first_runs
+from reducer.workflows import bases
 from reducer.workflows.baseline import Baseline
 from reducer.workflows.checking import local_runner
 from reducer.workflows.options import Options
@@ -62,11 +63,12 @@ class Allowance:
 
 
 def check(entry: Entry, label: str, baseline: Mapping[str, Stored] | None, allowance: Allowance) -> Finding:
-    stored = _stored_for(entry, baseline)
+    stored, base = _stored_for(entry, baseline), bases.commit_in(entry.options.a)
+    entry = replace(entry, options=replace(entry.options, a=bases.side_a(replace(entry.options, oracle=entry.oracle))))
     with with_side_b_checked_out(_subject(entry, stored is not None)) as subject:
         oracle = parse(entry.oracle) if stored else subject.oracle
-        gate = Gate(entry, subject, oracle, stored)
-        subject = replace(subject, oracle=_to_measure(oracle, stored is not None))
+        gate = Gate(entry, subject, oracle, stored, base)
+        subject = replace(subject, oracle=to_measure(oracle, stored is not None))
         end, job = allowance.end_from_now(), Job("", time_limit=0.0)
         with local_runner(subject, Progress()) as runner:
             rounds = [first_runs.measure_once(subject, runner, job, gate.stop, end)]
@@ -102,7 +104,7 @@ def _subject(entry: Entry, is_one_side: bool) -> Subject:
     return prepare(replace(options, oracle=str(ONLY_MEASURE), a=()) if is_one_side else options, Progress())
 
 
-def _to_measure(oracle: Oracle, is_one_side: bool) -> Oracle:
+def to_measure(oracle: Oracle, is_one_side: bool) -> Oracle:
     """An oracle that makes the probe collect what this one is judged by."""
     parts = parts_of(oracle)
     if is_one_side:  # measured as the stored figures were
@@ -119,6 +121,8 @@ class Gate:
     subject: Subject
     oracle: Oracle
     stored: Stored | None
+    base: str = ""
+    """The `git:REF` that a regression is bisected from."""
 
     @property
     def stop(self) -> Stop:
@@ -165,6 +169,7 @@ class Gate:
             culprit=ids(lead.metric, lead.culprit)[0],
             where="" if strict else self._where(lead.culprit),
             options=options,
+            to_bisect=self._to_bisect(rulings) if is_slow and self.base and not is_past_a_known_nan else None,
             problem=NOT_FOLLOWED if is_slow and options is None else "",
         )
 
@@ -262,6 +267,14 @@ class Gate:
                     + STORE_AGAIN
                 )
         return next(filter(None, problems), "")
+
+    def _to_bisect(self, rulings: Sequence[Ruling]) -> Options:
+        """A ratio that was only just over its limit may be under it in the next runs, so that limit is lowered."""
+        oracle, lead = self.entry.oracle, _lead(rulings)
+        if len(rulings) == 1 and isinstance(lead.oracle, SideRatio) and lead.figure:
+            halfway = round(math.sqrt(lead.figure), 2)
+            oracle = str(replace(lead.oracle, threshold=min(lead.oracle.threshold, halfway)))
+        return replace(self.entry.options, oracle=oracle, a=(self.base,))
 
     def _to_reduce(self, rulings: Sequence[Ruling]) -> Options | None:
         if _lead(rulings).to_reduce is None:

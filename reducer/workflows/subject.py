@@ -100,7 +100,10 @@ class Subject:
         """The same program as it was in a commit, whose files are written to `folder`."""
         if self.before_checkout:
             return self.before_checkout.at_commit(ref, folder)
-        root = specs.export_commit(ref, self.entry.path.parent, folder)
+        return self.moved_to(folder, specs.export_commit(ref, self.entry.path.parent, folder), ref)
+
+    def moved_to(self, folder: Path, root: Path, ref: str) -> "Subject":
+        """The same program in `folder`, which has the files of a commit of the repository at `root`."""
 
         def moved(path: Path) -> Path:
             return folder / path.relative_to(root) if path.is_relative_to(root) else path

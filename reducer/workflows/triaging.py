@@ -4,7 +4,7 @@ import contextlib
 import logging
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,12 +14,14 @@ from reducer.gate import stored
 from reducer.gate.figures import Figures
 from reducer.progress import Progress
 from reducer.report import folder, leaks, triage_report
+from reducer.report.blame import Blame
 from reducer.report.public_words import Libraries
 from reducer.report.triage_report import Finding
 from reducer.trials import environment
-from reducer.workflows import gating, reducing
+from reducer.workflows import bases, blaming, gating, reducing
 from reducer.workflows.gating import Allowance
 from reducer.workflows.isolation import Overtime, in_own_process, shared_log
+from reducer.workflows.options import Options
 from reducer.workflows.triage_config import Config, Entry, folder_name, read_config
 from reducer.workflows.workspace import private_root, write_atomically
 
@@ -28,6 +30,8 @@ log = logging.getLogger(__name__)
 LEAST_BUDGET = 5.0
 # Seconds past the deadline in which work that kept to it may still report, before it is ended from outside.
 TO_REPORT = 4.0
+# Of the time that is left once all programs are checked. The guilty hunk tells an author more than a repro does.
+BISECTING_SHARE = 0.75
 OUT_OF_BUDGET = "the budget ran out"
 NO_TIME_LEFT = "The budget ran out before it was measured. Raise `budget`."
 
@@ -37,6 +41,8 @@ class Triaged:
     result: dict[str, Any]
     summary: str
     exit_code: int
+    annotations: tuple[str, ...] = ()
+    """Lines for the log of GitHub's runner."""
 
 
 def triage(config_file: str, overrides: Mapping[str, Any], save_baseline: bool, progress: Progress) -> Triaged:
@@ -51,20 +57,22 @@ def triage(config_file: str, overrides: Mapping[str, Any], save_baseline: bool, 
         for entry, label, allowance in _turns(config, deadline):
             progress.note(f"Checking {label}")
             findings.append(_check(entry, label, baseline, allowance))
+        _bisect_slow_ones(findings, config, deadline, progress)
         repros = _reduce_slow_ones(findings, config, deadline, progress)
         return _report(findings, repros, config, progress)
 
 
 def _report(findings: list[Finding], repros: dict[str, bytes], config: Config, progress: Progress) -> Triaged:
     """The repros have been through the leak check, and now all else goes."""
-    quoted = [text for f in findings for text in (f.message if f.status == "error" else "", f.problem)]
+    quoted = [text for f in findings for text in (f.message if f.status == "error" else "", f.problem, f.no_change)]
     quoted += [entry.options.oracle.partition("~")[2] for entry in config.programs]
     deny = [word for entry in config.programs for word in entry.options.deny]
     named = [entry.name for entry in config.programs] if config.strict else []
     private = leaks.Private.of([*quoted, *named], deny, Libraries(_interpreters(config)))
     result, summary = triage_report.as_json(findings), triage_report.markdown(findings, repros)
     own = {"junit.xml": triage_report.junit(findings), "summary.md": summary.encode(errors="backslashreplace")}
-    found = leaks.find(own | {folder.RESULT: folder.as_bytes(result)}, private)
+    written = own | {folder.RESULT: folder.as_bytes(result)}
+    found = leaks.find({name: triage_report.without_ids(data, findings) for name, data in written.items()}, private)
     listing = "".join(f"\n  {leak}" for leak in found)
     statuses = {finding.status for finding in findings}
     exit_code = 1 if "slow" in statuses else 4 if any(f.crashed for f in findings) else 2 if "error" in statuses else 0
@@ -78,7 +86,8 @@ def _report(findings: list[Finding], repros: dict[str, bytes], config: Config, p
     if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         with open(step_summary, "ab") as file:
             file.write(own["summary.md"])
-    return Triaged(result, triage_report.plain(findings), exit_code)
+    annotations = triage_report.annotations(findings) if os.environ.get("GITHUB_ACTIONS") == "true" else []
+    return Triaged(result, triage_report.plain(findings), exit_code, tuple(annotations))
 
 
 def _interpreters(config: Config) -> tuple[environment.Interpreter, ...]:
@@ -116,10 +125,43 @@ def _check(
         return Finding(label, "error", message, crashed=isinstance(error, Crash))
 
 
+def _quickest_by_culprit(findings: list[Finding], indexes: Iterable[int]) -> list[int]:
+    """Of these findings, for each culprit that of the program which shows it soonest."""
+    return sorted({findings[i].culprit: i for i in sorted(indexes, key=lambda i: -findings[i].seconds)}.values())
+
+
+def _bisect_slow_ones(findings: list[Finding], config: Config, deadline: float, progress: Progress) -> None:
+    """Finds the guilty change of each culprit that is new since a commit."""
+    chosen = _quickest_by_culprit(findings, (i for i, finding in enumerate(findings) if finding.to_bisect))
+    end = deadline - (1 - BISECTING_SHARE) * (deadline - time.monotonic())
+    for done, index in enumerate(chosen):
+        finding, options = findings[index], findings[index].to_bisect
+        share = min((end - time.monotonic()) / (len(chosen) - done), options.budget_seconds or config.budget)
+        found: Blame | str = OUT_OF_BUDGET
+        if share > LEAST_BUDGET + finding.seconds:
+            progress.note(f"Finding the change that made {finding.name} slow, for at most {share:.0f} s")
+            found = _blame(replace(options, budget=f"{share:.0f}"), config.programs[index].known_ids, deadline)
+        outcome = {"no_change": found} if isinstance(found, str) else {"change": found}
+        findings[:] = [replace(each, **outcome) if each.culprit == finding.culprit else each for each in findings]
+
+
+def _blame(options: Options, known: tuple[str, ...], deadline: float) -> Blame | str:
+    """Or why it could not be looked for."""
+    work = partial(blaming.blame, options, bases.commit_in(options.a), bases.commit_in(options.b), Progress(), known)
+    try:
+        found: Blame = in_own_process(work, deadline + TO_REPORT)
+    except Overtime:
+        return OUT_OF_BUDGET
+    except ReduceError as error:
+        log.debug("%s: %s", options.program, error)
+        return "see .reduce/triage.log" if options.strict else str(error)
+    log.debug("%s: %s", options.program, "\n".join([*found.sentences, *found.notes, found.diff]))
+    return found.without_private_text() if options.strict else found
+
+
 def _reduce_slow_ones(findings: list[Finding], config: Config, deadline: float, progress: Progress) -> dict[str, bytes]:
     """One repro for each culprit, from the program that shows it soonest. Returns their files."""
-    slow = sorted((i for i, finding in enumerate(findings) if finding.options), key=lambda i: -findings[i].seconds)
-    chosen = sorted({findings[i].culprit: i for i in slow}.values())
+    chosen = _quickest_by_culprit(findings, (i for i, finding in enumerate(findings) if finding.options))
     files: dict[str, bytes] = {}
     for done, index in enumerate(chosen):
         finding, options = findings[index], findings[index].options
@@ -145,7 +187,8 @@ def _reduce_slow_ones(findings: list[Finding], config: Config, deadline: float, 
             findings[index] = replace(finding, problem="see .reduce/triage.log" if is_private else problem)
             continue
         files |= {f"{name}/{path.relative_to(out)}": path.read_bytes() for path in out.rglob("*") if path.is_file()}
-        findings[:] = [replace(other, repro=name) if other.culprit == finding.culprit else other for other in findings]
+        shared = {"repro": name, "title": reduced.result["title"]}
+        findings[:] = [replace(other, **shared) if other.culprit == finding.culprit else other for other in findings]
     return files
 
 

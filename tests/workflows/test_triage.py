@@ -1,23 +1,20 @@
 import json
 import os
-import subprocess
 from xml.etree import ElementTree
 
 import pytest
 from helpers import RECOMPILING, cli_process, write
+from repositories import git
 
 from reducer.errors import ReduceError
+from reducer.history.commits import Stretch
+from reducer.history.repository import Commit
 from reducer.report import triage_report
+from reducer.report.blame import Blame, Ending, Spot
 from reducer.report.triage_report import Finding
 from reducer.workflows.triage_config import read_config
 
 FAST = RECOMPILING.replace("@partial(jax.jit, static_argnums=1)", "@jax.jit")
-
-
-def git(*words):
-    subprocess.run(
-        ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *words], check=True, capture_output=True
-    )
 
 
 def test_a_slow_commit_fails_with_a_repro_and_the_one_before_passes(project, tmp_path):
@@ -26,14 +23,16 @@ def test_a_slow_commit_fails_with_a_repro_and_the_one_before_passes(project, tmp
     for source in (FAST, FAST + "# harmless\n", RECOMPILING):
         write(project, {"pyproject.toml": config, "model.py": source})
         git("add", "pyproject.toml", "model.py")
-        git("commit", "-m", "change")
+        git("commit", "-m", "Reprice the ledger")
+    slow = git("rev-parse", "HEAD")
+    github = {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary"), "GITHUB_ACTIONS": "true", "SHORT_SHA": slow[:8]}
     done = cli_process(
         project,
         "triage",
         "--a",
         "git:HEAD~1",
         "--strict",
-        env=os.environ | {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary")},
+        env=os.environ | github,
     )
     assert done.returncode == 1, done.stderr
     out = project / "reduce-triage"
@@ -44,6 +43,8 @@ def test_a_slow_commit_fails_with_a_repro_and_the_one_before_passes(project, tmp
         done.stdout + done.stderr + "".join(p.read_text(errors="replace") for p in out.rglob("*") if p.is_file())
     )
     assert "ledger" not in everything and "model.py" not in everything
+    assert f"in commit {slow[:10]} makes it slow" in (tmp_path / "summary").read_text() and "::error " in done.stderr
+    assert "+@partial" in (project / ".reduce" / "triage.log").read_text()
     git("checkout", "HEAD~1")
     assert cli_process(project, "triage", "--a", "git:HEAD~1").returncode == 0
 
@@ -98,4 +99,17 @@ def test_users_text_stays_text():
     assert "a\\|b &lt;x&gt;" in triage_report.markdown(findings, {}) and "````\na|b" in triage_report.markdown(
         findings, {}
     )
+    assert not any(line.lstrip().startswith("::") for line in triage_report.plain(findings).splitlines())
+
+
+def test_the_guilty_hunk_leads_the_summary_is_annotated_and_stays_text():
+    good, bad = Commit("a" * 40, "", ()), Commit("b" * 40, "", (), "50% <b> ##[error]")
+    spots = (Spot("a,b:c\n.py", "c" * 10, 4, 5),)
+    change = Blame(Ending.FOUND, stretch=Stretch(good, (), bad), commit=bad, diff="+```\n::stop::", spots=spots)
+    findings = [Finding("m.py", "slow", "ratio>2 holds: 8.0x", culprit="12345678", change=change)]
+    summary = triage_report.markdown(findings, {})
+    assert summary.index("8.0x") < summary.index("````diff\n+```") < summary.index("| program |")
+    (annotation,) = triage_report.annotations(findings)
+    assert annotation.startswith("::error file=a%2Cb%3Ac%0A.py,line=4,endLine=5,title=m.py%3A ratio>2 holds%3A 8.0x::")
+    assert "50%25" in annotation and "\n" not in annotation and "<b>" not in summary
     assert not any(line.lstrip().startswith("::") for line in triage_report.plain(findings).splitlines())

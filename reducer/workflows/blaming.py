@@ -1,0 +1,285 @@
+"""`reduce bisect` over commits: the first slow one, and the smallest set of its hunks that is slow."""
+
+import contextlib
+import functools
+import math
+import shlex
+from collections.abc import Collection
+from dataclasses import replace
+
+from packaging.version import Version
+
+from oracles import Oracle
+from oracles.builtin import lead_of
+from oracles.choose import Undecided
+from oracles.faults import Wrong
+from oracles.parse import parse
+from reducer import deadline
+from reducer.errors import ReduceError
+from reducer.gate.figures import Function
+from reducer.gate.rulings import SAME_CAUSE, ids, is_side_ratio
+from reducer.history import commits, hints, hunks, yardstick
+from reducer.history.checkout import Checkout
+from reducer.history.commits import Stretch
+from reducer.history.hunks import Hunk, Kind
+from reducer.history.repository import SHORT_ID, Commit, Repository
+from reducer.history.verdicts import SAME, Verdicts
+from reducer.progress import Progress
+from reducer.report.blame import Blame, Ending, Pin, Spot, Tried
+from reducer.search.subsets import Subsets
+from reducer.search.trail import BEYOND_LUCK
+from reducer.trials import environment
+from reducer.workflows import bisecting, gating, tree_runs
+from reducer.workflows.bases import GIT, ref_of
+from reducer.workflows.options import Options
+from reducer.workflows.subject import Subject, prepare
+from reducer.workflows.tree_runs import TreeRuns
+
+
+def names_a_commit(*specs: str) -> bool:
+    return any(spec.startswith(GIT) for spec in specs)
+
+
+def blame(options: Options, good: str, bad: str, progress: Progress, known: Collection[str] = ()) -> Blame:
+    """`bad` is empty for the working tree. What the `known` culprits of triage add to a ratio does not count."""
+    if not good.startswith(GIT) or bad and not bad.startswith(GIT):
+        raise ReduceError(
+            "--good and --bad must both be commits, or both releases. "
+            "For commits, give --good git:REF, and --bad git:REF unless it is the working tree."
+        )
+    oracle = parse(options.oracle) if options.oracle.strip() else Undecided(two_sides=True)
+    try:
+        with deadline.within(options.countdown()):
+            subject = prepare(replace(options, oracle="", a=()), progress)
+            with Repository.around(subject.entry.path.parent) as repository:
+                subject = replace(subject, oracle=gating.to_measure(oracle, is_one_side=False))
+                found = _Search(subject, oracle, repository, good, bad, known, progress).run()
+            return _with_releases(found, options, progress) if found.ending is Ending.FOUND else found
+    except deadline.OutOfTime:
+        raise ReduceError("The budget ended before the first run. Give a larger --budget.") from None
+
+
+def _with_releases(found: Blame, options: Options, progress: Progress) -> Blame:
+    """If the guilty hunk raises a pin, one of the releases that it passes over is the cause."""
+    if not found.pin or Version(found.pin.old) > Version(found.pin.new):
+        return found
+    (package, old, new), left = found.pin, deadline.seconds_left()
+    options = replace(options, budget=f"{max(1.0, left):.0f}" if left < math.inf else "")
+    try:
+        return replace(found, releases=bisecting.bisect(options, f"{package}=={old}", f"{package}=={new}", progress))
+    except ReduceError as error:
+        return replace(found, notes=(*found.notes, f"The releases of {package} could not be bisected: {error}"))
+
+
+class _Search:
+    def __init__(
+        self,
+        subject: Subject,
+        oracle: Oracle,
+        repository: Repository,
+        good: str,
+        bad: str,
+        known: Collection[str],
+        progress: Progress,
+    ) -> None:
+        self.subject, self.oracle, self.repository, self.progress = subject, oracle, repository, progress
+        self._known, self._checkout = known, Checkout(repository)
+        self.good = repository.commit(ref_of(good))
+        self._working_tree = repository.working_tree(self._checkout.new_files)
+        self.bad = repository.commit(ref_of(bad)) if bad else self._working_tree
+        if self.good.tree == self.bad.tree:
+            raise ReduceError(f"{good} and {bad or 'the working tree'} have the same files. Give an earlier --good.")
+        self._pins = tree_runs.pins_between(repository, self.good.tree, self.bad.tree, subject)
+        self.runs = TreeRuns(subject, repository, self._checkout, self._pins, progress)
+        self.runs.names = {commit.tree: commit.name for commit in (self.good, self.bad)}
+        self.verdicts = Verdicts(lambda tree, repeat: self._yardstick.verdict(self.runs.run(tree, repeat)))
+        self._tried: dict[Commit, None] = {}
+        self._stretch = Stretch(self.good, (), self.bad)
+        self._subsets: Subsets[Hunk] | None = None
+        self._found = Blame(Ending.OUT_OF_TIME, tip=(self.bad.id or self.bad.parents[0])[:SHORT_ID])
+
+    def run(self) -> Blame:
+        ending = Ending.OUT_OF_TIME
+        with contextlib.suppress(deadline.OutOfTime):
+            ending = self._search()
+        with deadline.lifted():
+            return self._result(ending)
+
+    def _search(self) -> Ending:
+        self._note_pins_that_stay()
+        self._run_the_ends()
+        for end in (self.good, self.bad):
+            if self._is_slow(end, surely=True) is None:
+                raise ReduceError(f"Cannot judge {end.name}. {self.verdicts.problems[end.tree]}")
+        if self._is_slow(self.good):
+            return Ending.ALREADY_SLOW
+        if not self._is_slow(self.bad):
+            return Ending.NOT_SLOW
+        self.verdicts.keep_clear_of(self.good.tree, self.bad.tree)
+        narrowed = functools.partial(setattr, self, "_stretch")
+        self._stretch = stretch = commits.first_slow(self.repository, self.good, self.bad, self._is_slow, narrowed)
+        if not self._stands_out(stretch.bad.tree):
+            return Ending.GRADUAL
+        all_hunks = hunks.between(self.repository, stretch.good.tree, stretch.bad.tree)
+        self._found = replace(self._found, of_hunks=len(all_hunks))
+        guilty = self._fewest(all_hunks)
+        if len(lines := [line for hunk in guilty for line in hunk.by_line()]) > len(guilty):
+            self._found = replace(self._found, of_hunks=len(all_hunks) + len(lines) - len(guilty))
+            guilty = self._fewest(lines)
+        return Ending.FOUND if self._stands_out(self._tree_with(guilty)) else Ending.GRADUAL
+
+    def _stands_out(self, tree: str) -> bool:
+        """Otherwise the cost crept over the bar, or luck carried it there, and this change is not the reason."""
+        whole = self.verdicts.rise(self.good.tree, self.bad.tree)
+        return self.verdicts.rise(self._stretch.good.tree, tree) >= min(SAME, math.sqrt(whole))
+
+    def _note_pins_that_stay(self) -> None:
+        before, after = self._pins.of(self.good.tree), self._pins.of(self.bad.tree)
+        changed = {name for name in before.keys() & after.keys() if before[name] != after[name]}
+        for name in sorted(changed and changed & tree_runs.used_packages(self.subject) - self.runs.installable):
+            self._note(
+                f"The pin of {name} changed, but it is no well-known package, so every commit ran with the one that is "
+                f"installed. To try its releases, give --good {name}=={before[name]} --bad {name}=={after[name]}."
+            )
+
+    def _note(self, text: str) -> None:
+        self._found = replace(self._found, notes=(*self._found.notes, text))
+
+    def _run_the_ends(self) -> None:
+        self.progress.stage(f"measuring {self.bad.name}")
+        bad = [self.runs.run(self.bad.tree)]
+        self.progress.stage(f"measuring {self.good.name}")
+        self._lend_what_the_good_commit_lacks()
+        good = [self.runs.run(self.good.tree)]
+        self.runs.expect_runs_like(*good, *bad)
+        self._yardstick = yardstick.between(self.oracle, good, bad, self.subject.entry.name, self._is_known)
+        # A ratio's metric and limit come from these runs, and the first of a program may find the disk's cache cold.
+        if is_side_ratio(self.oracle):
+            verdict = self._yardstick.verdict(bad[0])
+            if verdict.noisy and verdict.margin < BEYOND_LUCK:
+                good, bad = good + [self.runs.run(self.good.tree, 1)], bad + [self.runs.run(self.bad.tree, 1)]
+                self._yardstick = yardstick.between(self.oracle, good, bad, self.subject.entry.name, self._is_known)
+        oracle = self.runs.oracle = self._yardstick.oracle
+        function, lead = self._yardstick.function, lead_of(oracle)
+        self._found = replace(
+            self._found,
+            oracle=str(oracle),
+            metric=lead.metric if lead else "",
+            unit=self._yardstick.unit,
+            function=function.name if function else "",
+            is_fault=isinstance(oracle, Wrong),
+        )
+        if oracle != self.oracle:
+            self.progress.note(f"Picked the oracle '{oracle}' from the first runs.")
+
+    def _lend_what_the_good_commit_lacks(self) -> None:
+        """A program is often written only to show a slowdown, and its data is often not committed."""
+        program, has = tree_runs.program_in(self.repository, self.subject), self.repository.files(self.good.tree)
+        at_hand = self.repository.files(self._working_tree.tree) | self.repository.files(self.bad.tree)
+        if program not in has and program in at_hand:
+            self.runs.lent[program] = at_hand[program]
+            self._note(f"{self.good.name} has no {program}, so every commit ran with the newest one.")
+        untracked = {path: at_hand[path] for path in self._checkout.new_files if path not in (*has, *self.runs.lent)}
+        try:
+            self.runs.run(self.good.tree)
+        except ReduceError:
+            if not untracked:
+                raise
+            self.runs.lent |= untracked
+            self._note(f"{self.good.name} does not run without your untracked files, so every commit ran with them.")
+
+    def _is_known(self, function: Function, metric: str) -> bool:
+        return any(each in self._known for cause in SAME_CAUSE.get(metric, (metric,)) for each in ids(cause, function))
+
+    def _is_slow(self, commit: Commit, surely: bool = False) -> bool | None:
+        self.progress.stage(f"measuring {commit.name}")
+        self.runs.names[commit.tree] = commit.name
+        slow = self.verdicts.is_slow(commit.tree, surely)
+        self._tried[commit] = None
+        return slow
+
+    def _fewest(self, suspects: list[Hunk]) -> list[Hunk]:
+        def is_slow(kept: frozenset[Hunk], surely: bool = False) -> bool | None:
+            assert self._subsets
+            self.progress.stage(f"{len(self._subsets.kept)} of {self._found.of_hunks} hunks left")
+            if hints.breaks_syntax(self.repository, kept, hunks.applied(self.repository, kept)):
+                return None
+            return self.verdicts.is_slow(self._tree_with(kept), surely)
+
+        used = self.runs.files_used()
+        idle = {hunk for hunk in suspects if hints.is_idle(hunk, used)}
+        tied = hints.tied(self.repository, [hunk for hunk in suspects if hunk not in idle])
+        self._subsets = Subsets(suspects, is_slow, idle, tied)
+        self._subsets.reduce()
+        return self._subsets.kept
+
+    def _tree_with(self, kept: Collection[Hunk]) -> str:
+        return self.repository.changed(self._stretch.good.tree, hunks.applied(self.repository, kept))
+
+    def _result(self, ending: Ending) -> Blame:
+        stretch, verdicts = self._stretch, self.verdicts
+
+        def figure(tree: str) -> float | None:
+            return None if verdicts.known(tree) is None else verdicts.typical(tree).figure
+
+        tried = [Tried(commit, figure(commit.tree), verdicts.known(commit.tree)) for commit in self._in_order()]
+        found = replace(self._found, ending=ending, tried=tuple(tried), stretch=stretch, trials=self.runs.count)
+        found = replace(found, good=figure(self.good.tree), bad=figure(self.bad.tree))
+        if ending is Ending.OUT_OF_TIME:
+            found = replace(found, go_on=self._how_to_go_on())
+        if self._subsets is None or ending is Ending.GRADUAL:
+            return found
+        kept, tree = self._subsets.kept, self._tree_with(self._subsets.kept)
+        commit = next((each for each in stretch.between if self._has(each, kept)), stretch.bad)
+        return replace(
+            found,
+            commit=commit,
+            diff=self.repository.diff(stretch.good.tree, tree),
+            spots=tuple(map(self._spot, kept)),
+            without=figure(stretch.good.tree),
+            with_them=figure(tree),
+            pin=self._changed_pin(tree),
+        )
+
+    def _in_order(self) -> list[Commit]:
+        """Of the history, oldest first."""
+        tips = [commit.id for commit in self._tried if commit.id]
+        order = self.repository.text("rev-list", "--topo-order", "--reverse", *tips, f"^{self.good.id}", "--").split()
+        places = {id: place for place, id in enumerate([self.good.id, *order, ""])}
+        return sorted(self._tried, key=lambda commit: places.get(commit.id, -1))
+
+    def _has(self, commit: Commit, guilty: list[Hunk]) -> bool:
+        """A commit that does not run may still be the one that made the change."""
+        own = hunks.between(self.repository, self._stretch.good.tree, commit.tree)
+        return set(guilty) <= {*own, *(line for hunk in own for line in hunk.by_line())}
+
+    def _spot(self, hunk: Hunk) -> Spot:
+        """Where it is at the bad end, which is what the user has before them."""
+
+        def followed(line: int) -> tuple[str, int]:
+            return hunks.followed(self.repository, hunk.change.path, line, self._stretch.bad.tree, self.bad.tree)
+
+        # Lines that were only removed are shown at the one before them.
+        path, first = followed(max(1, hunk.new_start + bool(hunk.added)))
+        last = max(first, followed(hunk.new_start + len(hunk.added))[1])
+        file = self.repository.files(self.bad.id or self.bad.parents[0]).get(path) or hunk.change.new or hunk.change.old
+        assert file
+        return Spot(path, file.id[:SHORT_ID], *((first, last) if hunk.kind is Kind.LINES else (0, 0)))
+
+    def _changed_pin(self, tree: str) -> Pin | None:
+        """jaxlib only follows jax."""
+        before, after = self.runs.releases_in(self._stretch.good.tree), self.runs.releases_in(tree)
+        installed = environment.inspect(self.subject.sides["b"].python).versions
+        names = sorted(before.keys() | after.keys(), key=lambda name: (name == "jaxlib", name))
+        pins = (Pin(name, before.get(name, installed[name]), after.get(name, installed[name])) for name in names)
+        return next((pin for pin in pins if pin.old != pin.new), None)
+
+    def _how_to_go_on(self) -> str:
+        stretch, words = self._stretch, list[str]()
+        if stretch.good != self.good or stretch.bad != self.bad:
+            words += [
+                "--good",
+                f"git:{stretch.good.name}",
+                *(["--bad", f"git:{stretch.bad.name}"] if stretch.bad.id else []),
+            ]
+        return shlex.join(words)
