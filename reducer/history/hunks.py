@@ -30,6 +30,7 @@ class Change:
     path: str
     old: File | None
     new: File | None = field(compare=False)
+    """A hunk is the same in any diff that has it, whatever else that diff does to its file."""
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,10 @@ def changes(repository: Repository, old: str, new: str) -> Iterator[Change]:
         yield Change(old_path, path, None if status == "A" else before, None if status == "D" else after)
 
 
-def between(repository: Repository, old: str, new: str) -> list[Hunk]:
-    return [hunk for change in changes(repository, old, new) for hunk in hunks_of(repository, change)]
+def between(repository: Repository, old: str, new: str, only: Collection[str] | None = None) -> list[Hunk]:
+    """`only` has the paths of the files to look at, if not all."""
+    changed = (change for change in changes(repository, old, new) if only is None or change.path in only)
+    return [hunk for change in changed for hunk in hunks_of(repository, change)]
 
 
 def hunks_of(repository: Repository, change: Change) -> list[Hunk]:
@@ -116,17 +119,3 @@ def applied(repository: Repository, hunks: Collection[Hunk]) -> dict[str, File |
         path, mode = (change.path, change.new.mode) if Kind.MOVE in kinds else (change.old_path, change.old.mode)
         written[path] = File(mode, repository.store(b"".join(lines)))
     return gone | written
-
-
-def followed(repository: Repository, path: str, line: int, old: str, new: str) -> tuple[str, int]:
-    """Where a line of the old tree is in the new one, or else what took its place."""
-    change = next((each for each in changes(repository, old, new) if each.old_path == path), None)
-    if change is None:
-        return path, line
-    shift = 0
-    for hunk in hunks_of(repository, change):
-        if hunk.start < line <= hunk.start + len(hunk.removed):
-            return change.path, max(1, hunk.new_start + min(line - hunk.start, len(hunk.added)))
-        if hunk.start < line:
-            shift += len(hunk.added) - len(hunk.removed)
-    return change.path, line + shift

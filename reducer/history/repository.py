@@ -46,6 +46,11 @@ class Commit:
     def name(self) -> str:
         return self.id[:SHORT_ID] or "the working tree"
 
+    @property
+    def last_commit(self) -> str:
+        """Its id, or for the working tree that of HEAD."""
+        return self.id or self.parents[0]
+
 
 class Repository:
     def __init__(self, inside: Path, private: Path) -> None:
@@ -93,7 +98,7 @@ class Repository:
     def commits_after(self, good: Commit, bad: Commit) -> list[Commit]:
         """The line of first parents that leads to `bad`, oldest first, without what `good` has too."""
         if not bad.id:
-            return [*self.commits_after(good, self.commit(bad.parents[0])), bad]
+            return [*self.commits_after(good, self.commit(bad.last_commit)), bad]
         return self._listed("--first-parent", "--reverse", bad.id, f"^{good.id}")
 
     def _listed(self, *words: str) -> list[Commit]:

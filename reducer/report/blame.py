@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 from oracles.units import show
 from reducer.history.commits import Stretch
+from reducer.history.locating import Spot
 from reducer.history.repository import Commit
 from reducer.report.diagnosis import WORDS
 from reducer.report.result import FORMAT
 
 # A bad end that costs this many times what the guilty hunks explain has another regression.
 ANOTHER_STEP = 1.5
+MOST_PLACES_NAMED = 5
 
 
 class Ending(Enum):
@@ -30,20 +32,6 @@ class Tried(NamedTuple):
     figure: float | None
     is_slow: bool | None
     """None if it does not run."""
-
-
-class Spot(NamedTuple):
-    """Where a hunk is at the bad end. Its lines are 0 if it is about a whole file."""
-
-    file: str
-    file_id: str
-    """git's, of its content."""
-    line: int
-    end_line: int
-
-    def __str__(self) -> str:
-        lines = f":{self.line}" if self.line == self.end_line else f":{self.line}-{self.end_line}"
-        return (self.file or f"file {self.file_id}") + (lines if self.line else "")
 
 
 class Pin(NamedTuple):
@@ -140,7 +128,8 @@ class Blame:
         where = f"commit {commit.name}{subject}" if commit.id else "your uncommitted changes"
         share = "The one hunk" if self.of_hunks == 1 else f"{count} of the {self.of_hunks} hunks"
         makes = "makes it" if count == 1 else "together make it"
-        return f"{share} in {where} {makes} {'go wrong' if self.is_fault else slow}: {', '.join(map(str, self.spots))}."
+        places = ", ".join([*map(str, self.spots[:MOST_PLACES_NAMED]), *["..."] * (count > MOST_PLACES_NAMED)])
+        return f"{share} in {where} {makes} {'go wrong' if self.is_fault else slow}: {places}."
 
     @property
     def figures(self) -> str:

@@ -12,23 +12,24 @@ from packaging.version import Version
 from oracles import Oracle
 from oracles.builtin import lead_of
 from oracles.choose import Undecided
-from oracles.faults import Wrong
+from oracles.faults import Fails, Wrong
 from oracles.parse import parse
 from reducer import deadline
 from reducer.errors import ReduceError
 from reducer.gate.figures import Function
 from reducer.gate.rulings import SAME_CAUSE, ids, is_side_ratio
-from reducer.history import commits, hints, hunks, yardstick
+from reducer.history import commits, hints, hunks, locating, yardstick
 from reducer.history.checkout import Checkout
 from reducer.history.commits import Stretch
-from reducer.history.hunks import Hunk, Kind
+from reducer.history.hunks import Hunk
 from reducer.history.repository import SHORT_ID, Commit, Repository
 from reducer.history.verdicts import SAME, Verdicts
 from reducer.progress import Progress
-from reducer.report.blame import Blame, Ending, Pin, Spot, Tried
+from reducer.report.blame import Blame, Ending, Pin, Tried
 from reducer.search.subsets import Subsets
 from reducer.search.trail import BEYOND_LUCK
 from reducer.trials import environment
+from reducer.trials.trial import Stopped, Trial
 from reducer.workflows import bisecting, gating, tree_runs
 from reducer.workflows.bases import GIT, ref_of
 from reducer.workflows.options import Options
@@ -96,7 +97,7 @@ class _Search:
         self._tried: dict[Commit, None] = {}
         self._stretch = Stretch(self.good, (), self.bad)
         self._subsets: Subsets[Hunk] | None = None
-        self._found = Blame(Ending.OUT_OF_TIME, tip=(self.bad.id or self.bad.parents[0])[:SHORT_ID])
+        self._found = Blame(Ending.OUT_OF_TIME, tip=self.bad.last_commit[:SHORT_ID])
 
     def run(self) -> Blame:
         ending = Ending.OUT_OF_TIME
@@ -146,11 +147,15 @@ class _Search:
         self._found = replace(self._found, notes=(*self._found.notes, text))
 
     def _run_the_ends(self) -> None:
+        self.progress.stage(f"measuring {self.good.name}")
+        good = [self._run_the_good_end()]
         self.progress.stage(f"measuring {self.bad.name}")
         bad = [self.runs.run(self.bad.tree)]
-        self.progress.stage(f"measuring {self.good.name}")
-        self._lend_what_the_good_commit_lacks()
-        good = [self.runs.run(self.good.tree)]
+        if self.oracle.needs.two_sides and Stopped.TIME in (good[0].stopped, bad[0].stopped):
+            raise ReduceError(
+                f"{self.subject.entry.name} did not end in time, so its two runs did not do the same work. "
+                "Give it arguments that make it shorter, after `--`, or give a larger --budget."
+            )
         self.runs.expect_runs_like(*good, *bad)
         self._yardstick = yardstick.between(self.oracle, good, bad, self.subject.entry.name, self._is_known)
         # A ratio's metric and limit come from these runs, and the first of a program may find the disk's cache cold.
@@ -172,21 +177,21 @@ class _Search:
         if oracle != self.oracle:
             self.progress.note(f"Picked the oracle '{oracle}' from the first runs.")
 
-    def _lend_what_the_good_commit_lacks(self) -> None:
+    def _run_the_good_end(self) -> Trial:
         """A program is often written only to show a slowdown, and its data is often not committed."""
         program, has = tree_runs.program_in(self.repository, self.subject), self.repository.files(self.good.tree)
         at_hand = self.repository.files(self._working_tree.tree) | self.repository.files(self.bad.tree)
         if program not in has and program in at_hand:
-            self.runs.lent[program] = at_hand[program]
+            self.runs.lend({program: at_hand[program]})
             self._note(f"{self.good.name} has no {program}, so every commit ran with the newest one.")
-        untracked = {path: at_hand[path] for path in self._checkout.new_files if path not in (*has, *self.runs.lent)}
-        try:
-            self.runs.run(self.good.tree)
-        except ReduceError:
-            if not untracked:
-                raise
-            self.runs.lent |= untracked
+        if untracked := {path: at_hand[path] for path in {*self._checkout.new_files} - {*has, program}}:
+            with contextlib.suppress(ReduceError):
+                trial = self.runs.run(self.good.tree)
+                if not (isinstance(self.oracle, Fails) and trial.measurement.fault):
+                    return trial
+            self.runs.lend(untracked)
             self._note(f"{self.good.name} does not run without your untracked files, so every commit ran with them.")
+        return self.runs.run(self.good.tree)
 
     def _is_known(self, function: Function, metric: str) -> bool:
         return any(each in self._known for cause in SAME_CAUSE.get(metric, (metric,)) for each in ids(cause, function))
@@ -230,12 +235,11 @@ class _Search:
         if self._subsets is None or ending is Ending.GRADUAL:
             return found
         kept, tree = self._subsets.kept, self._tree_with(self._subsets.kept)
-        commit = next((each for each in stretch.between if self._has(each, kept)), stretch.bad)
         return replace(
             found,
-            commit=commit,
+            commit=locating.commit_with(self.repository, kept, stretch),
             diff=self.repository.diff(stretch.good.tree, tree),
-            spots=tuple(map(self._spot, kept)),
+            spots=locating.spots(self.repository, kept, stretch.bad, self.bad),
             without=figure(stretch.good.tree),
             with_them=figure(tree),
             pin=self._changed_pin(tree),
@@ -247,24 +251,6 @@ class _Search:
         order = self.repository.text("rev-list", "--topo-order", "--reverse", *tips, f"^{self.good.id}", "--").split()
         places = {id: place for place, id in enumerate([self.good.id, *order, ""])}
         return sorted(self._tried, key=lambda commit: places.get(commit.id, -1))
-
-    def _has(self, commit: Commit, guilty: list[Hunk]) -> bool:
-        """A commit that does not run may still be the one that made the change."""
-        own = hunks.between(self.repository, self._stretch.good.tree, commit.tree)
-        return set(guilty) <= {*own, *(line for hunk in own for line in hunk.by_line())}
-
-    def _spot(self, hunk: Hunk) -> Spot:
-        """Where it is at the bad end, which is what the user has before them."""
-
-        def followed(line: int) -> tuple[str, int]:
-            return hunks.followed(self.repository, hunk.change.path, line, self._stretch.bad.tree, self.bad.tree)
-
-        # Lines that were only removed are shown at the one before them.
-        path, first = followed(max(1, hunk.new_start + bool(hunk.added)))
-        last = max(first, followed(hunk.new_start + len(hunk.added))[1])
-        file = self.repository.files(self.bad.id or self.bad.parents[0]).get(path) or hunk.change.new or hunk.change.old
-        assert file
-        return Spot(path, file.id[:SHORT_ID], *((first, last) if hunk.kind is Kind.LINES else (0, 0)))
 
     def _changed_pin(self, tree: str) -> Pin | None:
         """jaxlib only follows jax."""

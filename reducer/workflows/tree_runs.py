@@ -35,11 +35,10 @@ class TreeRuns:
         self._subject, self._repository, self._checkout, self._progress = subject, repository, checkout, progress
         self._pins, self._with_pins = pins, functools.cache(self._prepared)
         self._trials: dict[tuple[str, int], Trial] = {}
+        self._lent: dict[str, File] = {}
         self._time_limit = math.inf
         self.oracle: Oracle = subject.oracle
         """What they are judged by. Once that is decided, it may spare the runs that only give the wall time."""
-        self.lent: dict[str, File] = {}
-        """Files that every tree runs with, in place of its own."""
         self.names: dict[str, str] = {}
         """What messages call a tree."""
         self.count = 0
@@ -49,6 +48,11 @@ class TreeRuns:
         if (tree, repeat) not in self._trials:
             self._trials[tree, repeat] = self._run(tree, repeat)
         return self._trials[tree, repeat]
+
+    def lend(self, files: Mapping[str, File]) -> None:
+        """From now on every tree runs with these, in place of any of its own."""
+        self._lent |= files
+        self._trials.clear()
 
     def expect_runs_like(self, *ends: Trial) -> None:
         if not any(trial.stopped is Stopped.TIME for trial in ends):
@@ -76,7 +80,7 @@ class TreeRuns:
     def _run(self, tree: str, repeat: int) -> Trial:
         name, needs = self.names.get(tree, "a part of a commit"), self._subject.oracle.needs
         subject = self._with_pins(pins_to_install(self._subject, self.releases_in(tree)))
-        self._checkout.switch_to(self._repository.changed(tree, self.lent) if self.lent else tree)
+        self._checkout.switch_to(self._repository.changed(tree, self._lent) if self._lent else tree)
         subject = replace(subject, sides={"b": replace(subject.sides["b"], git_ref=name)})
         subject = subject.moved_to(self._checkout.folder, self._repository.root, name)
         subject = replace(subject, entry=replace(subject.entry, name=f"{subject.entry.name} in {name}"))

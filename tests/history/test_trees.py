@@ -50,7 +50,6 @@ def test_every_kind_of_change_is_a_hunk_and_the_users_repository_stays_as_it_was
     )
     assert (checkout.folder / "old name.py").read_text() == TEXT.replace("17", "x")
     assert sorted(os.listdir(checkout.folder)) == sorted(repository.files(old))
-    assert hunks.followed(repository, "old name.py", 10, old, new) == ("new\tnamé.py", 9)
     assert everything_in(project) == before
 
 

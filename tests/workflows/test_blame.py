@@ -31,7 +31,7 @@ def twelve_hunks(new):
             ("step = jax.jit(model.step)", "step = jax.jit(model.step, inline=False)"),
             ("scale = 1.0", "scale = model.SCALE"),  # broken by itself
             "config = json.load(open('config.json'))",
-            "for n in range(1, 9):\n    step(numpy.full(shapes.padded(n, config['bucket']), scale))",
+            "for n in range(1, 4):\n    step(numpy.full(shapes.padded(n, config['bucket']), scale))",
             ("print('done')", "print('finished')"),
         ),
         "model.py": spread(
@@ -61,11 +61,11 @@ def test_of_30_commits_and_12_hunks_the_two_that_are_slow_together_take_at_most_
         commit(twelve_hunks(number >= 19) | {"notes.txt": str(max(0, number - (number == 19)))}) for number in range(30)
     ]
     before = everything_in(project)
-    done = cli(project, "bisect", "main.py", "--good", f"git:{ids[0]}", "--oracle", "compiles>4", "--json")
+    done = cli(project, "bisect", "main.py", "--good", f"git:{ids[0]}", "--oracle", "compiles>2", "--json")
     found = json.loads(done.stdout)
     assert (done.returncode, found["first_bad"]["commit"], found["of_hunks"]) == (0, ids[19], 12)
     assert changed_lines(found["diff"]) == ['-"bucket": 8,', '+"bucket": 1,', "-LEAST = 8", "+LEAST = 1"]
-    assert (found["figures"]["without"], found["figures"]["with"]) == (1, 8) and found["trials"] <= 30
+    assert (found["figures"]["without"], found["figures"]["with"]) == (1, 3) and found["trials"] <= 30
     assert everything_in(project) == before
 
 
@@ -132,8 +132,9 @@ def test_the_commit_inside_a_merged_branch_is_named_at_the_line_that_it_now_has(
     commit({"other.txt": "main moves on"})
     git("checkout", "--detach")
     git("merge", "--no-ff", "topic")
+    write(project, {"m.py": "import math\n" + (project / "m.py").read_text()})
     found = bisected("main")
-    assert (found.commit.name, str(found.spots[0])) == (ids[1], "m.py:2")
+    assert (found.commit.name, str(found.spots[0])) == (ids[1], "m.py:3")
 
 
 def test_a_branch_that_lacks_a_speed_up_is_told_so(costs):
@@ -153,7 +154,7 @@ def test_an_untracked_file_may_be_guilty_and_a_new_program_runs_in_every_commit(
 def test_untracked_data_that_the_good_commit_needs_is_lent(project, costs):
     ids = history(*(f"cost = {n} * len((here / 'data').read_text())" for n in (1, 9)))
     write(project, {"data": "x"})
-    assert bisected(ids[0]).commit.name == ids[1]
+    assert bisected(ids[0]).commit.name == bisected(ids[0], bad=ids[1]).commit.name == ids[1]
 
 
 @pytest.mark.parametrize("stalled", range(2, 10))

@@ -8,9 +8,10 @@ from repositories import git
 
 from reducer.errors import ReduceError
 from reducer.history.commits import Stretch
+from reducer.history.locating import Spot
 from reducer.history.repository import Commit
 from reducer.report import triage_report
-from reducer.report.blame import Blame, Ending, Spot
+from reducer.report.blame import Blame, Ending
 from reducer.report.triage_report import Finding
 from reducer.workflows.triage_config import read_config
 
