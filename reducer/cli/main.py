@@ -211,9 +211,17 @@ def bisect(
     context: typer.Context,
     program: Program,
     good: Annotated[
-        str, Option(metavar="SPEC", show_default=False, help="A release that is fast, as in `jax==0.4.31`.")
-    ],
-    bad: Annotated[str, Option(metavar="SPEC", show_default=False, help="A later one that is slow.")],
+        str,
+        Option(
+            metavar="SPEC", show_default=False, help="A release that is fast, as in `jax==0.4.31`. Default: find one."
+        ),
+    ] = "",
+    bad: Annotated[
+        str, Option(metavar="SPEC", show_default=False, help="A later one that is slow. Default: yours.")
+    ] = "",
+    nightly: Annotated[
+        str, Option(metavar="INDEX", show_default=False, help="Also try the nightly builds of this index or folder.")
+    ] = "",
     oracle: OracleText = "",
     python: Python = "",
     module: Module = False,
@@ -232,6 +240,7 @@ def bisect(
         python=python,
         is_module=module,
         budget=budget,
+        nightly=nightly,
         allow_write=as_tuple(allow_write),
         allow_network=allow_network,
     )

@@ -61,6 +61,7 @@ def _show_private(reduced: Reduced) -> None:
 
 
 def show_bisection(found: dict[str, Any]) -> None:
+    width = max((len(tried["version"]) for tried in found["tried"]), default=0)
     for tried in found["tried"]:
         if "skipped" in tried:
             outcome = f"skipped: {tried['skipped']}"
@@ -68,5 +69,5 @@ def show_bisection(found: dict[str, Any]) -> None:
             outcome = f"{show(tried['figure'], found['unit'])}  {'slow' if tried['slow'] else 'fast'}"
         else:
             outcome = "bad" if tried["slow"] else "good"
-        say(f"{found['package']} {tried['version']:<9} {outcome}")
+        say(f"{found['package']} {tried['version']:<{width}}  {outcome}")
     say(found["message"], "bold")

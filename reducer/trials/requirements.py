@@ -1,9 +1,7 @@
 """What another side's environment is made of. No name is asked of an index unless it is known to be public."""
 
-import configparser
 import functools
 import importlib.metadata
-import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +10,6 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from reducer.errors import ReduceError
 from reducer.trials.environment import Interpreter
 
 # By plugin: the extras of jax that bring one for the same hardware. Which of them a release has, only it can tell.
@@ -21,10 +18,12 @@ ACCELERATOR_EXTRAS = {
     "jax-cuda13-plugin": ("cuda13", "cuda12"),
     "libtpu": ("tpu",),
     "libtpu-nightly": ("tpu",),
+    "jax-rocm10-plugin": ("rocm10", "rocm7-local", "rocm7", "rocm"),
     "jax-rocm7-plugin": ("rocm7-local", "rocm7", "rocm"),
     "jax-rocm60-plugin": ("rocm", "rocm7-local", "rocm7"),
+    "jax-oneapi-plugin": ("oneapi",),
 }
-ACCELERATOR_PACKAGES = ("jax-cuda", "jax-rocm", "libtpu")
+ACCELERATOR_PACKAGES = ("jax-cuda", "jax-rocm", "jax-oneapi", "libtpu")
 # Before jax 0.5, libtpu is only here.
 OLD_LIBTPU = ("--find-links", "https://storage.googleapis.com/jax-releases/libtpu_releases.html")
 # An installed package does not say which index it came from. These are public, and their releases follow jax's.
@@ -37,7 +36,6 @@ WELL_KNOWN = frozenset(
     click typer rich transformers gymnax dynamax jax-dataclasses
     """.split()
 )
-PIP_FILES = ("/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
 
 
 class Plan(NamedTuple):
@@ -117,21 +115,15 @@ def preferences(base: Interpreter) -> str:
     )
 
 
+def companions(release: str) -> str:
+    """What is published with a release of jax, and yanked with it. uv takes a yanked version only if it is named."""
+    plugins = [name for name in ACCELERATOR_EXTRAS if name.endswith("-plugin")]
+    names = ["jaxlib", *plugins, *(name.replace("-plugin", "-pjrt") for name in plugins)]
+    return "".join(f"{name}=={release}\n" for name in names)
+
+
 def _is_standard(version: str) -> bool:
     try:
         return not Version(version).local
     except InvalidVersion:
         return False
-
-
-def index_variables(base_python: str) -> dict[str, str]:
-    """pip's index, which uv would not look for. One that is given to uv itself comes first."""
-    config = configparser.RawConfigParser()
-    files = (*PIP_FILES, str(Path(base_python).parent.parent / "pip.conf"), os.environ.get("PIP_CONFIG_FILE", ""))
-    try:
-        config.read(map(os.path.expanduser, files))
-    except (configparser.Error, UnicodeError) as error:
-        raise ReduceError(f"Cannot tell from pip's settings which index to use: {error}\nMend that file.") from None
-    found = [config.get(section, "index-url", fallback="") for section in ("install", "global")]
-    index = os.environ.get("PIP_INDEX_URL") or next(filter(None, found), "")
-    return {"UV_INDEX_URL": index} if index and not {"UV_INDEX_URL", "UV_DEFAULT_INDEX"} & os.environ.keys() else {}

@@ -37,6 +37,8 @@ class Options:
     strict: bool = False
     explain: bool = True
     versions: bool = False
+    nightly: str = ""
+    """An index with nightly builds."""
 
     @property
     def budget_seconds(self) -> float | None:

@@ -143,7 +143,7 @@ def prepare(options: Options, progress: Progress) -> Subject:
 
     def build(base: str, pins: list[str]) -> str:
         imported = releases.imported_packages(entry.all_source, (*entry.search_path, *entry.test_folders))
-        return releases.build(environment.inspect(base), pins, imported, progress)
+        return releases.build(environment.inspect(base), pins, imported, progress, options.nightly)
 
     sides = {"b": specs.parse_side(options.b, python, build)}
     if oracle.needs.two_sides:

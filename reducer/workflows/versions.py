@@ -49,6 +49,9 @@ def try_others(setup: Setup, bench: Bench, repro: Repro, progress: Progress) -> 
                 "change": change,
                 "problem": "the repro does not run with it" if trial.error else "the oracle has no figure",
             }
+        if (platform := trial.measurement.platform) != first.sides.b.platform:
+            where = f"it ran on the {platform.upper()}, and not on the {first.sides.b.platform.upper()}"
+            return {"change": change, "problem": where}
         sides = Sides(bench.in_oracles_names(trial.measurement, first.program), first.sides.a)
         return {"change": change, "figure": lead.figure(sides), "still_slow": lead.judge(sides).holds}
 

@@ -7,7 +7,7 @@ import pytest
 from helpers import write
 
 from reducer.progress import Progress
-from reducer.trials import releases, requirements
+from reducer.trials import indexes, releases, requirements
 from reducer.trials.environment import Interpreter, inspect
 
 
@@ -44,7 +44,11 @@ def test_a_private_package_or_fork_is_linked_and_never_asked_of_an_index(project
 
 @pytest.mark.parametrize(
     "plugin, release, extra, link",
-    [("jax-cuda13-plugin", "0.4.31", "cuda12", False), ("libtpu", "0.4.31", "tpu", True)],
+    [
+        ("jax-cuda13-plugin", "0.4.31", "cuda12", False),
+        ("libtpu", "0.4.31", "tpu", True),
+        ("jax-rocm10-plugin", "0.9.0", "rocm7", False),
+    ],
 )
 def test_a_release_gets_an_extra_that_it_has(tmp_path, monkeypatch, plugin, release, extra, link):
     def resolve(wanted, python, preferred, base, *options):
@@ -67,15 +71,15 @@ def test_a_release_gets_an_extra_that_it_has(tmp_path, monkeypatch, plugin, rele
     assert [path.is_symlink() for path in tmp_path.glob("jax-reduce/*/*/lib/*/*/acme_core")] == [True]
 
 
-def test_pips_index_is_passed_on_unless_uv_has_its_own(tmp_path, monkeypatch):
-    write(tmp_path, {"pip.conf": "[global]\nindex-url = http://localhost:1/simple"})
-    for name in ("PIP_INDEX_URL", "UV_INDEX_URL", "UV_DEFAULT_INDEX"):
+@pytest.mark.parametrize("file, key", [("pip.conf", "index-url"), ("settings/pip/pip.conf", "index_url")])
+def test_pips_index_is_passed_on_unless_uv_has_its_own(tmp_path, monkeypatch, file, key):
+    write(tmp_path, {file: f"[global]\n{key} = http://localhost:1/simple"})
+    for name in ("PIP_INDEX_URL", "PIP_CONFIG_FILE", "UV_INDEX_URL", "UV_DEFAULT_INDEX"):
         monkeypatch.delenv(name, raising=False)
-    assert requirements.index_variables(str(tmp_path / "bin" / "python")) == {
-        "UV_INDEX_URL": "http://localhost:1/simple"
-    }
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "settings"))
+    assert indexes.index_variables(str(tmp_path / "bin" / "python")) == {"UV_INDEX_URL": "http://localhost:1/simple"}
     monkeypatch.setenv("UV_DEFAULT_INDEX", "http://localhost:2/simple")
-    assert requirements.index_variables(str(tmp_path / "bin" / "python")) == {}
+    assert indexes.index_variables(str(tmp_path / "bin" / "python")) == {}
 
 
 def test_of_two_installed_copies_the_one_that_is_imported_is_named(tmp_path, monkeypatch):

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 from helpers import bench_for, measurement, program_of
@@ -15,6 +16,26 @@ from reducer.trials.trial import Trial
 from reducer.workflows import versions
 
 
+def repro_with(slow):
+    program = program_of("x = 1")
+    return SimpleNamespace(confirmed=Confirmed(program.source, program, (Run(program, Trial(slow, 1.0), Sides(slow)),)))
+
+
+def test_a_release_that_fell_back_to_the_cpu_is_no_cure(warm_executor, monkeypatch):
+    def run(executor, job):
+        on_cpu = executor.setup.sides["b"].python == "newest"
+        metrics, platform = {"compile_time": 1.0 if on_cpu else 9.0}, "cpu" if on_cpu else "gpu"
+        return {"seconds": 1.0, "stderr": "", "metrics": metrics, "platform": platform}
+
+    monkeypatch.setattr(LocalExecutor, "run", run)
+    monkeypatch.setattr(releases, "releases", lambda: iter(["9.0"]))
+    monkeypatch.setattr(releases, "build", lambda *given: "newest")
+    slow = replace(measurement(compile_time=9.0), platform="gpu")
+    bench = bench_for("compile_time>5", slow, None)
+    rows = versions.try_others(warm_executor.setup, bench, repro_with(slow), Progress())
+    assert rows[1] == {"change": "jax==9.0", "problem": "it ran on the CPU, and not on the GPU"}
+
+
 def test_flags_are_tried_until_the_deadline_and_what_was_measured_is_kept(warm_executor, monkeypatch):
     def run(executor, job):
         limits.append(job.time_limit)
@@ -26,10 +47,8 @@ def test_flags_are_tried_until_the_deadline_and_what_was_measured_is_kept(warm_e
 
     monkeypatch.setattr(LocalExecutor, "run", run)
     monkeypatch.setattr(releases, "releases", endless_install)
-    limits, program, slow = [], program_of("x = 1"), measurement(compile_time=9.0)
-    repro = SimpleNamespace(
-        confirmed=Confirmed(program.source, program, (Run(program, Trial(slow, 1.0), Sides(slow)),))
-    )
+    limits, slow = [], measurement(compile_time=9.0)
+    repro = repro_with(slow)
     with deadline.within(lambda: 15.0 - 10 * len(limits)):
         rows = versions.try_others(warm_executor.setup, bench_for("compile_time>5", slow, None), repro, Progress())
     assert limits == [15.0, 5.0]
