@@ -65,6 +65,8 @@ class Final:
     data: tuple[str, ...] = ()
     is_only_sized: bool = False
     """It is run to see whether its size is right, and is spared the study that its confirmation will make."""
+    text_a: str = ""
+    """What side A runs, if that is another file."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,10 @@ class Candidate:
     @property
     def text(self) -> str:
         return self.final.text if self.final else self.program.source
+
+    @property
+    def text_a(self) -> str:
+        return self.final and self.final.text_a or self.text
 
     @property
     def at_place(self) -> AtPlace:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+from oracles import Measurement
 from reducer.claim.runs import Run
 from reducer.explain import compiler, variants
 from reducer.explain.growth import growth
@@ -101,6 +102,10 @@ def _with_modules(explanation: Explanation, lab: Lab, base: Run) -> Explanation:
     is_a_fault = lab.gauge.follows_a_culprit and lab.gauge.lead is None
     if is_a_fault and a is None:
         return explanation
+    return with_modules(explanation, b, a)
+
+
+def with_modules(explanation: Explanation, b: Measurement, a: Measurement | None) -> Explanation:
     texts = {STABLEHLO: b.stablehlo, OPTIMIZED: b.optimized_hlo, OPTIMIZED_ON_A: a.optimized_hlo if a else ""}
     modules = {name: compiler.without_names(text) for name, text in texts.items() if text}
     compared = compiler.compared(modules[OPTIMIZED_ON_A], modules[OPTIMIZED]) if OPTIMIZED_ON_A in modules else None

@@ -26,6 +26,15 @@ def side_label(side: dict[str, Any], other: dict[str, Any]) -> str:
     return ", ".join(changes)
 
 
+def has_two_files(summary: dict[str, Any]) -> bool:
+    """The sides were two forms of the program, and `fast.py` is side A's."""
+    return summary["notes"].get("side_a") == "fast.py"
+
+
+def file_of(side: str, summary: dict[str, Any]) -> str:
+    return "fast.py" if side == "a" and has_two_files(summary) else "repro.py"
+
+
 def measured(summary: dict[str, Any]) -> str:
     runs = summary["after"]["runs"]
     if "found" in summary["after"]:
@@ -69,7 +78,7 @@ def oracles_contrast(summary: dict[str, Any]) -> str:
         return ""
 
     def on(name: str, other: str) -> str:
-        label = side_label(sides[name], sides[other])
+        label = f"`{file_of(name, summary)}`" if has_two_files(summary) else side_label(sides[name], sides[other])
         return f"{show(after[name][metric], metric)} on side {name.upper()}" + (f" ({label})" if label else "")
 
     text = f"The {WORDS[metric]} is {on('b', 'a')}, and {on('a', 'b')}."
@@ -82,6 +91,9 @@ def oracles_contrast(summary: dict[str, Any]) -> str:
 
 def fast_twin(summary: dict[str, Any]) -> str:
     fast = summary["fast"]
+    if has_two_files(summary):
+        results = "were not seen to agree" if fast["changes_results"] else "agree"
+        return f"`fast.py` is the form that side A has, reduced along with the repro. Their results {results}."
     text = f"`fast.py` is the repro with one edit: {fast['edit']}"
     text += ", which changes the results." if fast["changes_results"] else "."
     if fast["figure"] is None:
@@ -173,6 +185,8 @@ def caveats(summary: dict[str, Any]) -> list[str]:
         lines.append(
             f"A size grew from the original's {size['before']:,} to {size['after']:,}, to make up for removed code."
         )
+    if "side_a" in notes and not has_two_files(summary):
+        lines.append(f"`{notes['side_a']}` is the form that side A has, and the other function is side B's.")
     if "stand_in" in notes:
         lines.append("The function stands in for one that a library jits, and that is recompiled for the same reason.")
     if "library_is_the_cause" in notes:

@@ -33,7 +33,6 @@ def _bullets(lines: list[str]) -> str:
 
 def report(summary: dict[str, Any], finding: Finding | None, repro: str, files: Collection[str]) -> str:
     """`files` are the others in the folder."""
-    sides = summary["environment"]["sides"]
     blocks = [
         f"# {summary['title']}",
         "### Description",
@@ -45,7 +44,7 @@ def report(summary: dict[str, Any], finding: Finding | None, repro: str, files: 
         "### System info (python version, jaxlib version, accelerator, etc.)",
         fenced(_system(summary["environment"])),
         "To run it:",
-        fenced("\n".join(_command(name, side, len(sides)) for name, side in sides.items()), "sh"),
+        fenced("\n".join(_command(name, summary) for name in summary["environment"]["sides"]), "sh"),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -105,17 +104,19 @@ def _modules(summary: dict[str, Any], files: Collection[str]) -> list[str]:
     ]
 
 
-def _command(name: str, side: dict[str, Any], sides: int) -> str:
+def _command(name: str, summary: dict[str, Any]) -> str:
+    sides, file = summary["environment"]["sides"], findings.file_of(name, summary)
+    side = sides[name]
     variables = [f"{variable}={shlex.quote(value)}" for variable, value in side["variables"].items()]
     own = [f"{name}==" for name in side["not_known_to_be_public"]]
     # The plugin alone lacks the accelerator's libraries, which jax's extra brings.
     extras = ",".join(ACCELERATOR_EXTRAS[package][0] for package in side["packages"] if package in ACCELERATOR_EXTRAS)
     pins = [f"{p}{f'[{extras}]' if p == 'jax' and extras else ''}=={v}" for p, v in side["packages"].items()]
     packages = [f"--with {shlex.quote(pin)}" for pin in pins if not pin.startswith((*ACCELERATOR_PACKAGES, *own))]
-    words = [*variables, "uv run --no-project --python", side["python"].rpartition(".")[0], *packages, "repro.py"]
+    words = [*variables, "uv run --no-project --python", side["python"].rpartition(".")[0], *packages, file]
     # A private name must not be asked of a public index, where anyone may have taken it.
     also = [f"# It also needs {', '.join(side['not_known_to_be_public'])}, from where you trust."] if own else []
-    return "\n".join([*([f"# side {name.upper()}"] if sides > 1 else []), *also, " ".join(words)])
+    return "\n".join([*([f"# side {name.upper()}"] if len(sides) > 1 else []), *also, " ".join(words)])
 
 
 def _system(environment: dict[str, Any]) -> str:

@@ -64,6 +64,7 @@ def of_repro(
     confirmed, scale = repro.confirmed, repro.step.scale
     oracle, original, before, after = gauge.oracle, gauge.original, _size(source), _size(confirmed.text)
     applies = {"kept_library": bool(confirmed.program.libraries), "stand_in": not confirmed.program.libraries}
+    applies["side_a"] = True
     notes = {name: text for name, text in notes.items() if text and applies.get(name)}
     if (library := gauge.library(confirmed.runs[0].reading)) in size.libraries(confirmed.text).values():
         notes["library_is_the_cause"] = library

@@ -9,7 +9,7 @@ from reducer.findings.sentences import amount, edit_of, filled
 from reducer.probe.costs.messages import Basis, Mechanism
 from reducer.report import operations
 from reducer.report.diagnosis import WORDS
-from reducer.report.findings import side_label, timed_names
+from reducer.report.findings import has_two_files, side_label, timed_names
 
 MOST_NAMED = 4
 # `calls` is the costly call and those around it, and `work` adds what else the repro calls.
@@ -104,6 +104,8 @@ def _gap(summary: dict[str, Any], finding: Finding | None) -> str:
     metric, figure = summary["metric"], show(after["figure"], summary["unit"])
     if summary["unit"] == "ratio" and "calls" in after:
         return f"{figure} the {WORDS[metric]} of `{timed_names(summary)[1]}`"
+    if has_two_files(summary):
+        return f"{figure} the {WORDS[metric]} of the form in `fast.py`"
     if summary["unit"] == "ratio":
         return f"{figure} more {WORDS[metric]} {_than_side_a(sides['a'], sides['b'])}"
     if metric == "compiles":

@@ -40,6 +40,9 @@ class Bench:
         self.noise = Noise.guessed(claim.gauge.noise)
         self._repeats_alone: list[tuple[float, ...]] = []
 
+    def with_claim(self, claim: Claim) -> "Bench":
+        return Bench(self._run, claim, self.budget, self.inquiry)
+
     def test(self, what: str, candidate: Candidate) -> Ruling:
         return self.note(what, self.ruling_on(candidate))
 
@@ -93,7 +96,7 @@ class Bench:
             return Round(self.run_b(candidate.program, job, at_place))
         round = rounds[need.round]
         if need.part is Part.SIDE_A:
-            return replace(round, run=self.with_a(round.run, job))
+            return replace(round, run=self.with_a(round.run, replace(job, source=candidate.text_a)))
         if need.part is Part.STUDY:
             return replace(round, studied=self._studied(candidate, replace(job, time_limit=2 * job.time_limit)))
         assert candidate.scale

@@ -27,11 +27,13 @@ FAR = 16
 class Confirmed:
     text: str
     program: Program
-    """The same, in canonical form and without the lines that print the figure."""
+    """The same, in canonical form and without the lines that print the figure. Of two files, it has both."""
     runs: tuple[Run, ...]
     data: tuple[str, ...] = ()
     studied: Run | None = None
     """The run that showed the claim's contrast."""
+    text_a: str = ""
+    """What side A ran, if that is another file."""
 
     @property
     def value(self) -> int:

@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 
 # So many parts around the finding are tried with a knob of their own, and so many knobs for each.
 FIRST_GUESSES = 2
+# The job that ran the user's program, or what was lifted from it already.
+Traceable = Job | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -52,13 +54,9 @@ class Lifter:
         self.trail, self.gauge, self.graphs = trail, trail.gauge, GraphSpace(trail)
         self.scaler = Scaler(trail, self._guesses)
 
-    def lift(self, original: Job, start: Step, scale: Scale | None) -> str:
-        """Takes an empty trail's first step. `original` ran the user's program. Returns why it cannot, or nothing."""
-        gauge, seconds = self.gauge, start.seen.seconds
-        job = replace(
-            original, lift=True, hlo=False, reuse_compiles=True, stop=gauge.stop_to_lift(), time_limit=seconds
-        )
-        lifted = self.trail.bench.attempt(job).details.get("lifted", {})
+    def lift(self, original: Traceable, start: Step, scale: Scale | None) -> str:
+        """Takes an empty trail's first step. Returns why it cannot, or nothing."""
+        lifted = self._traced(original, start.seen.seconds) if isinstance(original, Job) else original
         problem = lifted.get("problem", "it did not get as far as a compiled culprit")
         start = replace(start.with_no_place(), lifted_from="trace")
         for raw in lifted.get("graphs", ()):
@@ -76,9 +74,14 @@ class Lifter:
             problem = f"its computation, written in plain JAX, {'fails' if fails else 'does not show the same'}"
             # The next has its calls written out. That helps if they failed, or if one level did not stand for all.
             is_recursive = any(op.kind is Kind.RECURSION for op in Graph.from_json(raw).ops)
-            if not (fails or is_recursive or gauge.lead is None):
+            if not (fails or is_recursive or self.gauge.lead is None):
                 break
         return problem
+
+    def _traced(self, original: Job, seconds: float) -> Mapping[str, Any]:
+        stop = self.gauge.stop_to_lift()
+        job = replace(original, lift=True, hlo=False, reuse_compiles=True, stop=stop, time_limit=seconds)
+        return self.trail.bench.attempt(job).details.get("lifted", {})
 
     def _start_at_the_finding(self, raw: Mapping[str, Any], start: Step) -> bool:
         """With one call of the finding's lines, and no loop around them. Their own size grows to make up for that."""
@@ -134,12 +137,10 @@ class Lifter:
         graph = replace(Graph.from_json(raw), calls=calls)
         if graph.suspect is not None:
             return (replace(part, fill=fill) for part in around_the_suspect(without(graph)) for fill in (*FILLS, ""))
-        if graph.compared:
-            shapes = [without(graph)]  # a guess that is wrong for one of the two would look like the fault
-        else:
-            graph, shorter = without(with_uniform_recursions(graph)), _shorter(graph)
-            shapes = list(filter(None, (*self._around_the_finding(shorter), hoisted(shorter), shorter, graph)))
-        return (replace(shape, fill=fill) for fill in ("", *FILLS * gauge.values_matter) for shape in shapes)
+        shapes = _whole(graph)
+        if not graph.compared:
+            shapes = list(filter(None, (*self._around_the_finding(shapes[0]), hoisted(shapes[0]), *shapes)))
+        return _filled(shapes, gauge.values_matter)
 
     def _around_the_finding(self, graph: Graph) -> Iterable[Graph]:
         """Of a pair, what sets the two apart. A compile time that is spread over many operations has no one line."""
@@ -174,6 +175,21 @@ class Lifter:
         if graph is None or graph.knob:
             return []
         return [_Guess(knob.value, repr(knob), replace(graph, knob=knob), self.graphs) for knob in knobs(graph)]
+
+
+def whole_forms(graph: Graph, values_matter: bool) -> Iterator[Graph]:
+    """The ways to write all of it, the shortest first."""
+    return _filled(_whole(graph), values_matter)
+
+
+def _whole(graph: Graph) -> list[Graph]:
+    if graph.compared:
+        return [without(graph)]  # a guess that is wrong for one of the two would look like the fault
+    return [_shorter(graph), without(with_uniform_recursions(graph))]
+
+
+def _filled(shapes: list[Graph], values_matter: bool) -> Iterator[Graph]:
+    return (replace(shape, fill=fill) for fill in ("", *FILLS * values_matter) for shape in shapes)
 
 
 def _shorter(graph: Graph) -> Graph:

@@ -24,7 +24,7 @@ from reducer.stages.calibration import with_room_to_grow
 from reducer.stages.closing import FRESH_RUNS, USUAL_RUNS, Choices, Closer, Repro
 from reducer.stages.confirming import Refusal
 from reducer.stages.cutting import Joiner, cut, hoist, reveal_a_size, take_a_shortcut
-from reducer.stages.lifting import Lifter
+from reducer.stages.lifting import Lifter, Traceable
 from reducer.stages.scaling import Scaler
 from reducer.trials.trial import Job
 
@@ -45,8 +45,8 @@ class Given(NamedTuple):
     """The user's code as one file, in one form or several. The first that is slow begins the source route."""
     as_written: str
     """The source that was first measured."""
-    original: Job | None
-    """The job that did it, if it may be lifted."""
+    original: Traceable | None
+    """None if it may not be lifted."""
 
     @classmethod
     def of(cls, program: Program, original: Job | None = None) -> "Given":
@@ -91,6 +91,8 @@ class Reduction:
     def resume(self) -> None:
         """Steps that an earlier release or another finding led to need not show this claim."""
         trail = self.trail
+        if trail.state.steps and len(trail.program.timed) != len(trail.gauge.oracle.needs.calls):
+            trail.clear()  # two forms of a program may be reduced as a pair in one run, and not in another
         if trail.state.steps and trail.ruling().answer is Answer.ANOTHER_BUG:
             trail.state.finished_stages = []
             if not (trail.go_back_to("resumed", _as_it_is, first=0) or self.budget.spent):
@@ -184,7 +186,7 @@ class Reduction:
                     self.lifter.scaler.find_knob()
         trail.state.notes |= {"kept_library": problem} if problem else {}
 
-    def _write_out(self, original: Job, start: Step, scale: Scale | None) -> str:
+    def _write_out(self, original: Traceable, start: Step, scale: Scale | None) -> str:
         with surviving("lifting"):
             return self.lifter.lift(original, start, scale)
         return "its trace could not be written out"

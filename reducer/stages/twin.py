@@ -28,13 +28,15 @@ LEAST_GAIN, EDITS = 2.0, 3
 
 def with_its_finding(bench: Bench, repro: Repro) -> Repro:
     finding = _finding_in(bench, repro.confirmed) if bench.gauge.lead else None
-    # A difference between two commits is abnormal, though one file cannot show it.
+    # A study that misses the program's anomaly does not show that the repro is ordinary work.
     was_abnormal = bench.claim.finding and bench.claim.finding.is_abnormal
     return replace(repro, finding=None if finding and was_abnormal and not finding.is_abnormal else finding)
 
 
 def with_its_twin(bench: Bench, repro: Repro) -> Repro:
-    return replace(repro, fast=_fast_twin(bench, repro.confirmed, repro.finding)) if repro.finding else repro
+    if repro.fast or not repro.finding:
+        return repro
+    return replace(repro, fast=_fast_twin(bench, repro.confirmed, repro.finding))
 
 
 def _finding_in(bench: Bench, confirmed: Confirmed) -> Finding | None:
@@ -46,10 +48,11 @@ def _finding_in(bench: Bench, confirmed: Confirmed) -> Finding | None:
     if claim.finding and claim.finding.mechanism is Mechanism.GROWING_LOOP:
         loop = sides.b.culprit(bench.gauge.focus)
         return of_a_leak(loop.memory_growth, tuple(Line(*frame) for frame in reversed(loop.stack)))
-    job = replace(
-        _job(bench, confirmed, confirmed.text), inquiry=bench.inquiry and replace(bench.inquiry, tries_twins=False)
-    )
-    b, *a = (bench.attempt(replace(job, side=side)).studies for side in ("ba" if sides.a else "b"))
+    # Where the sides are two files, a twin may tell why they differ.
+    inquiry = bench.inquiry and replace(bench.inquiry, tries_twins=bool(confirmed.text_a))
+    texts = {"b": confirmed.text} | ({"a": confirmed.text_a or confirmed.text} if sides.a else {})
+    jobs = (replace(_job(bench, confirmed, text), side=side, inquiry=inquiry) for side, text in texts.items())
+    b, *a = (bench.attempt(job).studies for job in jobs)
     if isinstance(lead, CallRatio):  # the repro has other names for the two
         names = dict(zip(confirmed.program.timed, bench.gauge.oracle.needs.calls, strict=True))
         b = [replace(study, timed=names.get(study.timed, "")) for study in b]

@@ -43,10 +43,6 @@ class Side:
     checkouts: tuple[str, ...] = field(default=(), repr=False)
     """How the paths of libraries begin that are installed from a checkout, and so look like the user's code."""
 
-    @property
-    def has_own_program(self) -> bool:
-        return self.args is not None or bool(self.git_ref)
-
 
 def default_python() -> str:
     """That of the active virtual or conda environment, else the tool's own."""

@@ -4,7 +4,7 @@ import contextlib
 import math
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -85,7 +85,7 @@ class Baseline:
         return time.monotonic() + (1 + 2 * TIMING_NOISE) * self.took < end
 
     def against_threshold(self) -> "Baseline":
-        """For sides that one file cannot hold: B is reduced alone, against a threshold between the two figures."""
+        """Side B alone, against a threshold between the two figures."""
         a, b = self.sides.a, self.sides.b
         assert a is not None
         parts = [
@@ -163,16 +163,24 @@ def _with_wall_times_of(first: Sides, later: Sides) -> Sides:
 
 
 def _run_a(subject: Subject, run: Callable[..., Trial], job: Job) -> Trial:
+    with on_side_a(subject) as (other, executor):
+        job, run = replace(job, source=other.entry.source), partial(run, executor=executor)
+        trial = run(job)
+        _check_origins(other, trial, "a")
+        return _with_true_times(subject, checked(trial, subject, "a"), job, run)
+
+
+@contextlib.contextmanager
+def on_side_a(subject: Subject) -> Iterator[tuple[Subject, LocalExecutor | None]]:
+    """The program as side A has it, and an executor of its own if its files are not side B's."""
     ref = subject.sides["a"].git_ref
     if not ref and not subject.sides["b"].git_ref:
-        return _with_true_times(subject, checked(run(job), subject, "a"), job, run)
+        yield subject, None
+        return
     with TemporaryDirectory(prefix="reduce-") as folder:
         other = subject.at_commit(ref, Path(folder).resolve()) if ref else subject.working_tree
         with contextlib.closing(LocalExecutor(other.setup(subject.oracle))) as executor:
-            job, run = replace(job, source=other.entry.source), partial(run, executor=executor)
-            trial = run(job)
-            _check_origins(other, trial, "a")
-            return _with_true_times(subject, checked(trial, subject, "a"), job, run)
+            yield other, executor
 
 
 def _check_origins(subject: Subject, trial: Trial, side: str) -> None:

@@ -96,6 +96,7 @@ class Publisher:
         texts = [*(f'{name} "{value}"' for name, value in variables), *map(str, parts_of(oracle))]
         if not options.keep_names:
             texts += [*project.texts.values(), *project.texts, *entry.args, entry.name, repro.confirmed.text]
+            texts.append(repro.confirmed.text_a)
         plugins = [] if options.keep_names else [part for part in parts_of(oracle) if isinstance(part, Plugin)]
         private = leaks.Private.of(texts, options.deny, libraries, is_anonymous=not options.keep_names)
         private = private.with_variables(variables).with_names({str(part): "a plugin's name" for part in plugins})

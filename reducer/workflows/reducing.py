@@ -1,22 +1,22 @@
 """`reduce PROGRAM`: measure, search, confirm, explain, and write the output folder."""
 
+import contextlib
 import re
 import time
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from oracles.builtin import lead_of
-from oracles.faults import Mismatch
+from oracles.builtin import SideRatio, lead_of
 from oracles.gauges import Gauge
 from oracles.gauges.base import ROOM
 from reducer import deadline
 from reducer.claim.candidate import Candidate, Seen, Step
-from reducer.claim.claim import Claim
 from reducer.editing import offers
 from reducer.errors import ReduceError
 from reducer.explain.explanation import Explanation, explain
-from reducer.findings.finding import Finding
 from reducer.progress import Progress
 from reducer.report import causes, folder, result
 from reducer.search.bench import Bench
@@ -27,6 +27,7 @@ from reducer.search.trail import Trail
 from reducer.stages.closing import FRESH_RUNS, Choices, Repro
 from reducer.stages.reduction import TOO_LATE, NotAbnormal, NotInTime, NotReproduced, Reduction
 from reducer.stages.routes import search
+from reducer.stages.splitting import split
 from reducer.stages.twin import with_its_finding, with_its_twin
 from reducer.trials.cluster import ClusterExecutor
 from reducer.trials.local import LocalExecutor, default_width
@@ -36,6 +37,7 @@ from reducer.workflows import versions
 from reducer.workflows.baseline import Baseline
 from reducer.workflows.checking import FIRST_RUN, as_checked, diagnosed, local_runner, measured
 from reducer.workflows.fixing import has_a_patch
+from reducer.workflows.forms import Forms, Task
 from reducer.workflows.investigating import Diagnosis, has_no_oracle, inquiry_for
 from reducer.workflows.options import Options
 from reducer.workflows.publishing import Publisher, Reduced
@@ -53,6 +55,10 @@ WRITING_SECONDS = 3.0
 FIRST_RUN_SHARE = 0.5
 VERSIONS_SHARE = 0.25
 GO_ON = "The same command with a larger --budget goes on from here."
+NOT_AS_ONE = (
+    "No repro could be made: the sides' two forms do not differ in the same way once they are written in plain JAX, "
+    "and side B has no finding of its own that explains the difference."
+)
 # What reductions of the corpus take, in runs of the program.
 USUAL_RUNS = (5, 20)
 
@@ -67,6 +73,16 @@ class _Ends(NamedTuple):
     searching: float
     explaining: float
     versions: float
+
+
+class _Outcome(NamedTuple):
+    """A confirmed repro, and what it was confirmed by."""
+
+    task: Task
+    bench: Bench
+    repro: Repro
+    timed_out: bool
+    explanation: Explanation | None = None
 
 
 def reduce_program(options: Options, progress: Progress) -> Reduced:
@@ -139,35 +155,29 @@ class _Run:
             if baseline.is_healthy:
                 return Reduced(checked.result, "", checked=checked)
             return Reduced(checked.result, checked.message)
-        if "a" in subject.sides and any(side.has_own_program for side in subject.sides.values()):
-            if isinstance(baseline.oracle, Mismatch):
-                raise ReduceError(
-                    "The sides' results differ, but one file cannot hold two commits or two sets of arguments. "
-                    "`reduce check` names the line. To reduce, put both forms in one program and give 'mismatch(f, g)'."
-                )
-            baseline = baseline.against_threshold()
-            self.progress.note(f"One file cannot hold both sides, so side B is reduced against '{baseline.oracle}'.")
         self._depend_on_files(baseline)
-        source, finding = Sources(subject, baseline, self.runner), next(iter(found.findings), None)
-        claim = self._claim(baseline, finding)
-        seconds = self._plan(baseline, claim.gauge)
-        self.progress.following(causes.in_short(claim.gauge, subject.entry, finding), self.started + seconds)
-        self._prepare_trials(baseline, source, claim)
+        source = Sources(subject, baseline, self.runner)
+        task = Task(subject, baseline, next(iter(found.findings), None), source.given)
+        if subject.has_two_forms:
+            forms = Forms(replace(task, subject=self._for_first_runs), self.runner, self.inquiry, self.progress)
+            if (as_one := forms.as_one_program()) is None:
+                return self._without_repro(baseline, source, f"{NOT_AS_ONE}\n{forms.advice}", timed_out=False)
+            task = as_one
+        seconds, own = self._plan(task.baseline, task.claim.gauge), task.pair_of or task
+        self.progress.following(causes.in_short(own.claim.gauge, subject.entry, own.finding), self.started + seconds)
+        self._prepare_trials(task)
         # From here on each stage has its own deadline, so that running out of time never loses what was found.
         with deadline.lifted():
             try:
-                return self._search_and_publish(claim, baseline, source, out, seconds)
+                return self._search_and_publish(task, source, out, seconds)
             except NotAbnormal:
+                if subject.has_two_forms and not task.pair_of:  # it would have no gap left to keep
+                    return self._without_repro(baseline, source, f"{NOT_AS_ONE}\n{forms.advice}", timed_out=False)
                 self.progress.note("The finding did not show in a second run, so the cost is taken for ordinary work.")
-                return self._search_and_publish(self._claim(baseline, None), baseline, source, out, seconds)
+                return self._search_and_publish(replace(task, finding=None), source, out, seconds)
 
-    def _claim(self, baseline: Baseline, finding: Finding | None) -> Claim:
-        is_endless = bool(baseline.trials[0].stopped) and not baseline.oracle.needs.calls
-        return Claim.of(baseline.oracle, baseline.sides, finding, is_endless, self.options.grow)
-
-    def _search_and_publish(
-        self, claim: Claim, baseline: Baseline, source: Sources, out: Path, seconds: float
-    ) -> Reduced:
+    def _search_and_publish(self, task: Task, source: Sources, out: Path, seconds: float) -> Reduced:
+        claim, baseline = task.claim, task.baseline
         budget, ended = (
             Budget(time.monotonic, self._ends(seconds).searching),
             f"The budget of {_duration(seconds)} ended",
@@ -175,7 +185,7 @@ class _Run:
         bench = Bench(self.runner.run, claim, budget, self.inquiry)
         reduction = self._reduction(baseline, bench)
         try:
-            is_done = search(reduction, source.given)
+            is_done = search(reduction, task.given)
         except NotInTime:
             return self._too_late(baseline, source, f"{ended} before the program had run as one file.")
         except NotReproduced as problem:
@@ -191,21 +201,47 @@ class _Run:
             self.progress.note(f"{ended} the search. {GO_ON}")
         if repro is None:
             return self._unconfirmed(baseline, source, reduction.refusal.reason, timed_out)
+        outcome = _Outcome(task, bench, repro, timed_out)
+        if not task.pair_of:
+            return self._publish(outcome, source, out, seconds)
+        with self._as_its_two_forms(outcome) as outcome:
+            return self._publish(outcome, source, out, seconds)
+
+    @contextlib.contextmanager
+    def _as_its_two_forms(self, outcome: _Outcome) -> Iterator[_Outcome]:
+        """A timed pair becomes two files, if those meet the oracle of the sides. Otherwise it stays in one."""
+        task, budget, notes = outcome.task, outcome.bench.budget, self.workspace.state.notes
+        assert task.pair_of
+        pair = replace(outcome.repro, step=replace(outcome.repro.step, lifted_from="trace"))  # by either route
+        # The pair ran in side B's environment, and so do both files.
+        subject = replace(task.subject, sides=dict.fromkeys("ba", task.subject.sides["b"]))
+        files, two = replace(task, subject=subject, baseline=task.pair_of.baseline, finding=task.pair_of.finding), None
+        with contextlib.closing(LocalExecutor(files.setup(None))) as executor:
+            if isinstance(files.baseline.oracle, SideRatio):
+                self.progress.stage("confirming the two forms as two files")
+                bench = Bench(partial(self.runner.run, executor=executor), files.claim, budget, self.inquiry)
+                with budget.bounding_analysis():
+                    two = split(bench, pair)
+            notes["side_a"] = "fast.py" if two else pair.confirmed.program.timed[1]
+            yield _Outcome(files, *two[:2], outcome.timed_out, two[2]) if two else outcome._replace(repro=pair)
+
+    def _publish(self, outcome: _Outcome, source: Sources, out: Path, seconds: float) -> Reduced:
+        task, bench, repro, timed_out, explanation = outcome
         self.progress.stage("writing its fast twin")
-        with budget.bounding_analysis():
+        with bench.budget.bounding_analysis():
             repro = with_its_finding(bench, repro)
             repro = with_its_twin(bench, repro)
-        explanation = self._explained(bench, repro)
+        explanation = explanation or self._explained(bench, repro)
         if self.options.versions:
-            budget.end = self._ends(seconds).versions
-            explanation = replace(explanation, versions=self._versions(baseline, bench, repro))
+            bench.budget.end = self._ends(seconds).versions
+            explanation = replace(explanation, versions=self._versions(task, bench, repro))
         self.progress.stage("checking for leaks")
         failed = dict(offers.failures - self._failures_before)
         effort = {"seconds": round(self.seconds, 1), "trials": self.runner.trials, "failed_passes": failed}
-        publisher = Publisher(self.subject, source, self.workspace, bench.gauge)
+        publisher = Publisher(replace(self.subject, sides=task.subject.sides), source, self.workspace, task.claim.gauge)
         published = publisher.publish(out, repro, explanation, effort | {"timed_out": timed_out})
-        with budget.bounding_analysis():
-            if claim.finding and has_a_patch(self.subject, baseline, claim.finding):
+        with bench.budget.bounding_analysis():
+            if task.finding and not task.pair_of and has_a_patch(self.subject, task.baseline, task.finding):
                 published = replace(published, has_a_patch=True)
         return replace(published, unfinished=timed_out)
 
@@ -215,12 +251,16 @@ class _Run:
         searching = explaining - EXPLAINING_SHARE / 2 * budget if self.options.explain else explaining
         return _Ends(searching, explaining, versions)
 
-    def _measured(self) -> tuple[Baseline, Diagnosis]:
+    @property
+    def _for_first_runs(self) -> Subject:
         """The findings are the claim, so they are made whatever `--no-explain` says."""
         options = replace(self.options, explain=True)
         if options.budget_seconds:
             options = replace(options, budget=f"{FIRST_RUN_SHARE * options.budget_seconds:f}")
-        subject = replace(self.subject, options=options)
+        return replace(self.subject, options=options)
+
+    def _measured(self) -> tuple[Baseline, Diagnosis]:
+        subject = self._for_first_runs
         if has_no_oracle(subject) or lead_of(subject.oracle):
             return diagnosed(subject, self.runner, self.progress, replace(FIRST_RUN, inquiry=self.inquiry))
         return measured(subject, self.runner, self.progress), Diagnosis()
@@ -235,8 +275,8 @@ class _Run:
                 return explain(bench, repro)
         return Explanation()
 
-    def _versions(self, baseline: Baseline, bench: Bench, repro: Repro) -> list[dict[str, Any]]:
-        setup = baseline.for_candidates(self.subject.setup(baseline.oracle))
+    def _versions(self, task: Task, bench: Bench, repro: Repro) -> list[dict[str, Any]]:
+        setup = task.setup(None)
         with deadline.within(lambda: bench.budget.left):
             return versions.try_others(setup, bench, repro, self.progress)
 
@@ -268,18 +308,19 @@ class _Run:
                 files, [*details.get("asked_variables", ()), *details.get("device_variables", ())]
             )
 
-    def _prepare_trials(self, baseline: Baseline, source: Sources, claim: Claim) -> None:
+    def _prepare_trials(self, task: Task) -> None:
+        baseline = task.baseline
         options, b, reads = self.options, baseline.sides.b, baseline.trials[0].details.get("reads", [])
         local = self.runner.executor
         assert isinstance(local, LocalExecutor)
-        local.setup = baseline.for_candidates(self.subject.setup(baseline.oracle, self.workspace.compiles))
+        local.setup = task.setup(self.workspace.compiles)
         peak = b.metrics.get("peak_memory", 0.0) if b.platform in ("", "cpu") else local.memory_limit
         local.width = options.jobs or default_width(peak, b.platform)
         local.memory_limit = min(local.memory_limit, 6 * peak + 2e9)
         if options.cluster:
-            program = next(source.programs())
+            program = next(iter(task.given.programs()))
             whole = Candidate(program, Step(program, seen=Seen(seconds=3 * baseline.seconds + 20)), None)
-            job = replace(job_for(claim, whole), reuse_compiles=False)
+            job = replace(job_for(task.claim, whole), reuse_compiles=False)
             self.runner.executor = ClusterExecutor(options.cluster, local, job, self.runner.run(job), reads)
 
     def _reduction(self, baseline: Baseline, bench: Bench) -> Reduction:

@@ -48,6 +48,11 @@ class Subject:
         return self.before_checkout or self
 
     @property
+    def has_two_forms(self) -> bool:
+        """Its sides differ in their code or their arguments, and so cannot run one and the same candidate."""
+        return len({(side.git_ref, side.args) for side in self.sides.values()}) > 1
+
+    @property
     def settings(self) -> dict[str, str]:
         """Those of the shell that no side sets: they are written into the program, and go if they do not matter."""
         varied = {name for side in self.sides.values() for name in side.variables}
