@@ -220,10 +220,18 @@ def bisect(
     context: typer.Context,
     program: Program,
     good: Annotated[
-        str, Option(metavar="SPEC", show_default=False, help="What is fast, as in `git:main` or `jax==0.4.31`.")
-    ],
+        str,
+        Option(
+            metavar="SPEC",
+            show_default=False,
+            help="What is fast, as in `git:main` or `jax==0.4.31`. Default: find a release.",
+        ),
+    ] = "",
     bad: Annotated[
-        str, Option(metavar="SPEC", show_default=False, help="A later one that is slow. Default: the working tree.")
+        str, Option(metavar="SPEC", show_default=False, help="A later one that is slow. Default: what you have.")
+    ] = "",
+    nightly: Annotated[
+        str, Option(metavar="INDEX", show_default=False, help="Also try the nightly builds of this index or folder.")
     ] = "",
     oracle: OracleText = "",
     python: Python = "",
@@ -245,6 +253,7 @@ def bisect(
         target=target,
         is_module=module,
         budget=budget,
+        nightly=nightly,
         allow_write=as_tuple(allow_write),
         allow_network=allow_network,
     )

@@ -38,6 +38,8 @@ class Options:
     explain: bool = True
     versions: bool = False
     target: str = ""
+    nightly: str = ""
+    """An index with nightly builds."""
 
     @property
     def budget_seconds(self) -> float | None:

@@ -50,6 +50,11 @@ class Subject:
         return self.before_checkout or self
 
     @property
+    def has_two_forms(self) -> bool:
+        """Its sides differ in their code or their arguments, and so cannot run one and the same candidate."""
+        return len({(side.git_ref, side.args) for side in self.sides.values()}) > 1
+
+    @property
     def settings(self) -> dict[str, str]:
         """Those of the shell that no side sets: they are written into the program, and go if they do not matter."""
         varied = {name for side in self.sides.values() for name in side.variables}
@@ -153,7 +158,8 @@ def prepare(options: Options, progress: Progress) -> Subject:
     def build(base: str, pins: list[str]) -> str:
         imported = releases.imported_packages(entry.all_source, (*entry.search_path, *entry.test_folders))
         like = environment.inspect(base)
-        return releases.build(compilers.without_accelerators(like) if target else like, pins, imported, progress)
+        like = compilers.without_accelerators(like) if target else like
+        return releases.build(like, pins, imported, progress, options.nightly)
 
     sides = {"b": specs.parse_side(options.b, python, build)}
     if oracle.needs.two_sides:
