@@ -5,7 +5,7 @@ from reducer.program.edit import Change, rewrite
 from reducer.program.syntax import Node
 
 # Of a line of HLO: the type and the kind, without the operands and source lines that follow.
-PATTERNS = {kind: rf"= (.* {kind})\S*\(" for kind in KINDS}
+PATTERNS = {kind: rf"(\S+ {kind})(?:-done)?\(" for kind in KINDS}
 MODULE, WORKING_SPACE, RESULTS = "hlo", "temp_size_in_bytes", "output_size_in_bytes"
 # So that the leak check knows them.
 NAMES = (MODULE, WORKING_SPACE, RESULTS)

@@ -4,6 +4,7 @@ A value that is gone and still needed is bypassed, by an earlier one of its type
 was only returned gives way to the values that it was made from.
 """
 
+import re
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field, replace
 
@@ -11,6 +12,8 @@ from reducer.graph.lineage import ARGUMENT, CONSTANT, FIRST_LEVEL, Lineage
 from reducer.graph.model import INDEX, Block, Graph, Input, Kind, Op, Type, Value, sink
 from reducer.graph.prune import pruned
 from reducer.graph.weights import cheapest_branch
+
+BY_FIRST_AXIS = re.compile(r"""(.*PartitionSpec\(['"]\w['"])(, None)*\)\)""")
 
 
 def without(graph: Graph, removed: Collection[int] = ()) -> Graph:
@@ -54,8 +57,10 @@ class _Mender:
         self.frames: list[_Frame] = []
         self.new_inputs: dict[Hashable, Value] = {}
         self.taken: set[Hashable] = set()
+        self.arguments: list[Value] = []
 
     def function(self, block: Block) -> Block:
+        self.arguments = [value for value in block.free if value.input and not value.input.constant]
         block = self.lineage.linked(block)
         self.taken.clear()
         self._demand(block)
@@ -160,6 +165,14 @@ class _Mender:
             out_axes=tuple(axis for i, axis in enumerate(op.out_axes) if i not in given_up),
         )
 
+    def _likely_sharding(self, kind: Type) -> str:
+        """XLA splits a value like the argument that has its batch, and the split may be what makes it costly."""
+        for argument in self.arguments:
+            split = argument.input and BY_FIRST_AXIS.fullmatch(argument.input.sharding)
+            if split and argument.type.shape[:1] == kind.shape[:1]:
+                return f"{split[1]}))"
+        return ""
+
     def _new_input(self, lost: Value, producer: Op) -> Value:
         """It is handed in through each block that the lost value varied with, so that it is differentiated too."""
         bits, kind, chain = self.lineage.bits(lost), lost.type, []
@@ -172,7 +185,8 @@ class _Mender:
         self.taken.add(key := next(key for key in keys if key not in self.taken))
         is_constant = bits & (ARGUMENT | CONSTANT) == CONSTANT or kind.dtype == INDEX
         data = dict.fromkeys(("low", "high"), self.selectors[lost]) if lost in self.selectors else {}
-        value = self.new_inputs.setdefault(key, Value(kind, Input(is_constant, data)))
+        sharding = "" if is_constant else self._likely_sharding(kind)
+        value = self.new_inputs.setdefault(key, Value(kind, Input(is_constant, data, sharding=sharding)))
         for frame, kind in reversed(chain):
             frame.gained[parameter := Value(kind)] = value
             value = parameter
