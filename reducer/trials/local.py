@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from reducer.probe import overlay
+from reducer.probe.target.messages import FOR_TPU
 from reducer.program import size
 from reducer.program.place import PROGRAM_FILE
 from reducer.trials import deaths, host, scratch
@@ -99,7 +100,8 @@ class LocalExecutor:
     def __init__(self, setup: Setup, width: int = 1) -> None:
         self.setup, self.width = setup, width
         self.memory_limit = 0.9 * host.free_memory()
-        host.make_the_gpus_files()
+        if not any(side.target for side in setup.sides.values()):
+            host.make_the_gpus_files()
         self._state = threading.Condition()
         self._running: set[int] = set()
         self._exclusive_waiting = 0
@@ -173,7 +175,7 @@ class LocalExecutor:
         for preload in (*warm, ()):
             # A library reads some variables only as it is imported, which in a fork is before the program's first line.
             early = _set_before_imports(job.source, packages) if len(preload) > 1 else {}
-            variables = tuple({**setup.device_variables, **early, **side.variables, **_compiler_path(side)}.items())
+            variables = tuple({**setup.device_variables, **early, **side.variables, **_for_the_target(side)}.items())
             key = (slot, job.side, Start(preload, variables, writable, setup.allow_network))
             if key not in self._workers or not self._workers[key].alive:
                 self._workers[key] = Worker(side.python, key[2])
@@ -198,7 +200,7 @@ class LocalExecutor:
         }
         variables |= {"PATH": f"{Path(side.python).parent}{os.pathsep}{os.environ.get('PATH', '')}"}
         variables |= setup.settings if job.original else setup.device_variables
-        variables |= {**side.variables, **_compiler_path(side), **dict(job.variables)}
+        variables |= {**side.variables, **_for_the_target(side), **dict(job.variables)}
         in_mirror = [scratch.inside(root, path) if path in setup.mirror.folders else path for path in setup.search_path]
         request = {
             **{name: getattr(job, name) for name in FOR_THE_PROBE},
@@ -287,12 +289,15 @@ class LocalExecutor:
         return [*runner, script]
 
 
-def _compiler_path(side: Side) -> dict[str, str]:
-    """jax looks for its plugins as it is imported."""
-    if not (side.target and side.target.packages):
+def _for_the_target(side: Side) -> dict[str, str]:
+    """Set from a process's start: a child process or a test script finds the compiler too, and has no probe in it."""
+    if not side.target:
         return {}
-    own = side.variables.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
-    return {"PYTHONPATH": os.pathsep.join(filter(None, [own, side.target.packages]))}
+    variables = dict(FOR_TPU) if side.target.platform == "tpu" else {}
+    if side.target.packages:
+        own = side.variables.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, [own, side.target.packages]))
+    return variables
 
 
 def _shared_folders(job: Job) -> list[str]:

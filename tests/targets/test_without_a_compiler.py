@@ -45,7 +45,11 @@ TOO_LARGE = "total = jax.jit(lambda x: jnp.sort(x[:, None] * x).sum(1))(jnp.ones
 @pytest.fixture
 def on_a_tpu(run_trial):
     side = Side(sys.executable, target=parse_target("v5e:2x1"))
-    return lambda source: run_trial(LIBTPU + source, {"sides": {"b": side}, "focus": "peak_memory"})
+
+    def run(source, setup=None, **job):
+        return run_trial(LIBTPU + source, {"sides": {"b": side}, "focus": "peak_memory"} | (setup or {}), **job)
+
+    return run
 
 
 def test_a_program_sees_the_tpus_and_gets_true_results_and_no_metadata_server_is_asked(on_a_tpu):
@@ -58,6 +62,10 @@ def test_a_program_sees_the_tpus_and_gets_true_results_and_no_metadata_server_is
     assert json.loads(asked) == ["v5e:2x1", "tpu", [2, 1, 1], "1"]
     assert printed == "tpu 2 cpu 28.0", trial.error
     assert (trial.details["device"], trial.measurement["collective_bytes"]) == ("TPU stand-in", 4)
+
+
+def test_a_child_process_asks_no_metadata_server_either_though_the_compiler_never_started(on_a_tpu):
+    assert on_a_tpu("os.system('echo $TPU_SKIP_MDS_QUERY')").measurement.stdout == "1\n"
 
 
 def test_what_is_too_large_is_compiled_and_named_and_reads_as_zeros(on_a_tpu):

@@ -16,12 +16,10 @@ from unittest import mock
 import jax
 from jax._src.lib import xla_client
 
-from .messages import Target
+from .messages import FOR_TPU, Target
 
 # The plugin would refuse to start without CUDA's libraries, which compiling does not need.
 FOR_CUDA = {"JAX_SKIP_CUDA_CONSTRAINTS_CHECK": "1"}
-# Without the first, libtpu asks a cloud's metadata server. Without the second, only one trial at a time can load it.
-FOR_TPU = {"TPU_SKIP_MDS_QUERY": "1", "ALLOW_MULTIPLE_LIBTPU_LOAD": "true"}
 # A host of a TPU slice has at most so many chips along each axis.
 CHIPS_OF_A_HOST = (2, 2, 1)
 
@@ -117,7 +115,7 @@ def _gpus(target: Target) -> list[Any]:
 def _tpus(target: Target) -> list[Any]:
     from jax.experimental import topologies
 
-    os.environ.update(FOR_TPU)
+    os.environ.update(FOR_TPU)  # again, since the program may have changed them
     chips = [*map(int, target.topology.partition(":")[2].split("x")), 1]
     bounds = tuple(map(min, CHIPS_OF_A_HOST, chips))
     return list(topologies.get_topology_desc(target.topology, "tpu", chips_per_host_bounds=bounds).devices)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 # A computation is run only if, with the arrays that are alive, it fits in so many bytes of this machine's memory.
 # Like the limits on work, it is fixed, so that the same computations are left out on a laptop and in CI.
 ROOM_TO_RUN = 2e9
+# Without the first, libtpu asks a cloud's metadata server. Without the second, only one trial at a time can load it.
+FOR_TPU = {"TPU_SKIP_MDS_QUERY": "1", "ALLOW_MULTIPLE_LIBTPU_LOAD": "true"}
 
 
 @dataclass(frozen=True)
