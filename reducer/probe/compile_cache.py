@@ -9,6 +9,7 @@ import os
 import re
 from typing import Any
 
+FLAG_VARIABLES = ("XLA_FLAGS", "LIBTPU_INIT_ARGS")
 # jax takes these out of a `jit`'s `compiler_options`, and keeps them apart.
 BUILD_OPTIONS = ("optimization_level", "memory_fitting_level", "exec_time_optimization_effort", "memory_fitting_effort")
 
@@ -21,7 +22,7 @@ def cost_file(folder: str | None, fingerprint: str, arguments: tuple[Any, ...]) 
 
     options = [_described(argument) for argument in arguments if hasattr(argument, "env_option_overrides")]
     effort = [item for item in jax.config.values.items() if re.search("optimization|effort", item[0])]
-    flags = [os.environ.get(name) for name in ("XLA_FLAGS", "LIBTPU_INIT_ARGS")]
+    flags = list(map(os.environ.get, FLAG_VARIABLES))
     settings = hashlib.sha256(repr((flags, options, effort)).encode()).hexdigest()[:8]
     return os.path.join(folder, f"{fingerprint}-{settings}.cost.json")
 

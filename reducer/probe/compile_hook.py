@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from . import compile_cache, compiled, profiles
-from .memory import device_statistics
 from .recorder import Record, Recorder
 
 SLOW_COMPILE = 1.0
@@ -43,9 +42,8 @@ class CompileHook:
             )
             reuse = bool(cost_file) and (self.job["reuse_compiles"] or self.job["reuse_eager"] and record.eager)
             # A device's peak includes the buffers of autotuning, which a module from the cache would be spared.
-            reuse = reuse and not (
-                "peak_memory" in self.job["metrics_read"] and device_statistics(self.recorder.device)
-            )
+            if self.recorder.is_on_an_accelerator and "peak_memory" in self.job["metrics_read"]:
+                reuse = False
             known = compile_cache.known_cost(cost_file) if cost_file and reuse else None
             # Storing large constants would take longer than compiling them.
             self.caching = reuse and self.can_cache and not record.facts["constant_bytes"]

@@ -38,7 +38,6 @@ class Quiet:
         return covered([Span(span.phase, span.cpu_start, span.cpu_end) for span in list(spans)], metric, self._cpu_now)
 
     def _less_waiting(self, metric: str, figure: float, cpu: float, credited: float) -> float:
-        awaits_a_device = not (self._recorder.is_on_cpu or self._recorder.stand_in)
-        if not metric.endswith("_time") or metric in WITH_RUNS and awaits_a_device:
+        if not metric.endswith("_time") or metric in WITH_RUNS and self._recorder.is_on_an_accelerator:
             return figure
         return figure - self._crowding.lost(figure - (credited if metric in WITH_CREDIT else 0.0), cpu)

@@ -274,6 +274,11 @@ class Recorder:
         return self.device is None or self.device.platform == "cpu"
 
     @property
+    def is_on_an_accelerator(self) -> bool:
+        """A real one. A target's devices only say that they are."""
+        return not (self.is_on_cpu or self.stand_in)
+
+    @property
     def is_standing_in(self) -> bool:
         """This thread is making the CPU do what the target's device would, which is no cost of the program's."""
         return bool(self.stand_in and self.stand_in.disguise.is_off)

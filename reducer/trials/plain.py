@@ -18,6 +18,8 @@ TOO_HIGH = "Watching the program slowed it, and it could not be run again within
 
 def as_plain(trial: Trial, job: Job, focus: str, run: Callable[[Job], Trial]) -> Trial:
     """`trial` is that of `job`. If the true wall time cannot be had, it is listed in the details as `unmeasured`."""
+    if trial.measurement.target:  # its wall time is never judged
+        return trial
     if job.plain or job.calls or not may_be_inflated(trial.measurement):
         return trial
     stops_by_wall_time = focus == "wall_time" and job.stop.met is not None

@@ -157,7 +157,7 @@ def run_alone(subject: Subject, runner: Runner, job: Job) -> Trial:
 
 def _with_true_times(subject: Subject, trial: Trial, job: Job, run: Callable[[Job], Trial]) -> Trial:
     focus = subject.oracle.needs.focus
-    is_about_costs = focus not in FAULTS and not isinstance(subject.oracle, Script) and not trial.measurement.target
+    is_about_costs = focus not in FAULTS and not isinstance(subject.oracle, Script)
     is_needed = job.repeat <= 0 or _hangs_on_plain_times(subject, trial)
     return as_plain(trial, job, focus, run) if is_about_costs and is_needed else trial
 

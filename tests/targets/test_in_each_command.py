@@ -35,3 +35,8 @@ def for_a_target(xla, **metrics):
 def test_the_gpu_of_this_machine_is_not_started(monkeypatch):
     monkeypatch.setattr(host, "make_the_gpus_files", lambda: pytest.fail("CUDA was started"))
     LocalExecutor(H100).close()
+
+
+def test_no_second_run_is_spent_on_its_wall_time():
+    trial = Trial(for_a_target(1.0, wall_time=9.0, executions=10_000), 9.0)
+    assert as_plain(trial, Job(""), "wall_time", lambda job: pytest.fail("it ran again")) is trial

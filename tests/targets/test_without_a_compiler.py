@@ -68,6 +68,15 @@ def test_a_child_process_asks_no_metadata_server_either_though_the_compiler_neve
     assert on_a_tpu("os.system('echo $TPU_SKIP_MDS_QUERY')").measurement.stdout == "1\n"
 
 
+def test_a_targets_modules_are_kept_for_later_trials_and_apart_for_each_set_of_flags(on_a_tpu, tmp_path):
+    source = (
+        "for flags in 'a', 'b', 'a':\n    os.environ['LIBTPU_INIT_ARGS'] = flags\n"
+        "    jax.jit(lambda x: -x).lower(1.0).compile()\n"
+    )
+    trial = on_a_tpu(source, {"compile_cache": tmp_path / "cache"}, reuse_compiles=True)
+    assert len([file for file in (tmp_path / "cache/b").iterdir() if not file.suffix]) == 2, trial.error
+
+
 def test_what_is_too_large_is_compiled_and_named_and_reads_as_zeros(on_a_tpu):
     trial = on_a_tpu(TOO_LARGE + "print(float(jax.device_put(total + 1, jax.devices()[1]).max()), jnp.ones(()) + 1)")
     assert trial.measurement.stdout.splitlines()[-1] == "0.0 2.0", trial.error

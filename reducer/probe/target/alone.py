@@ -12,13 +12,14 @@ from typing import Any
 import jax
 from jax._src.interpreters import mlir
 
+from ..compile_cache import FLAG_VARIABLES
 from ..load import Load
 from .compiler import Compiler, Request
 from .messages import Target
 
 
 def save(target: Target, request: Request, path: str) -> None:
-    settings = {name: os.environ[name] for name in ("XLA_FLAGS", "LIBTPU_INIT_ARGS") if name in os.environ}
+    settings = {name: os.environ[name] for name in FLAG_VARIABLES if name in os.environ}
     request.module.operation.write_bytecode(file=(module := io.BytesIO()))
     with open(path, "wb") as file:
         pickle.dump((settings, vars(target), vars(request) | {"module": module.getvalue()}), file)

@@ -16,6 +16,7 @@ from unittest import mock
 import jax
 from jax._src.lib import xla_client
 
+from ..compile_cache import FLAG_VARIABLES
 from .messages import FOR_TPU, Target
 
 # The plugin would refuse to start without CUDA's libraries, which compiling does not need.
@@ -87,8 +88,9 @@ class Compiler:
         """From the folder of jax's persistent cache, whenever the probe has turned that on."""
         if not jax.config.jax_enable_compilation_cache:
             return self.compile(request)
+        flags = list(map(os.environ.get, FLAG_VARIABLES))
         # Without source lines, which most edits move.
-        identity = (request.module.operation.get_asm(binary=True), request.options, os.environ.get("XLA_FLAGS"))
+        identity = (request.module.operation.get_asm(binary=True), request.options, flags)
         path = os.path.join(jax.config.jax_compilation_cache_dir, hashlib.sha256(repr(identity).encode()).hexdigest())
         with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError), open(path, "rb") as file:
             return Output(**pickle.load(file))
