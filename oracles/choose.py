@@ -73,6 +73,8 @@ def out_of_proportion(measurement: Measurement) -> str:
         return "compiles"
     if hungry.temp_bytes > max(NOTABLE["peak_memory"], 20 * (hungry.input_bytes + hungry.output_bytes)):
         return "peak_memory"
+    if not measurement.tells("run_time"):
+        return "compile_time"
     metric = max(("compile_time", "run_time"), key=measurement.__getitem__)
     return metric if measurement[metric] > measurement["wall_time"] / 3 else "wall_time"
 
@@ -82,7 +84,8 @@ def _most_changed(sides: Sides) -> str:
     assert a is not None
     # A phase that takes no real share of the run cannot be why it is slow.
     times = [m for m in ("run_time", "compile_time") if b[m] > max(measurable(m), b["wall_time"] / 20)]
-    return max([*times, "compiles", "peak_memory", "wall_time"], key=lambda metric: b[metric] / max(a[metric], 1e-7))
+    metrics = filter(b.tells, [*times, "compiles", "peak_memory", "wall_time"])
+    return max(metrics, key=lambda metric: b[metric] / max(a[metric], 1e-7))
 
 
 def round_down(value: float) -> float:

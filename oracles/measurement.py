@@ -214,6 +214,10 @@ class Measurement:
     def __getitem__(self, metric: str) -> float:
         return self.metrics[metric]
 
+    def tells(self, metric: str) -> bool:
+        """Under a target, the other figures are not the device's."""
+        return not self.target or metric in WITHOUT_RUNNING
+
     def culprit(self, metric: str) -> Computation:
         """The computation with the largest share of the metric; an empty one if nothing was compiled."""
         return max(self.computations, key=lambda computation: computation[metric], default=Computation(""))

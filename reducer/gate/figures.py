@@ -31,6 +31,8 @@ class Figures:
     functions: Mapping[Function, Costs] = field(default_factory=dict)
     device: str = ""
     """Its platform and kind; empty if that is not known."""
+    told: Sequence[str] = field(default=METRICS, compare=False)
+    """The metrics that are the device's, which under a target are not all."""
 
     @classmethod
     def of(cls, trial: Trial) -> "Figures":
@@ -42,7 +44,8 @@ class Figures:
         device = " ".join(dict.fromkeys([trial.measurement.platform, trial.details.get("device", "")])).strip()
         device += f", as the target {trial.measurement.target}" if trial.measurement.target else ""
         totals = {metric: trial.measurement[metric] for metric in METRICS}
-        return cls(totals, {function: together(costs) for function, costs in calls.items()}, device)
+        functions = {function: together(costs) for function, costs in calls.items()}
+        return cls(totals, functions, device, tuple(filter(trial.measurement.tells, METRICS)))
 
 
 def together(costs: Iterable[Costs]) -> Costs:

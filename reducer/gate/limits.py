@@ -60,7 +60,8 @@ class Limits:
     def under_any_ratio(self, ratio: float) -> Iterator[Excess]:
         least_seconds = max(NEGLIGIBLE_SECONDS, NEGLIGIBLE_SHARE * self._now.totals["wall_time"])
         for metric in COMPARED:
-            yield from self.under_ratio(metric, ratio, least_seconds)
+            if metric in self._now.told:
+                yield from self.under_ratio(metric, ratio, least_seconds)
 
     def under_ratio(self, metric: str, ratio: float, least_seconds: float = JITTER_SECONDS) -> Iterator[Excess]:
         """The total, and then each function that both sides have."""

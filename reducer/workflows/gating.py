@@ -25,20 +25,17 @@ from reducer.gate.stored import STORE_AGAIN, Stored
 from reducer.progress import Progress
 from reducer.report import result, triage_report
 from reducer.report.triage_report import Finding
-from reducer.targets import limits
 from reducer.trials.trial import Job, Stopped
 from reducer.workflows import baseline as first_runs
 from reducer.workflows import bases
 from reducer.workflows.baseline import Baseline
 from reducer.workflows.checking import local_runner
 from reducer.workflows.options import Options
-from reducer.workflows.subject import Subject, prepare, with_side_b_checked_out
+from reducer.workflows.subject import Subject, check_target, prepare, with_side_b_checked_out
 from reducer.workflows.triage_config import Entry
 
 # Measures everything, and holds for no program.
 ONLY_MEASURE = Threshold("run_time", 1e9)
-# The same for a target, which has no run time.
-ONLY_COMPILE = Threshold("compile_time", 1e9)
 MOST_ROUNDS = 3
 # The first run of a program may find the disk's cache cold, so no time is stored, or called slow, from one run.
 LEAST_ROUNDS = 2
@@ -104,10 +101,10 @@ def figures_to_store(entry: Entry, allowance: Allowance) -> Figures | str:
 
 def _subject(entry: Entry, is_one_side: bool) -> Subject:
     options = replace(entry.options, oracle=entry.oracle)
-    if options.target:
-        limits.check_oracle(parse(entry.oracle))
-    measuring = ONLY_COMPILE if options.target else ONLY_MEASURE
-    return prepare(replace(options, oracle=str(measuring), a=()) if is_one_side else options, Progress())
+    if not is_one_side:
+        return prepare(options, Progress())
+    check_target(options)
+    return replace(prepare(replace(options, oracle="", a=()), Progress()), oracle=ONLY_MEASURE)
 
 
 def to_measure(oracle: Oracle, is_one_side: bool) -> Oracle:

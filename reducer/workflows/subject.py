@@ -177,6 +177,12 @@ def prepare(options: Options, progress: Progress) -> Subject:
     return Subject(options, entry, oracle, sides, Path.cwd().resolve())
 
 
+def check_target(options: Options) -> None:
+    """For a command that judges by the oracle itself, and so gives `prepare` none."""
+    if options.target:
+        limits.check_oracle(_oracle(options))
+
+
 def _installed_code(python: str, entry: Entry) -> tuple[list[Path], tuple[str, ...]]:
     """Of what is installed outside `site-packages`: the folders with the user's modules, and the libraries.
 

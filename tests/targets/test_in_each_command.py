@@ -40,3 +40,18 @@ def test_the_gpu_of_this_machine_is_not_started(monkeypatch):
 def test_no_second_run_is_spent_on_its_wall_time():
     trial = Trial(for_a_target(1.0, wall_time=9.0, executions=10_000), 9.0)
     assert as_plain(trial, Job(""), "wall_time", lambda job: pytest.fail("it ran again")) is trial
+
+
+@pytest.mark.parametrize("words", [["fix"], [], ["bisect", "--good=jax==0.9.0"], ["bisect", "--good=git:HEAD"]])
+def test_run_time_is_refused_before_anything_is_installed(project, monkeypatch, words):
+    monkeypatch.setattr(releases, "_run", lambda *_, **__: pytest.fail("uv was run"))
+    write(project, {"m.py": "import jax"})
+    done = cli(project, *words, "m.py", "--target=h100", "--oracle=run_time>1")
+    assert done.returncode == 2 and "run_time needs the device" in done.stderr
+
+
+def test_a_metric_that_is_left_open_is_one_that_the_compiler_tells():
+    b, a = for_a_target(2.0, run_time=9.0, wall_time=30.0), for_a_target(1.0, run_time=1.0, wall_time=3.0)
+    assert decided(parse("ratio"), Sides(b, a)).metric == decided(parse(""), Sides(b)).metric == "compile_time"
+    limits = Limits(Figures.of(Trial(b, 0.0)), Figures.of(Trial(a, 0.0)), "m.py", lambda *_: False)
+    assert {excess.metric for excess in limits.under_any_ratio(1.5) if excess.is_over} == {"compile_time"}
