@@ -10,8 +10,10 @@ from packaging.version import Version
 
 from reducer.probe.target.messages import Target
 from reducer.progress import Progress
+from reducer.targets.limits import NoCompiler
 from reducer.trials import releases
 from reducer.trials.environment import Interpreter, Side, inspect
+from reducer.trials.indexes import with_nightlies
 from reducer.trials.releases import CannotInstall
 from reducer.trials.requirements import ACCELERATOR_PACKAGES, distributions
 
@@ -28,8 +30,10 @@ def without_accelerators(base: Interpreter) -> Interpreter:
     return replace(base, versions=kept)
 
 
-def equipped(side: Side, target: Target, progress: Progress) -> Side:
-    _check_support(target, interpreter := inspect(side.python))
+def equipped(side: Side, target: Target, progress: Progress, nightly: str = "") -> Side:
+    """`nightly` is the index that has the side's build of jax, if the usual one does not."""
+    interpreter = inspect(side.python)
+    check_support(target, interpreter.versions["jax"])
     if any(plugin in interpreter.versions for plugin in PLUGINS[target.platform]):
         return replace(side, target=replace(target, packages=""))
     wanted = _packages(target, interpreter)
@@ -39,25 +43,25 @@ def equipped(side: Side, target: Target, progress: Progress) -> Side:
     packages = home / "site-packages"
     home.parent.mkdir(parents=True, exist_ok=True)
     with open(f"{home}.lock", "w") as lock:
-        releases._wait_for(lock)
+        releases.wait_for(lock)
         if not (home / "ready").exists():
             progress.stage(f"installing {' '.join(wanted)}")
-            _install(wanted, interpreter, packages)
+            _install(wanted, interpreter, packages, nightly)
             (home / "ready").touch()
     return replace(side, target=replace(target, packages=str(packages)))
 
 
-def _check_support(target: Target, interpreter: Interpreter) -> None:
+def check_support(target: Target, release: str) -> None:
     processors = PROCESSORS[target.platform]
     if sys.platform != "linux" or platform.machine() not in processors:
-        raise CannotInstall(
+        raise NoCompiler(
             f"The compiler for {target.name} exists only for Linux on {' or '.join(processors)}, and this is "
             f"{platform.system()} on {platform.machine()}. Use a Linux container, WSL or a CI runner."
         )
-    if Version(release := interpreter.versions["jax"]) < OLDEST_RELEASE:
-        raise CannotInstall(
+    if Version(release) < OLDEST_RELEASE:
+        raise NoCompiler(
             f"--target works with jax {OLDEST_RELEASE} and newer, and this is {release}. "
-            "Give a newer one with --python, or with --b jax==VERSION."
+            "Name a newer release, or give an environment that has one with --python."
         )
 
 
@@ -69,12 +73,13 @@ def _packages(target: Target, interpreter: Interpreter) -> list[str]:
     return [line.partition(";")[0].strip() for line in needs if line.startswith("libtpu")][:1] or ["libtpu"]
 
 
-def _install(wanted: list[str], interpreter: Interpreter, folder: Path) -> None:
+def _install(wanted: list[str], interpreter: Interpreter, folder: Path, nightly: str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
+    options = ("--python", interpreter.path, "--target", str(folder), *(with_nightlies(nightly) if nightly else ()))
     try:
-        releases._uv(interpreter.path, "pip", "install", "--python", interpreter.path, "--target", str(folder), *wanted)
+        releases.run_uv(interpreter.path, "pip", "install", *options, *wanted)
     except CannotInstall as problem:
-        raise CannotInstall(
+        raise NoCompiler(
             f"Cannot install {wanted[0]}, the target's compiler for jax {interpreter.versions['jax']}:\n{problem}\n"
             f"Choose a release from {OLDEST_RELEASE} on that has it, with --b jax==VERSION, "
             "or install it in your environment."

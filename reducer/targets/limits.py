@@ -9,10 +9,15 @@ from oracles.choose import Undecided
 from oracles.faults import Fails, Wrong
 from oracles.measurement import WITHOUT_RUNNING
 from reducer.errors import ReduceError
+from reducer.trials.releases import CannotInstall
 from reducer.trials.trial import Trial
 
 Place = Callable[[str, int], tuple[str, int]]
 """From a trial's file and line to the user's."""
+
+
+class NoCompiler(CannotInstall):
+    """The target's compiler cannot be had for this release or system, or does not start."""
 
 
 def check_oracle(oracle: Oracle) -> None:
@@ -35,7 +40,7 @@ def _needs_the_device(part: Oracle) -> str:
 
 def check_the_compiler(trial: Trial) -> None:
     if problem := trial.details.get("stood_in", {}).get("problem"):
-        raise ReduceError(
+        raise NoCompiler(
             f"The compiler for --target {trial.measurement.target} does not start: {problem}\n"
             "Its plugin must be of jaxlib's release, and a target's file must not be from a newer one."
         )

@@ -51,7 +51,7 @@ def build(base: Interpreter, pins: list[str], imported: Collection[str], progres
     home = cache_folder() / hashlib.sha256(repr((plan, preferred, base.python, *sources)).encode()).hexdigest()[:16]
     home.parent.mkdir(parents=True, exist_ok=True)
     with open(home.with_suffix(".lock"), "w") as lock:
-        _wait_for(lock)
+        wait_for(lock)
         if not (home / "ready").exists():
             progress.stage(f"installing {' '.join(pins)}")
             _install(home, plan, preferred + requirements.companions(plan.release), base, sources)
@@ -64,7 +64,7 @@ def build(base: Interpreter, pins: list[str], imported: Collection[str], progres
     return built.path
 
 
-def _wait_for(lock: IO[str]) -> None:
+def wait_for(lock: IO[str]) -> None:
     """Another command may be building the same environment."""
     while True:
         try:
@@ -97,9 +97,9 @@ def _install(home: Path, plan: Plan, preferred: str, base: Interpreter, sources:
             # uv only warns of an extra that a release lacks, and the side would run on the CPU.
             if extra and not any(line.startswith(ACCELERATOR_PACKAGES) for line in resolved.splitlines()):
                 raise CannotInstall(f"jax {plan.release} has no plugin for this accelerator.")
-            _uv(base.path, "venv", "--clear", "--python", base.path if version == own else _locate(version), str(home))
+            run_uv(base.path, "venv", "--clear", "--python", base.path if version == own else _locate(version), str(home))
             python = str(home / "bin" / "python")
-            _uv(base.path, "pip", "install", "--no-deps", "--python", python, "-r", "-", *options, stdin=resolved)
+            run_uv(base.path, "pip", "install", "--no-deps", "--python", python, "-r", "-", *options, stdin=resolved)
         except CannotInstall as problem:
             problems.append(str(problem))
             continue
@@ -145,7 +145,7 @@ def _resolve(wanted: list[str], python: str, preferred: str, base: str, *options
         output.write_text(preferred)
         words = ("--python-version", python, "--only-binary", "jaxlib", "--no-header", "--no-annotate", *options)
         # Given an interpreter, uv does not search the machine for one of that version.
-        _uv(base, "pip", "compile", "-", "-o", str(output), "--python", sys.executable, *words, stdin="\n".join(wanted))
+        run_uv(base, "pip", "compile", "-", "-o", str(output), "--python", sys.executable, *words, stdin="\n".join(wanted))
         return output.read_text()
 
 
@@ -155,7 +155,7 @@ def _locate(version: str) -> str:
     return str(max(pyenv.glob(f"versions/{version}.*/bin/python"), default=version))
 
 
-def _uv(base: str, *words: str, stdin: str = "") -> None:
+def run_uv(base: str, *words: str, stdin: str = "") -> None:
     """With the package index of the interpreter `base`, and uv's settings for the working directory."""
     command, variables = [uv.find_uv_bin(), "--quiet", *words], os.environ | indexes.index_variables(base)
     done = _run(command, input=stdin, env=variables)

@@ -22,6 +22,8 @@ from reducer.progress import Progress
 from reducer.report import bisection as sentences
 from reducer.report.result import FORMAT
 from reducer.search.narrowing import look_back, narrow, rises
+from reducer.targets import compilers
+from reducer.targets.limits import NoCompiler
 from reducer.trials import releases
 from reducer.workflows.options import Options
 from reducer.workflows.release_runs import OnAnotherDevice, ReleaseRuns
@@ -124,7 +126,8 @@ class _Bisection:
         return bool(self.first)
 
     def _may_be_good(self, version: str) -> bool:
-        return Version(OLDEST_JAX if self.package == "jax" else "0") <= Version(version) < Version(self.last)
+        oldest_jax = compilers.OLDEST_RELEASE if self.options.target else Version(OLDEST_JAX)
+        return (oldest_jax if self.package == "jax" else Version("0")) <= Version(version) < Version(self.last)
 
     def _is_good(self, version: str) -> bool | None:
         try:
@@ -158,8 +161,7 @@ class _Bisection:
             raise ReduceError("it fails otherwise")
 
     def _skip(self, version: str, error: ReduceError) -> None:
-        reason = "it cannot be installed" if isinstance(error, releases.CannotInstall) else "the program fails on it"
-        self._skipped[version] = error.reason if isinstance(error, OnAnotherDevice) else reason
+        self._skipped[version] = _why_skipped(error)
         self.progress.note(f"Skipping {self.package} {version}: {self._skipped[version]}.")
 
     def _ends(self, good: str) -> Sides:
@@ -267,6 +269,14 @@ class _Bisection:
     @staticmethod
     def _in_order(versions: Iterable[str]) -> list[str]:
         return sorted(set(versions), key=Version)
+
+
+def _why_skipped(error: ReduceError) -> str:
+    if isinstance(error, OnAnotherDevice):
+        return error.reason
+    if isinstance(error, NoCompiler):
+        return "it has no working compiler for the target"
+    return "it cannot be installed" if isinstance(error, releases.CannotInstall) else "the program fails on it"
 
 
 def _from_to(first: str, last: str, newest_first: Iterable[str]) -> list[str]:

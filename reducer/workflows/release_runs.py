@@ -18,6 +18,7 @@ from oracles.gauges.base import TIMING_NOISE, first_stop
 from reducer.claim.noise import Decision, Noise, Proof, log_of, prove
 from reducer.errors import ReduceError
 from reducer.progress import Progress
+from reducer.targets import limits
 from reducer.trials import environment
 from reducer.trials.environment import Interpreter
 from reducer.trials.plain import as_plain
@@ -104,7 +105,12 @@ class ReleaseRuns:
         if version not in self._subjects:
             self._subjects[version] = self._subject(version)
         self._progress.stage(f"measuring {self.package} {version}")
-        measurement = baseline.checked(self._run(self._subjects[version]), self._subjects[version], "b").measurement
+        subject = self._subjects[version]
+        trial = baseline.checked(self._run(subject), subject, "b")
+        if not any(self._runs.values()):
+            for sentence in limits.left_out(trial, subject.entry.place):
+                self._progress.note(sentence)
+        measurement = trial.measurement
         self._platform = self._platform or self._own_platform(version) or measurement.platform
         if measurement.platform not in ("", self._platform):
             raise OnAnotherDevice(f"{self.package} {version}", measurement.platform, self._platform)
@@ -112,7 +118,7 @@ class ReleaseRuns:
 
     def _own_platform(self, measured: str) -> str:
         """Where the program runs with the user's own release. Without a plugin, there is nothing to fall back from."""
-        if self._is_installed(measured) or PLUGIN_MODULES.isdisjoint(self.own.providers):
+        if self._options.target or self._is_installed(measured) or PLUGIN_MODULES.isdisjoint(self.own.providers):
             return ""
         self._progress.stage("measuring in your own environment, to see its device")
         own = replace(prepare(replace(self._options, b=()), self._progress), oracle=self._oracle)

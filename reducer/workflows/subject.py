@@ -24,7 +24,7 @@ from reducer.program.entry import MAX_NESTING, Entry, module_entry, read_entry, 
 from reducer.progress import Progress
 from reducer.targets import compilers, limits
 from reducer.targets.parsing import parse_target
-from reducer.trials import environment, releases, scratch, specs
+from reducer.trials import environment, releases, requirements, scratch, specs
 from reducer.trials.environment import Side
 from reducer.trials.local import Setup
 from reducer.workflows.options import Options
@@ -158,7 +158,9 @@ def prepare(options: Options, progress: Progress) -> Subject:
     def build(base: str, pins: list[str]) -> str:
         imported = releases.imported_packages(entry.all_source, (*entry.search_path, *entry.test_folders))
         like = environment.inspect(base)
-        like = compilers.without_accelerators(like) if target else like
+        if target:
+            compilers.check_support(target, requirements.plan(like, pins, ()).release)
+            like = compilers.without_accelerators(like)
         return releases.build(like, pins, imported, progress, options.nightly)
 
     sides = {"b": specs.parse_side(options.b, python, build)}
@@ -171,7 +173,7 @@ def prepare(options: Options, progress: Progress) -> Subject:
         )
     sides = {name: replace(side, checkouts=_installed_code(side.python, entry)[1]) for name, side in sides.items()}
     if target:
-        sides = {name: compilers.equipped(side, target, progress) for name, side in sides.items()}
+        sides = {name: compilers.equipped(side, target, progress, options.nightly) for name, side in sides.items()}
     for notice in entry.notices:
         progress.note(notice)
     return Subject(options, entry, oracle, sides, Path.cwd().resolve())

@@ -16,6 +16,7 @@ from reducer.history.checkout import Checkout
 from reducer.history.pins import Pins
 from reducer.history.repository import File, Repository
 from reducer.progress import Progress
+from reducer.targets import limits
 from reducer.trials import environment, releases, requirements
 from reducer.trials.local import LocalExecutor
 from reducer.trials.runner import Runner
@@ -96,6 +97,9 @@ class TreeRuns:
                 self.count += runner.trials
         if trial.stopped is Stopped.TIME and self._time_limit < math.inf:
             raise ReduceError(f"{subject.entry.name} did not end in {limit:.0f} s.")
+        if not self._trials:
+            for sentence in limits.left_out(trial, subject.entry.place):
+                self._progress.note(sentence)
         return trial
 
     def _prepared(self, pins: tuple[str, ...]) -> Subject:

@@ -55,3 +55,19 @@ def test_a_metric_that_is_left_open_is_one_that_the_compiler_tells():
     assert decided(parse("ratio"), Sides(b, a)).metric == decided(parse(""), Sides(b)).metric == "compile_time"
     limits = Limits(Figures.of(Trial(b, 0.0)), Figures.of(Trial(a, 0.0)), "m.py", lambda *_: False)
     assert {excess.metric for excess in limits.under_any_ratio(1.5) if excess.is_over} == {"compile_time"}
+
+
+def test_a_release_that_is_too_old_is_refused_before_it_is_installed(project, monkeypatch):
+    monkeypatch.setattr(releases, "build", lambda *_: pytest.fail("it was installed"))
+    write(project, {"m.py": "import jax"})
+    with pytest.raises(ReduceError, match="and newer, and this is 0.4.31"):
+        prepare(Options("m.py", b=("jax==0.4.31",), target="h100"), Progress())
+
+
+def test_a_nightly_build_gets_its_compiler_from_the_same_index(tmp_path, monkeypatch):
+    commands = []
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(compilers, "PLUGINS", {"cuda": ("some-plugin",)})
+    monkeypatch.setattr(releases, "run_uv", lambda *words: commands.append(words) or Path(words[6]).mkdir(parents=True))
+    compilers.equipped(Side(sys.executable), parse_target("h100"), Progress(), nightly=str(tmp_path))
+    assert f"--find-links={tmp_path}" in commands[0]

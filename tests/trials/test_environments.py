@@ -64,7 +64,7 @@ def test_a_release_gets_an_extra_that_it_has(tmp_path, monkeypatch, plugin, rele
 
     asked, base = [], base_with(tmp_path / "site", plugin)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    for name, fake in {"_resolve": resolve, "_uv": uv, "inspect": lambda python: base}.items():
+    for name, fake in {"_resolve": resolve, "run_uv": uv, "inspect": lambda python: base}.items():
         monkeypatch.setattr(releases, name, fake)
     releases.build(base, [f"jax=={release}"], ["acme_models"], Progress())
     assert f"jax[{extra}]=={release}" in asked[-1][0] and bool(asked[-1][1]) == link

@@ -13,6 +13,8 @@ from reducer.errors import ReduceError
 from reducer.program.entry import Entry
 from reducer.progress import Progress
 from reducer.search.narrowing import narrow
+from reducer.targets import compilers
+from reducer.targets.limits import NoCompiler
 from reducer.trials import releases
 from reducer.trials.trial import Trial
 from reducer.workflows import release_runs
@@ -68,8 +70,8 @@ def history(monkeypatch):
         def run(self, subject):
             found = everything[subject.version]
             asked.append(subject.version)
-            if found is deadline.OutOfTime:
-                raise deadline.OutOfTime
+            if found in (deadline.OutOfTime, NoCompiler):
+                raise found
             found = found[min(asked.count(subject.version), len(found)) - 1] if isinstance(found, list) else found
             if found is None or not isinstance(found, Measurement):
                 found = measurement(run_time=found or 0.0, wall_time=60.0, compiles=1)
@@ -184,3 +186,13 @@ def test_a_budget_that_ends_after_the_release_was_found_does_not_lose_it(history
 def test_an_install_ends_at_the_deadline():
     with deadline.within(lambda: 0.0), pytest.raises(deadline.OutOfTime):
         releases._run([sys.executable, "-c", "import time; time.sleep(600)"])
+
+
+def test_under_a_target_only_releases_that_have_its_compiler_are_tried(history, monkeypatch):
+    monkeypatch.setattr(compilers, "OLDEST_RELEASE", Version("1.2"))
+    slow = measurement(compiles=9)
+    found = history([measurement(compiles=1), slow, slow, NoCompiler, slow], "compiles>5", target="h100")
+    assert {row["version"]: row.get("skipped") for row in found["tried"]} == {
+        "1.2": None,
+        "1.3": "it has no working compiler for the target",
+    }
