@@ -15,6 +15,7 @@ from oracles.measurement import METRICS
 from reducer.errors import ReduceError
 from reducer.probe.variables import OF_ONE_MACHINE
 from reducer.progress import Progress
+from reducer.targets import compilers
 from reducer.trials import releases, scratch
 from reducer.trials.environment import Side, inspect
 from reducer.trials.local import LocalExecutor, Setup
@@ -130,8 +131,7 @@ class _Station:
             scratch.inside(root, path).write_bytes(data)
         cwd.mkdir(parents=True, exist_ok=True)
         sides = {
-            name: Side(_python_for(shipment.jax_versions[name], shipment.imported), side.variables)
-            for name, side in setup.sides.items()
+            name: side_here(side, shipment.jax_versions[name], shipment.imported) for name, side in setup.sides.items()
         }
         mirror = scratch.plan([cwd, program.parent])
         self.executor = LocalExecutor(replace(setup, sides=sides, cwd=cwd, program=program, mirror=mirror))
@@ -157,13 +157,15 @@ class _Station:
         self._folder.cleanup()
 
 
-def _python_for(jax_version: str, imported: set[str]) -> str:
+def side_here(side: Side, jax_version: str, imported: set[str]) -> Side:
+    """The user's side on a worker, which has an interpreter and a target's compiler of its own."""
     own = inspect(sys.executable)
-    return (
-        own.path
-        if own.versions["jax"] == jax_version
-        else releases.build(own, [f"jax=={jax_version}"], imported, Progress())
-    )
+    python = own.path
+    if own.versions["jax"] != jax_version:
+        like = compilers.without_accelerators(own) if side.target else own
+        python = releases.build(like, [f"jax=={jax_version}"], imported, Progress())
+    here = Side(python, side.variables)
+    return compilers.equipped(here, side.target, Progress()) if side.target else here
 
 
 _stations: dict[str, _Station] = {}

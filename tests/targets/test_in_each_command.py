@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -71,3 +72,9 @@ def test_a_nightly_build_gets_its_compiler_from_the_same_index(tmp_path, monkeyp
     monkeypatch.setattr(releases, "run_uv", lambda *words: commands.append(words) or Path(words[6]).mkdir(parents=True))
     compilers.equipped(Side(sys.executable), parse_target("h100"), Progress(), nightly=str(tmp_path))
     assert f"--find-links={tmp_path}" in commands[0]
+
+
+def test_a_worker_of_a_cluster_compiles_for_the_target_too(monkeypatch):
+    monkeypatch.setattr(compilers, "PLUGINS", {"cuda": ("jax",)})
+    shipped = Side("/elsewhere/python", target=replace(parse_target("h100"), packages="/elsewhere"))
+    assert cluster.side_here(shipped, version("jax"), set()) == H100.sides["b"]
