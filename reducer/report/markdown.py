@@ -50,7 +50,8 @@ def report(summary: dict[str, Any], finding: Finding | None, repro: str, files: 
         fenced("\n".join(_command(name, summary) for name in summary["environment"]["sides"]), "sh"),
     ]
     if target:
-        sentence, command = targets.how_to_measure(summary)
+        programs = dict.fromkeys(findings.file_of(side, summary) for side in "ba")
+        sentence, command = targets.how_to_measure(summary, programs)
         blocks += [sentence, fenced(command, "sh")]
     return "\n\n".join(filter(None, blocks)) + "\n"
 

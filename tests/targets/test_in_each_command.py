@@ -78,3 +78,11 @@ def test_a_worker_of_a_cluster_compiles_for_the_target_too(monkeypatch):
     monkeypatch.setattr(compilers, "PLUGINS", {"cuda": ("jax",)})
     shipped = Side("/elsewhere/python", target=replace(parse_target("h100"), packages="/elsewhere"))
     assert cluster.side_here(shipped, version("jax"), set()) == H100.sides["b"]
+
+
+def test_the_report_measures_two_forms_each_in_its_own_file():
+    sides = dict.fromkeys("ba", {"packages": {"jax": "0.10.2"}, "variables": {}})
+    summary = {"oracle": "ratio>2", "metric": "xla_time", "environment": {"target": "l4", "sides": sides}}
+    assert targets.how_to_measure(summary, ["repro.py", "fast.py"])[1].splitlines() == [
+        f"reduce check {file} --target l4 --oracle xla_time --b jax==0.10.2" for file in ("repro.py", "fast.py")
+    ]
