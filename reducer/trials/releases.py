@@ -97,7 +97,8 @@ def _install(home: Path, plan: Plan, preferred: str, base: Interpreter, sources:
             # uv only warns of an extra that a release lacks, and the side would run on the CPU.
             if extra and not any(line.startswith(ACCELERATOR_PACKAGES) for line in resolved.splitlines()):
                 raise CannotInstall(f"jax {plan.release} has no plugin for this accelerator.")
-            run_uv(base.path, "venv", "--clear", "--python", base.path if version == own else _locate(version), str(home))
+            interpreter = base.path if version == own else _locate(version)
+            run_uv(base.path, "venv", "--clear", "--python", interpreter, str(home))
             python = str(home / "bin" / "python")
             run_uv(base.path, "pip", "install", "--no-deps", "--python", python, "-r", "-", *options, stdin=resolved)
         except CannotInstall as problem:
@@ -145,7 +146,8 @@ def _resolve(wanted: list[str], python: str, preferred: str, base: str, *options
         output.write_text(preferred)
         words = ("--python-version", python, "--only-binary", "jaxlib", "--no-header", "--no-annotate", *options)
         # Given an interpreter, uv does not search the machine for one of that version.
-        run_uv(base, "pip", "compile", "-", "-o", str(output), "--python", sys.executable, *words, stdin="\n".join(wanted))
+        command = ("pip", "compile", "-", "-o", str(output), "--python", sys.executable, *words)
+        run_uv(base, *command, stdin="\n".join(wanted))
         return output.read_text()
 
 

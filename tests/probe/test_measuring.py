@@ -89,8 +89,8 @@ def test_a_known_cost_is_that_of_one_level_of_effort_and_one_set_of_libtpus_flag
 
 
 def test_a_devices_peak_memory_always_has_a_real_compile_in_it(run_trial, tmp_path):
-    counting = "sys.modules['_reduce_probe.compile_hook'].device_statistics = lambda device: {'bytes_in_use': 1}"
-    source, setup = f"import sys\n{counting}\n{SIN}f(1.0)", {"compile_cache": tmp_path, "focus": "peak_memory"}
+    as_a_gpu = "sys.modules['_reduce_probe.recorder'].Recorder.is_on_an_accelerator = True"
+    source, setup = f"import sys\n{as_a_gpu}\n{SIN}f(1.0)", {"compile_cache": tmp_path, "focus": "peak_memory"}
     run_trial(source, setup)
     (cost_file,) = tmp_path.glob("b/*.cost.json")
     cost_file.write_text(json.dumps(json.loads(cost_file.read_text()) | {"seconds": 1000}))
