@@ -1,4 +1,4 @@
-"""With XLA's real compiler for GPUs. `.ci/run` installs it, and elsewhere these are skipped."""
+"""With XLA's real compiler for GPUs. Where it is missing, they run only if `.ci/run` asks: it is a large install."""
 
 import importlib.util
 import json
