@@ -31,9 +31,9 @@ from jax.experimental import topologies
 def get_topology_desc(name, platform, chips_per_host_bounds):
     print(json.dumps([name, platform, chips_per_host_bounds, os.environ.get("TPU_SKIP_MDS_QUERY")]))
     client = xla_client.make_cpu_client(num_devices=math.prod(chips_per_host_bounds))
-    compiler = types.SimpleNamespace(
-        compile=lambda module, chips, options: client.compile_and_load(module, client.devices()[: len(chips)], options)
-    )
+    def compile(module, chips, options):
+        return client.compile_and_load(module, xla_client.DeviceList(tuple(client.devices()[: len(chips)])), options)
+    compiler = types.SimpleNamespace(compile=compile)
     described = {"client": compiler, "platform": "tpu", "device_kind": "TPU stand-in"}
     return types.SimpleNamespace(devices=[type("Chip", (), described)() for _ in client.devices()])
 
