@@ -9,14 +9,6 @@ from reducer.remedies.case import Case, Patch
 from reducer.remedies.file import File
 from reducer.remedies.soundness.reach import may_be_traced
 
-# Those that `--versions` tries. docs/reports.md says what each does.
-NO_FOLDING = "--xla_disable_hlo_passes=constant_folding"
-NO_OPTIMISING, NO_AUTOTUNING = "--xla_backend_optimization_level=0", "--xla_gpu_autotune_level=0"
-FOR_COMPILING = (NO_FOLDING, NO_OPTIMISING)
-BY_PLATFORM = {
-    "cpu": ("--xla_cpu_use_thunk_runtime=false", "--xla_cpu_use_fusion_emitters=false"),
-    "gpu": ("--xla_gpu_enable_command_buffer=", NO_AUTOTUNING),
-}
 SETTING = """\
 import importlib.metadata
 import os

@@ -7,7 +7,7 @@ from typing import Any
 from oracles import Sides
 from reducer import deadline
 from reducer.progress import Progress
-from reducer.remedies.flags import BY_PLATFORM, FOR_COMPILING, is_unheeded
+from reducer.remedies.flags import is_unheeded
 from reducer.search.bench import Bench
 from reducer.stages.closing import Repro
 from reducer.targets import compilers
@@ -17,6 +17,14 @@ from reducer.trials.local import LocalExecutor, Setup
 from reducer.trials.runner import Runner
 from reducer.trials.trial import Job
 
+# The flags that are tried. docs/reports.md says what each does.
+NO_FOLDING = "--xla_disable_hlo_passes=constant_folding"
+NO_OPTIMISING, NO_AUTOTUNING = "--xla_backend_optimization_level=0", "--xla_gpu_autotune_level=0"
+FOR_COMPILING = (NO_FOLDING, NO_OPTIMISING)
+BY_PLATFORM = {
+    "cpu": ("--xla_cpu_use_thunk_runtime=false", "--xla_cpu_use_fusion_emitters=false"),
+    "gpu": ("--xla_gpu_enable_command_buffer=", NO_AUTOTUNING),
+}
 CURED_SHARE = 0.6
 NO_TIME = "the budget ended before it could be tried"
 

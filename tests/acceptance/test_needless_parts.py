@@ -12,7 +12,7 @@ class ByRule(Mender):
 
     def __init__(self, needed):
         self.needed, self.written, self.texts, self.taken, self.refused = needed, (), (), [], []
-        self.runs = SimpleNamespace(sides=lambda texts: True)
+        self.runs = SimpleNamespace(sides=lambda texts: True, shrinking=True)
 
     def _patches(self):
         return ((part, None) for part in "abc" if part not in self.texts)

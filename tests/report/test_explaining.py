@@ -125,7 +125,7 @@ for batch in batches:
 @pytest.mark.parametrize("before, after, has_grown", [(4096, 4100, False), (4096, 4200, True), (14, 15, True)])
 def test_a_size_that_was_only_rounded_up_is_not_said_to_have_grown(before, after, has_grown):
     size = {"before": before, "after": after}
-    summary = {"notes": {}, "data": [], "much_of_the_program": False, "driving_size": size}
+    summary = {"notes": {}, "data": [], "environment": {}, "much_of_the_program": False, "driving_size": size}
     assert any("grew" in line for line in findings.caveats(summary)) == has_grown
 
 

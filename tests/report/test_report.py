@@ -214,5 +214,5 @@ def test_a_report_from_a_gpu_has_its_driver_and_says_what_the_trace_left_out(pub
 def test_the_command_for_a_tpu_finds_its_libtpu(release, has_the_link):
     packages = {"jax": release, "libtpu": "0.0.2"}
     side = {"variables": {}, "not_known_to_be_public": [], "python": "3.11.7", "packages": packages}
-    command = markdown._command("b", side, 1)
+    command = markdown._command("b", {"environment": {"sides": {"b": side}}, "notes": {}})
     assert ("--find-links" in command) == has_the_link and not list(leaks.Private.of([], []).in_line(command))

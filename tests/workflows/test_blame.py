@@ -195,7 +195,7 @@ def test_what_cannot_be_bisected_is_said(project, costs, words, code, message):
 def test_a_changed_pin_is_a_hunk_and_leads_on_to_its_releases(project, costs, monkeypatch):
     asked = []
 
-    def build(base, pins, imported, progress):
+    def build(base, pins, imported, progress, nightly):
         asked.extend(pins)
         python = project.parent / "-".join(["python", *pins])
         python.write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')

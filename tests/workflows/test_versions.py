@@ -7,7 +7,6 @@ from oracles import Sides
 from reducer import deadline
 from reducer.claim.runs import Run
 from reducer.progress import Progress
-from reducer.remedies import flags
 from reducer.report import findings
 from reducer.stages.confirming import Confirmed
 from reducer.trials import releases
@@ -39,7 +38,7 @@ def test_a_release_that_fell_back_to_the_cpu_is_no_cure(warm_executor, monkeypat
 def test_flags_are_tried_until_the_deadline_and_what_was_measured_is_kept(warm_executor, monkeypatch):
     def run(executor, job):
         limits.append(job.time_limit)
-        is_cured = executor.setup.sides["b"].variables.get("XLA_FLAGS") == flags.NO_FOLDING
+        is_cured = executor.setup.sides["b"].variables.get("XLA_FLAGS") == versions.NO_FOLDING
         return {"seconds": 1.0, "stderr": "", "metrics": {"compile_time": 1.0 if is_cured else 9.0}}
 
     def endless_install():
