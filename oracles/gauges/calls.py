@@ -75,7 +75,7 @@ class TimedCalls(Gauge):
         return sides.b.calls[self.lead.slow], sides.b.calls[self.lead.fast]
 
 
-def agree(left: Sequence[Sequence[float]], right: Sequence[Sequence[float]], only_finite: bool = True) -> bool:
+def agree(left: Sequence[Sequence[float]], right: Sequence[Sequence[float]]) -> bool:
     """Each array is its size, then a sample of its elements. Two that are NaN throughout show nothing of the work."""
 
     def is_near(ours: Sequence[float], theirs: Sequence[float]) -> bool:
@@ -83,6 +83,6 @@ def agree(left: Sequence[Sequence[float]], right: Sequence[Sequence[float]], onl
         pairs = zip(ours[1:], theirs[1:], strict=False)
         return ours[0] == theirs[0] and all(abs(x - y) <= allowed or repr(x) == repr(y) for x, y in pairs)
 
-    if only_finite and not (left and all(math.isfinite(x) for array in left for x in array)):
+    if not (left and all(math.isfinite(x) for array in left for x in array)):
         return False
     return len(left) == len(right) and all(map(is_near, left, right))
