@@ -64,8 +64,9 @@ class Twin:
     subject: str = ""
     count: int = 0
     changes_results: bool = False
-    caveat: str = ""
     """It is known to, and is only advice."""
+    caveat: str = ""
+    """Why it may give other results for other data than were measured."""
 
 
 Idiom = Callable[[Suspect], Iterator[Twin]]
