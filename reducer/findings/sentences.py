@@ -166,7 +166,9 @@ class Wording:
             return filled(SHOULD[finding.mechanism], finding, expected=expected)
         edit = edit_of(contrast)
         if contrast.at and contrast.at != finding.place:
-            edit += f" at {self.place(contrast.at)}"
+            # After `step = jit(vmap(f))`, a trace only shows the line that calls `step`.
+            is_made_elsewhere = "`vmap`" in edit and contrast.at.text and "vmap" not in contrast.at.text
+            edit += f" {'that is called at' if is_made_elsewhere else 'at'} {self.place(contrast.at)}"
         verb, before = VERBS.get(finding.metric, "takes"), finding.function_cost
         outcome = f"it {verb} {expected}"
         if finding.function:

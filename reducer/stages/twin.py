@@ -14,6 +14,7 @@ from reducer.findings import comparing, weighing
 from reducer.findings.finding import Finding, of_a_leak, of_anomaly
 from reducer.probe.costs.messages import Line, Mechanism
 from reducer.remedies import for_a_repro
+from reducer.remedies.neutral import with_neutral_names
 from reducer.search.bench import Bench
 from reducer.search.trail import EXTRA_SECONDS
 from reducer.stages.closing import Fast, Repro
@@ -74,7 +75,8 @@ def _fast_twin(bench: Bench, confirmed: Confirmed, finding: Finding) -> Fast | N
     """Confirmed as the repro was: by runs in fresh processes, alone in an empty folder."""
     slow, first = statistics.median(_figure(bench, run) for run in confirmed.runs), confirmed.runs[0]
     for patch in itertools.islice(for_a_repro(confirmed.text, finding, first.sides.b, first.reading.culprit), EDITS):
-        job, runs, decision = _job(bench, confirmed, formatted(patch.text)), list[Run](), Decision.AGAIN
+        job = _job(bench, confirmed, formatted(with_neutral_names(patch.text, confirmed.text)))
+        runs, decision = list[Run](), Decision.AGAIN
         while decision is Decision.AGAIN:
             runs.append(run := bench.run_b(confirmed.program, replace(job, repeat=len(runs))))
             gains = [0.0] if run.problem else [slow / max(_figure(bench, each), 1e-9) for each in runs]

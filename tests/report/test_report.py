@@ -19,6 +19,7 @@ from reducer.explain.explanation import Explanation
 from reducer.findings.finding import Finding
 from reducer.probe.costs.messages import Basis, Contrast, Line, Mechanism
 from reducer.program.program import Program
+from reducer.remedies.neutral import with_neutral_names
 from reducer.report import folder, leaks, markdown, operations, titles
 from reducer.stages.closing import Fast, Repro
 from reducer.stages.confirming import Confirmed
@@ -81,9 +82,8 @@ def publish(project):
         )
         program = Program(text, timed=oracle.needs.calls)
         step = SimpleNamespace(lifted_from="trace", scale=None)
-        repro = Repro(
-            Confirmed(text, program, runs_of(text, sides)), step, 1.0, {}, [program], finding=finding, fast=fast
-        )
+        confirmed = Confirmed(text, program, runs_of(text, sides))
+        repro = Repro(confirmed, step, 1.0, {}, [program], finding=finding, fast=fast)
         publisher = Publisher(subject, sources, workspace, gauge_for(oracle, sides))
         return publisher.publish(project / "out", repro, why, {})
 
@@ -216,3 +216,16 @@ def test_the_command_for_a_tpu_finds_its_libtpu(release, has_the_link):
     side = {"variables": {}, "not_known_to_be_public": [], "python": "3.11.7", "packages": packages}
     command = markdown._command("b", {"environment": {"sides": {"b": side}}, "notes": {}})
     assert ("--find-links" in command) == has_the_link and not list(leaks.Private.of([], []).in_line(command))
+
+
+def test_the_names_that_a_remedy_brings_are_made_neutral_so_that_they_raise_no_alarm(publish):
+    twin = "def one_by_one(each):\n    return f(each)\n" + FAST.replace("map(f, x)", "map(one_by_one, x)")
+    assert publish(BRANCHES, fast(twin), strict=True).result["status"] == "withheld"
+    neutral = with_neutral_names(twin, REPRO)
+    assert neutral.startswith("def h(y):\n    return f(y)\n") and "map(h, x)" in neutral
+    assert publish(BRANCHES, fast(neutral), strict=True).result["status"] == "confirmed"
+
+
+def test_a_vmap_that_was_made_on_another_line_is_not_said_to_stand_where_it_is_called(publish):
+    contrast = replace(BRANCHES.contrast, at=replace(LINE, number=9, text="g(x)"))
+    assert "`vmap` that is called at repro.py:9" in report_of(publish(replace(BRANCHES, contrast=contrast)))
