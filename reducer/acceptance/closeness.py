@@ -13,6 +13,9 @@ TOLERANCE = 2e-4
 # An element near zero is often a difference of larger ones, and has their error. It is given the tolerance of the
 # element at this quantile of those that differ, which is so low that no mask or outlier can set it.
 SMALL_ELEMENT = 0.1
+# Rounding errors have a long tail, so the larger an array is, the surer it has some elements where terms cancelled.
+# Of the elements that differ, this share may be off by this much.
+STRAY_SHARE, STRAY_TOLERANCE = 0.01, 0.01
 # With fewer, one unit in a printed number's last place is a real change.
 DIGITS_TO_ROUND = 3
 # A few runs show only a part of a number's noise, so their range is widened by this many times its width.
@@ -118,8 +121,11 @@ def _first_outside(old: Array, new: Array) -> int | None:
     with np.errstate(invalid="ignore", over="ignore"):
         low, high, size = old.min(axis=0), old.max(axis=0), np.abs(old[0])
         small = np.quantile(np.unique(size), SMALL_ELEMENT, method="lower")
-        allowed = NOISE_MARGIN * (high - low) + (0.0 if is_exact else TOLERANCE * np.maximum(size, small))
-        is_within = (low - allowed < new) & (new < high + allowed)
+        excess = np.maximum(low - new, new - high) - NOISE_MARGIN * (high - low)
+        scale = 0.0 if is_exact else np.maximum(size, small)
+        is_within = excess < TOLERANCE * scale
+        if np.mean(~is_within) <= STRAY_SHARE:
+            is_within = excess < STRAY_TOLERANCE * scale
     return None if is_within.all() else int(differing[is_within.argmin()])
 
 

@@ -14,6 +14,7 @@ import hashlib
 import io
 import logging
 import os
+import stat
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -88,12 +89,14 @@ class Outcome:
 
     def _files(self) -> dict[str, tuple[int, int, int]]:
         tops = [top for top in self._job["writable"] if top not in (self._folder, self._job["cache"])]
-        paths = [os.path.join(folder, name) for top in tops for folder, _, names in os.walk(top) for name in names]
+        # `walk` takes a link to a folder for a folder, until some other process removes what it points to.
+        listed = (each for top in tops for each in os.walk(top))
+        paths = [os.path.join(folder, name) for folder, folders, files in listed for name in (*folders, *files)]
         found = {}
         for path in (*paths, *filter(os.path.isfile, tops)):
             with contextlib.suppress(OSError):
-                status = os.lstat(path)
-                found[path] = status.st_ino, status.st_size, status.st_ctime_ns
+                if not stat.S_ISDIR((status := os.lstat(path)).st_mode):
+                    found[path] = status.st_ino, status.st_size, status.st_ctime_ns
         return found
 
     def _written(self) -> Iterator[tuple[str, Contents]]:

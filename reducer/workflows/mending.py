@@ -12,7 +12,6 @@ from oracles.builtin import lead_of
 from oracles.units import show
 from reducer import deadline
 from reducer.acceptance.agreement import CHANGES, Agreement, why_unfinished
-from reducer.acceptance.closeness import TOLERANCE
 from reducer.acceptance.gain import no_gain
 from reducer.acceptance.harm import harm
 from reducer.findings.finding import Finding
@@ -189,5 +188,5 @@ class Mender:
         return (
             f"The patch: {self._advice}.{self._figures(self.written, self.texts, ' It goes from {} to {}.')} "
             f"`{self.oracle}` no longer holds, and no phase is slower. All that the program prints, writes and "
-            f"ends with agrees, each number to within {TOLERANCE:.2%} or its own noise."
+            "ends with agrees, but for rounding and its own noise."
         )

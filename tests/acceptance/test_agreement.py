@@ -5,9 +5,11 @@ import pytest
 
 from reducer.acceptance.agreement import Agreement
 from reducer.acceptance.closeness import Result, difference
+from reducer.trials import scratch
 from reducer.trials.trial import Results
 
 HEADER = "import atexit, datetime, logging, pickle, random, sys, time\nimport numpy as np\n"
+MANY = np.linspace(1, 2, 500)
 
 
 @pytest.fixture
@@ -77,6 +79,10 @@ def arrays(*values):
         ([arrays(1 + 1j)], arrays(1 + 2j), False),
         ([arrays(2**60)], arrays(2**60 + 1), False),
         ([arrays(1e-7, *range(1, 20), np.nan)], arrays(3e-7, *np.arange(1, 20) * 1.00001, np.nan), True),
+        ([arrays(*MANY)], arrays(MANY[0] * 1.005, *MANY[1:] * 1.00001), True),
+        ([arrays(*MANY)], arrays(MANY[0] * 1.05, *MANY[1:] * 1.00001), False),
+        ([arrays(*MANY)], arrays(MANY[0] * 1.005, *MANY[1:]), False),
+        ([arrays(*MANY)], arrays(*MANY[:20] * 1.005, *MANY[20:] * 1.00001), False),
         ([arrays(1.0), arrays(1.1)], arrays(1.15), True),
         ([arrays(1.0), arrays(1.1)], arrays(2.0), False),
         ([Result("loss 0.71"), Result("loss 0.75")], Result("loss 0.69"), True),
@@ -98,3 +104,14 @@ def test_work_that_a_pool_finishes_at_exit_is_compared(compare):
         "pool.submit(lambda: time.sleep(0.2) or np.save('w', [{}]))"
     )
     assert compare(source.format(1.0), source.format(2.0)).startswith("it changes the file w.npy")
+
+
+def test_a_folder_beside_the_project_that_goes_during_a_run_is_not_the_programs_doing(run_trial, project, tmp_path):
+    (results := tmp_path.resolve() / "results").mkdir()
+    (other := tmp_path.resolve() / "other").mkdir()
+    (other / "inner").mkdir()
+    (project / "link").symlink_to(other / "inner")
+    mirror = scratch.Mirror((project,), links=(project / "link",))
+    setup, source = {"focus": "compiles", "mirror": mirror, "allow_write": (other,)}, f"os.rmdir('{other}/inner')"
+    trial = run_trial("import os\n" + source, setup, results=Results(str(results), 7, 1.7e9, False))
+    assert not trial.error and set(trial.details["outcome"]["given_out"]) == {"stdout", "stderr"}
