@@ -36,6 +36,8 @@ class Ruling:
     detail: str = ""
     to_reduce: Oracle | None = None
     """None if a reduction would follow another function than the culprit."""
+    is_total: bool = True
+    """Otherwise the figure is the culprit's alone."""
 
     @property
     def unit(self) -> str:
@@ -65,6 +67,8 @@ class Judge:
     unmeasured: Collection[str] = ()
     found: Function | None = None
     """The culprit of an oracle that is not about a metric."""
+    has_two_forms: bool = False
+    """The sides differ in their code, so a reduction can take one function from each and keep the ratio."""
 
     def rule(self, part: Oracle) -> Ruling:
         if is_side_ratio(part):
@@ -95,7 +99,9 @@ class Judge:
             idle = self.sides.b["idle_memory"] if metric == "peak_memory" else 0.0
             between = Threshold(metric, round_down(idle + (excess.before + excess.figure) / 2))
             detail = f" in one function, from {show(excess.before, metric)} to {show(excess.figure, metric)}"
-            return self._ruling(excesses, excess, as_ratio, excess.ratio, between, detail)
+            return self._ruling(
+                excesses, excess, as_ratio, excess.ratio, as_ratio if self.has_two_forms else between, detail
+            )
         if self.is_stored:
             limit = Threshold(metric, float(f"{excess.limit:.3g}"))
             return self._ruling(excesses, excess, limit, excess.figure, limit)
@@ -129,6 +135,7 @@ class Judge:
             margin=0.0 if is_exact else margin,
             detail=detail,
             to_reduce=to_reduce if is_followed else None,
+            is_total=shown.is_total,
         )
 
     def _is_known(self, function: Function, metric: str | None) -> bool:

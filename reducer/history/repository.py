@@ -135,6 +135,17 @@ class Repository:
         self.git("update-index", "-z", "--index-info", stdin=os.fsencode("".join(sorted(rows))))
         return self.text("write-tree")
 
+    def patch(self, old: str, new: str) -> bytes:
+        """All that another process needs to make the new tree, whose objects go with this one's private folder."""
+        return self.git("diff-tree", "--patch", "--binary", "--ignore-submodules=none", old, new)
+
+    def patched(self, tree: str, patch: bytes) -> str:
+        if not patch:
+            return tree
+        self.git("read-tree", tree)
+        self.git("apply", "--cached", "--whitespace=nowarn", stdin=patch)
+        return self.text("write-tree")
+
     def _read(self, id: str) -> bytes:
         return self.git("cat-file", "blob", id)
 

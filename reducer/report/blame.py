@@ -1,6 +1,8 @@
 """Which change made a program slow: as data, as JSON and in words."""
 
-from dataclasses import dataclass, replace
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -40,6 +42,13 @@ class Pin(NamedTuple):
     new: str
 
 
+class Form(NamedTuple):
+    """The program as it ran: the last fast commit with a patch, and the releases that were installed for it."""
+
+    patch: bytes
+    pins: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Blame:
     ending: Ending
@@ -49,8 +58,6 @@ class Blame:
     function: str = ""
     """That the figures are of, if not of the whole program."""
     is_fault: bool = False
-    tip: str = ""
-    """The name of the bad end's commit. For the working tree, that of the commit which is checked out."""
     tried: tuple[Tried, ...] = ()
     stretch: Stretch | None = None
     commit: Commit | None = None
@@ -58,12 +65,20 @@ class Blame:
     diff: str = ""
     """The guilty hunks, against the last fast commit."""
     spots: tuple[Spot, ...] = ()
+    spots_as_made: tuple[Spot, ...] = ()
+    """The same in `commit`. Its author has that one, and may lack the bad end, which CI often makes by a merge."""
+    forms: Mapping[str, Form] = field(default_factory=dict)
+    """By side: A lacks the guilty hunks, and B has them."""
+    pair_oracle: str = ""
+    """Under which those two can be reduced together, if there is one."""
     of_hunks: int = 0
     good: float | None = None
     bad: float | None = None
     without: float | None = None
     """The figure of the last fast commit."""
     with_them: float | None = None
+    is_cut_short: bool = False
+    """A slow run was stopped once it had met the threshold, so its whole cost is not known."""
     pin: Pin | None = None
     releases: dict[str, Any] | None = None
     """The result of bisecting that package."""
@@ -87,7 +102,9 @@ class Blame:
             stretch=stretch and replace(stretch, between=tuple(map(bare, stretch.between))),
             commit=self.commit and bare(self.commit),
             diff="",
-            spots=tuple(spot._replace(file="") for spot in self.spots),
+            spots=tuple(spot._replace(file="") for spot in self.spots_as_made),
+            spots_as_made=(),
+            forms={},
             releases=self.releases and {key: self.releases[key] for key in ("last_good", "first_bad")},
             notes=(),
         )
@@ -97,7 +114,7 @@ class Blame:
         """All that it may mention."""
         ends = (self.stretch.good, self.stretch.bad) if self.stretch else ()
         commits = (*ends, self.commit, *(tried.commit for tried in self.tried))
-        return {self.tip, *(commit.name for commit in commits if commit and commit.id)} - {""}
+        return {commit.name for commit in commits if commit and commit.id}
 
     @property
     def _words(self) -> tuple[str, str]:
@@ -135,15 +152,25 @@ class Blame:
     def figures(self) -> str:
         """What the hunks do to the last fast commit."""
         assert self.stretch
-        them, base = "it" if len(self.spots) == 1 else "them", self.stretch.good.name
+        them = "this hunk" if len(self.spots) == 1 else "these hunks"
+        base = f"The last {self._words[1]} commit is {self.stretch.good.name}."
         if self.is_fault or self.without is None or self.with_them is None:
-            return f"{base} meets the oracle with {them} applied, and not without."
+            return f"{base} With only {them} applied to it, it is {self._words[0]} too."
+        return f"{base} With only {them} applied to it, {self._goes(self.without, self.with_them)}."
+
+    @property
+    def rise(self) -> str:
+        """From the good end to the bad one, if a change was found that has figures."""
+        if not (self.spots and self.unit) or self.is_fault or self.good is None or self.bad is None:
+            return ""
+        return self._goes(self.good, self.bad)
+
+    def _goes(self, *figures: float) -> str:
         what = WORDS.get(self.metric, "figure")
         what = f"ratio of {what}" if self.unit == "ratio" else what
         whose = f" of {self.function}" if self.function else ""
-        before, after = (self._shown(figure).partition(" compile")[0] for figure in (self.without, self.with_them))
-        take = "it takes" if len(self.spots) == 1 else "they take"
-        return f"Applied to {base}, {take} the {what}{whose} from {before} to {after}."
+        before, after = (self._shown(figure).partition(" compile")[0] for figure in figures)
+        return f"the {what}{whose} goes from {before} to {after}" + (" or more" if self.is_cut_short else "")
 
     @property
     def further(self) -> list[str]:
@@ -153,7 +180,8 @@ class Blame:
             lines.append("That changes {} from {} to {}.".format(*self.pin))
         if self.pin and self.releases and self.releases["first_bad"]:
             lines[-1] += f" Its first {self._words[0]} release is {self.releases['first_bad']}."
-        if self.bad and self.with_them and self.bad > ANOTHER_STEP * self.with_them and not self.is_fault:
+        are_costs = not (self.is_fault or self.is_cut_short)
+        if are_costs and self.bad and self.with_them and self.bad > ANOTHER_STEP * self.with_them:
             lines.append(f"With all changes it is {self._shown(self.bad)}, so another change adds to it.")
         if self.ending is Ending.OUT_OF_TIME:
             lines.append("The budget ended the search, so fewer hunks may do.")
@@ -181,6 +209,11 @@ class Blame:
         """For the user of the command."""
         if self.ending is Ending.OUT_OF_TIME:
             return "To go on, give a larger --budget" + (f" and {self.go_on}" if self.go_on else ".")
+        if self.pair_oracle and self.stretch and not self.pin:
+            good, bad = self.stretch.good, self.stretch.bad
+            sides = ["--a", f"git:{good.name}", *(["--b", f"git:{bad.name}"] if bad.id else [])]
+            words = shlex.join([*sides, "--oracle", self.pair_oracle])
+            return f"For a repro of the two forms, give `reduce` the same program and {words}"
         return "Give an earlier --good." if self.ending is Ending.ALREADY_SLOW else ""
 
     @property

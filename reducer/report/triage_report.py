@@ -2,6 +2,7 @@
 
 import html
 import re
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ from xml.etree import ElementTree
 
 from oracles.units import show
 from reducer.report.blame import Blame
+from reducer.report.diffs import changed_lines
 from reducer.report.markdown import fenced, table
 
 FORMAT = 1
@@ -16,6 +18,7 @@ STEP_SUMMARY_BYTES = 1024 * 1024
 SHORTENED = b"This is cut short. `summary.md` in triage's output folder has all of it.\n\n"
 # A new file is one hunk, however long it is.
 MOST_DIFF_LINES, LONGEST_LINE = 80, 300
+NOT_IN_JSON = ("options", "crashed", "is_fault", "to_bisect", "pair")
 NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
@@ -41,12 +44,22 @@ class Finding:
     """The error is the tool's own."""
     title: str = ""
     """Of its repro's report."""
+    is_fault: bool = False
+    """Its oracle is about a wrong result or an error, and not a cost."""
     to_bisect: Any = None
     """The options for that, if side A is a commit."""
     change: Blame | None = None
     """What bisecting found."""
     no_change: str = ""
     """Why it could not be bisected."""
+    pair: Any = None
+    """The options that reduce the last fast commit with and without the guilty hunks."""
+
+    @property
+    def headline(self) -> str:
+        rise = self.change.rise if self.change else ""
+        state = "goes wrong" if self.is_fault and self.status == "slow" else f"is {self.status}"
+        return f"{self.name} {state}: " + (rise or self.message.partition("\n")[0])
 
     @property
     def about_the_change(self) -> list[str]:
@@ -91,7 +104,7 @@ def as_json(findings: list[Finding]) -> dict[str, Any]:
         "format": FORMAT,
         "status": next((status for status in ("slow", "error") if status in statuses), "ok"),
         "programs": [
-            {key: value for key, value in vars(finding).items() if key not in ("options", "crashed", "to_bisect")}
+            {key: value for key, value in vars(finding).items() if key not in NOT_IN_JSON}
             | {"change": finding.change and finding.change.as_json()}
             for finding in findings
         ],
@@ -152,23 +165,30 @@ def _about_a_culprit(group: list[Finding], files: Mapping[str, bytes]) -> list[s
     """What the author of the change asks first comes first: what is slow, which of their lines did it, and why."""
     first = next((finding for finding in group if finding.status == "slow"), group[0])
     others = ", ".join(finding.name for finding in group if finding is not first)
-    measured = first.message.partition("\n")[0]
-    blocks = [f"### {_inline(first.name)} is {first.status}: {_inline(measured)}"]
+    blocks = [f"### {_inline(first.headline)}"]
     if first.change and first.change.spots:
         headline, *rest = map(_inline, first.about_the_change)
         blocks += [f"**{headline}**", _the_hunks(first.change), " ".join(rest)]
     elif first.about_the_change:
         blocks.append(fenced("\n".join(first.about_the_change)))
-    if first.repro:
-        blocks += [
-            f"Reduced, it is: {_inline_with_code(first.title)}",
-            fenced(files[f"{first.repro}/repro.py"].decode(), "python"),
-        ]
+    if made := next((finding for finding in group if finding.repro), None):
+        blocks += _the_repro(made, files)
     blocks += [fenced(f"No repro: {finding.problem}") for finding in group if finding.problem]
-    where = f": {first.where}" if first.where else ""
-    culprit = _inline(f"Culprit {first.culprit}{where}." + (f" It is also that of {others}." if others else ""))
-    accept = f' To accept it, add `"{first.culprit}"` to `known`.' if first.status == "slow" else ""
-    return [*blocks, culprit + accept]
+    lines = [_inline(f"Culprit: {first.where}.")] if first.where else []
+    lines += [_inline(f"The same culprit shows in {others}.")] if others else []
+    if first.status == "slow":
+        lines.append(f'If this is meant, add `"{first.culprit}"` to `known` in triage\'s config.')
+    return [*blocks, " ".join(lines)] if lines else blocks
+
+
+def _the_repro(finding: Finding, files: Mapping[str, bytes]) -> list[str]:
+    repro, fast = (files.get(f"{finding.repro}/{name}", b"").decode() for name in ("repro.py", "fast.py"))
+    blocks = [f"**Why:** {_inline_with_code(finding.title)}", f"`{finding.repro}/repro.py` shows it:"]
+    blocks.append(fenced(repro, "python"))
+    if fast:
+        edit = textwrap.dedent("\n".join(changed_lines(repro, fast)))
+        blocks += ["`fast.py` beside it is fast, and differs in this:", fenced(_excerpt(edit), "diff")]
+    return blocks
 
 
 def _the_hunks(change: Blame) -> str:
@@ -177,7 +197,8 @@ def _the_hunks(change: Blame) -> str:
     if not (change.commit and change.commit.id):
         return "Under `strict`, the diff is only in `.reduce/triage.log`."
     ids = " ".join(f"-e {id}" for id in dict.fromkeys(spot.file_id for spot in change.spots))
-    return f"Under `strict`, a file goes by its id in git. `git ls-tree -r {change.tip} | grep {ids}` gives its name."
+    command = f"git ls-tree -r {change.commit.name} | grep {ids}"
+    return f"Under `strict`, a file goes by its id in git. `{command}` gives its name."
 
 
 def _inline_with_code(text: str) -> str:
@@ -198,7 +219,7 @@ def annotations(findings: list[Finding]) -> list[str]:
         spots = [spot for spot in first.change.spots if spot.file] if first.change else []
         places = [{"file": spot.file, "line": spot.line, "endLine": spot.end_line} for spot in spots]
         for place in places or [{}] if message else []:
-            properties = place | {"title": f"{first.name}: {first.message}"}
+            properties = place | {"title": first.headline}
             # These two characters would end a property.
             escaped = {k: as_data(str(v)).replace(":", "%3A").replace(",", "%2C") for k, v in properties.items() if v}
             lines.append(f"::error {','.join(f'{key}={value}' for key, value in escaped.items())}::{message}")

@@ -1,14 +1,10 @@
 """Reads what follows `--a` and `--b`."""
 
-import io
 import os
 import re
 import shlex
-import subprocess
-import tarfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from reducer.errors import ReduceError
 from reducer.trials.environment import Side, find_python
@@ -40,23 +36,3 @@ def parse_side(specs: Sequence[str], base: str, build: Callable[[str, list[str]]
         else:
             raise ReduceError(f"Cannot read the side {spec!r}. Write {FORMS}.")
     return replace(side, python=build(side.python, pins)) if pins else side
-
-
-def export_commit(ref: str, inside: Path, target: Path) -> Path:
-    """Writes the files of a commit into `target`. Returns the root of the repository that `inside` belongs to."""
-
-    def git(*words: str, folder: Path = inside) -> bytes:
-        try:
-            return subprocess.run(["git", *words], cwd=folder, capture_output=True, check=True).stdout
-        except (OSError, subprocess.CalledProcessError) as error:
-            reason = (getattr(error, "stderr", None) or str(error).encode()).decode(errors="replace").strip()
-            raise ReduceError(
-                f"Cannot read git:{ref}: {reason}\nName a commit of the program's repository; in CI, fetch it first."
-            ) from None
-
-    root = Path(os.fsdecode(git("rev-parse", "--show-toplevel")).strip())
-    commit = git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
-    with tarfile.open(fileobj=io.BytesIO(git("archive", commit, folder=root))) as archive:
-        archive.extraction_filter = getattr(tarfile, "tar_filter", None)
-        archive.extractall(target)
-    return root

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from packaging.utils import canonicalize_name
 
@@ -185,14 +184,11 @@ def _run_a(subject: Subject, run: Callable[..., Trial], job: Job) -> Trial:
 @contextlib.contextmanager
 def on_side_a(subject: Subject) -> Iterator[tuple[Subject, LocalExecutor | None]]:
     """The program as side A has it, and an executor of its own if its files are not side B's."""
-    ref = subject.sides["a"].git_ref
-    if not ref and not subject.sides["b"].git_ref:
+    if not any(side.git_ref for side in subject.sides.values()):
         yield subject, None
         return
-    with TemporaryDirectory(prefix="reduce-") as folder:
-        other = subject.at_commit(ref, Path(folder).resolve()) if ref else subject.working_tree
-        with contextlib.closing(LocalExecutor(other.setup(subject.oracle))) as executor:
-            yield other, executor
+    with subject.checked_out("a") as other, contextlib.closing(LocalExecutor(other.setup(subject.oracle))) as executor:
+        yield other, executor
 
 
 def _check_origins(subject: Subject, trial: Trial, side: str) -> None:

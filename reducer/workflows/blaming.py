@@ -10,9 +10,9 @@ from dataclasses import replace
 from packaging.version import Version
 
 from oracles import Oracle
-from oracles.builtin import lead_of
+from oracles.builtin import SideRatio, Threshold, lead_of
 from oracles.choose import Undecided
-from oracles.faults import Fails, Wrong
+from oracles.faults import Fails, Mismatch, Wrong
 from oracles.parse import parse
 from reducer import deadline
 from reducer.errors import ReduceError
@@ -22,7 +22,7 @@ from reducer.history import commits, hints, hunks, locating, yardstick
 from reducer.history.checkout import Checkout
 from reducer.history.commits import Stretch
 from reducer.history.hunks import Hunk
-from reducer.history.repository import SHORT_ID, Commit, Repository
+from reducer.history.repository import Commit, Repository
 from reducer.history.verdicts import SAME, Verdicts
 from reducer.progress import Progress
 from reducer.report.blame import Blame, Ending, Pin, Tried
@@ -31,10 +31,13 @@ from reducer.search.trail import BEYOND_LUCK
 from reducer.trials import environment
 from reducer.trials.trial import Stopped, Trial
 from reducer.workflows import bisecting, gating, tree_runs
-from reducer.workflows.bases import GIT, ref_of
+from reducer.workflows.bases import GIT, ref_of, without_commit
 from reducer.workflows.options import Options
 from reducer.workflows.subject import Subject, prepare
 from reducer.workflows.tree_runs import TreeRuns
+
+# What is asked of two forms if the user gave a threshold. A reduction keeps most of their gap in any case.
+PAIR_RATIO = 2.0
 
 
 def names_a_commit(*specs: str) -> bool:
@@ -65,11 +68,23 @@ def _with_releases(found: Blame, options: Options, progress: Progress) -> Blame:
     if not found.pin or Version(found.pin.old) > Version(found.pin.new):
         return found
     (package, old, new), left = found.pin, deadline.seconds_left()
-    options = replace(options, budget=f"{max(1.0, left):.0f}" if left < math.inf else "")
+    options = replace(options, b=without_commit(options.b), budget=f"{max(1.0, left):.0f}" if left < math.inf else "")
     try:
         return replace(found, releases=bisecting.bisect(options, f"{package}=={old}", f"{package}=={new}", progress))
     except ReduceError as error:
         return replace(found, notes=(*found.notes, f"The releases of {package} could not be bisected: {error}"))
+
+
+def _pair_oracle(oracle: Oracle, fast: float | None, slow: float | None) -> str:
+    """One that compares two sides, and that these two figures meet with room to spare."""
+    if isinstance(oracle, Mismatch) and not oracle.calls:
+        return str(oracle)
+    is_a_time = isinstance(oracle, Threshold) and oracle.metric.endswith("_time")
+    if not (isinstance(oracle, SideRatio) or is_a_time) or fast is None or slow is None:
+        return ""
+    halfway = round(math.sqrt(slow / fast), 2) if fast else math.inf
+    most = oracle.threshold if isinstance(oracle, SideRatio) else PAIR_RATIO
+    return str(SideRatio(oracle.needs.focus, min(most, halfway))) if halfway > 1 else ""
 
 
 class _Search:
@@ -97,7 +112,7 @@ class _Search:
         self._tried: dict[Commit, None] = {}
         self._stretch = Stretch(self.good, (), self.bad)
         self._subsets: Subsets[Hunk] | None = None
-        self._found = Blame(Ending.OUT_OF_TIME, tip=self.bad.last_commit[:SHORT_ID])
+        self._found = Blame(Ending.OUT_OF_TIME)
 
     def run(self) -> Blame:
         ending = Ending.OUT_OF_TIME
@@ -235,13 +250,18 @@ class _Search:
         if self._subsets is None or ending is Ending.GRADUAL:
             return found
         kept, tree = self._subsets.kept, self._tree_with(self._subsets.kept)
+        commit, last_fast = locating.commit_with(self.repository, kept, stretch), stretch.good.tree
         return replace(
             found,
-            commit=locating.commit_with(self.repository, kept, stretch),
-            diff=self.repository.diff(stretch.good.tree, tree),
+            commit=commit,
+            diff=self.repository.diff(last_fast, tree),
             spots=locating.spots(self.repository, kept, stretch.bad, self.bad),
-            without=figure(stretch.good.tree),
+            spots_as_made=locating.spots(self.repository, kept, stretch.bad, commit),
+            forms={"a": self.runs.form(last_fast, last_fast), "b": self.runs.form(tree, last_fast)},
+            pair_oracle=_pair_oracle(self._yardstick.oracle, figure(last_fast), figure(tree)),
+            without=figure(last_fast),
             with_them=figure(tree),
+            is_cut_short=isinstance(self.runs.oracle, Threshold) and self.runs.was_stopped(tree, self.bad.tree),
             pin=self._changed_pin(tree),
         )
 

@@ -30,7 +30,7 @@ from reducer.workflows import investigating
 from reducer.workflows.baseline import Baseline
 from reducer.workflows.investigating import Diagnosis
 from reducer.workflows.options import Options
-from reducer.workflows.subject import Subject, prepare, with_side_b_checked_out
+from reducer.workflows.subject import Subject, prepare
 
 BUSY = 0.2
 FIRST_RUN = Job("", time_limit=LONG_ENOUGH)
@@ -61,7 +61,7 @@ def local_runner(
 def check_program(options: Options, progress: Progress) -> Checked:
     started = time.monotonic()
     prepared = prepared_in_time(options, progress)
-    with with_side_b_checked_out(prepared) as subject, local_runner(subject, progress) as runner:
+    with prepared.checked_out("b") as subject, local_runner(subject, progress) as runner:
         with _cut_short_by_ctrl_c(runner) as interrupts:
             baseline, found = diagnosed(subject, runner, progress, WITHIN_BUDGET, started)
         return replace(as_checked(subject, baseline, found, runner.trials), interrupted=bool(interrupts))

@@ -32,7 +32,7 @@ from reducer.workflows import bases
 from reducer.workflows.baseline import Baseline
 from reducer.workflows.checking import local_runner
 from reducer.workflows.options import Options
-from reducer.workflows.subject import Subject, prepare, with_side_b_checked_out
+from reducer.workflows.subject import Subject, prepare
 from reducer.workflows.triage_config import Entry
 
 # Measures everything, and holds for no program.
@@ -68,7 +68,7 @@ class Allowance:
 def check(entry: Entry, label: str, baseline: Mapping[str, Stored] | None, allowance: Allowance) -> Finding:
     stored, base = _stored_for(entry, baseline), bases.commit_in(entry.options.a)
     entry = replace(entry, options=replace(entry.options, a=bases.side_a(replace(entry.options, oracle=entry.oracle))))
-    with with_side_b_checked_out(_subject(entry, stored is not None)) as subject:
+    with _subject(entry, stored is not None).checked_out("b") as subject:
         oracle = parse(entry.oracle) if stored else subject.oracle
         gate = Gate(entry, subject, oracle, stored, base)
         subject = replace(subject, oracle=to_measure(oracle, stored is not None))
@@ -86,7 +86,7 @@ def check(entry: Entry, label: str, baseline: Mapping[str, Stored] | None, allow
 def figures_to_store(entry: Entry, allowance: Allowance) -> Figures | str:
     """Or why there are none, in words that have nothing of the user's."""
     with (
-        with_side_b_checked_out(_subject(entry, is_one_side=True)) as subject,
+        _subject(entry, is_one_side=True).checked_out("b") as subject,
         local_runner(subject, Progress()) as runner,
     ):
         end, rounds = allowance.end_from_now(), list[Baseline]()
@@ -175,6 +175,7 @@ class Gate:
             culprit=ids(lead.metric, lead.culprit)[0],
             where="" if strict else self._where(lead.culprit),
             options=options,
+            is_fault=isinstance(self.oracle, Wrong),
             to_bisect=self._to_bisect(rulings) if is_slow and self.base and not is_past_a_known_nan else None,
             problem=NOT_FOLLOWED if is_slow and options is None else "",
         )
@@ -192,6 +193,7 @@ class Gate:
             is_stored=self.stored is not None,
             unmeasured={metric for trial in middle.trials for metric in trial.details.get("unmeasured", ())},
             found=self._culprit(middle),
+            has_two_forms=self.subject.has_two_forms,
         )
         return [judge.rule(part) for part in parts_of(self.oracle)]
 
@@ -290,7 +292,8 @@ class Gate:
         # A plugin knows its name, but not the file that it came from.
         texts = [written[i] if isinstance(part, Plugin) else str(part) for i, part in enumerate(parts)]
         side_a = self.entry.options.a if all_of(parts).needs.two_sides else ()
-        return replace(self.entry.options, oracle=" and ".join(texts), a=side_a)
+        in_one_function = self.subject.has_two_forms and not all(ruling.is_total for ruling in rulings)
+        return replace(self.entry.options, oracle=" and ".join(texts), a=side_a, in_one_function=in_one_function)
 
 
 def _lead(rulings: Sequence[Ruling]) -> Ruling:

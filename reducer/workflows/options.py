@@ -5,8 +5,8 @@ import errno
 import math
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from oracles.api import OracleError
 from oracles.units import parse_quantity
@@ -40,6 +40,10 @@ class Options:
     target: str = ""
     nightly: str = ""
     """An index with nightly builds."""
+    patches: Mapping[str, bytes] = field(default_factory=dict)
+    """By side, what is applied to the commit that it names."""
+    in_one_function: bool = False
+    """The ratio between two forms was seen to hold in one function, so the whole program need not meet it."""
 
     @property
     def budget_seconds(self) -> float | None:

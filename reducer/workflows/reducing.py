@@ -43,7 +43,7 @@ from reducer.workflows.investigating import Diagnosis, has_no_oracle, inquiry_fo
 from reducer.workflows.options import Options
 from reducer.workflows.publishing import Publisher, Reduced
 from reducer.workflows.sources import Sources
-from reducer.workflows.subject import Subject, prepare, with_side_b_checked_out
+from reducer.workflows.subject import Subject, prepare
 from reducer.workflows.workspace import Workspace, write_atomically
 
 DEFAULT_BUDGET, DEFAULT_BUDGET_RUNS = 600.0, 30
@@ -103,7 +103,7 @@ def reduce_program(options: Options, progress: Progress) -> Reduced:
 
 
 def _reduce(options: Options, progress: Progress, started: float) -> Reduced:
-    with with_side_b_checked_out(prepare(options, progress)) as subject:
+    with prepare(options, progress).checked_out("b") as subject:
         out = Path(options.out or f"{subject.entry.stem}-repro")
         folder.check_replaceable(out)
         with Workspace.open(subject.entry.stem, subject.entry.name, str(out)) as workspace:
@@ -153,7 +153,7 @@ class _Run:
     def to(self, out: Path) -> Reduced:
         subject = self.subject
         baseline, found = self._measured()
-        if not baseline.verdict.holds:
+        if not (baseline.verdict.holds or self.options.in_one_function and not baseline.timed_out):
             if baseline.timed_out and self.options.budget:
                 return self._stopped_too_soon(baseline)
             checked = as_checked(subject, baseline, found, self.runner.trials)

@@ -115,7 +115,7 @@ class ReleaseRuns:
         if self._is_installed(measured) or PLUGIN_MODULES.isdisjoint(self.own.providers):
             return ""
         self._progress.stage("measuring in your own environment, to see its device")
-        own = replace(prepare(replace(self._options, b=()), self._progress), oracle=self._oracle)
+        own = replace(prepare(self._options, self._progress), oracle=self._oracle)
         return self._run(own).measurement.platform
 
     def _is_installed(self, version: str) -> bool:
@@ -124,7 +124,7 @@ class ReleaseRuns:
     def _subject(self, version: str) -> Subject:
         pins = () if self._is_installed(version) else (f"{self.package}=={version}",)
         nightly = self._options.nightly if Version(version).is_prerelease else ""
-        subject = prepare(replace(self._options, b=pins, nightly=nightly), self._progress)
+        subject = prepare(replace(self._options, b=(*self._options.b, *pins), nightly=nightly), self._progress)
         entry = replace(subject.entry, name=f"{subject.entry.name} on {self.package} {version}")
         return replace(subject, oracle=self._oracle, entry=entry)
 

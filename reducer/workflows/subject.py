@@ -8,7 +8,6 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from oracles import Oracle
@@ -19,6 +18,8 @@ from oracles.faults import Mismatch
 from oracles.parse import parse
 from oracles.plugins import Plugin
 from reducer.errors import ReduceError
+from reducer.history.checkout import Checkout
+from reducer.history.repository import Repository
 from reducer.probe.variables import of_devices
 from reducer.program.entry import MAX_NESTING, Entry, module_entry, read_entry, read_source
 from reducer.progress import Progress
@@ -46,13 +47,10 @@ class Subject:
     """The root of the repository, and the folder that a commit of it was written to."""
 
     @property
-    def working_tree(self) -> "Subject":
-        return self.before_checkout or self
-
-    @property
     def has_two_forms(self) -> bool:
         """Its sides differ in their code or their arguments, and so cannot run one and the same candidate."""
-        return len({(side.git_ref, side.args) for side in self.sides.values()}) > 1
+        patches = self.options.patches
+        return len({(side.git_ref, patches.get(name), side.args) for name, side in self.sides.items()}) > 1
 
     @property
     def settings(self) -> dict[str, str]:
@@ -99,17 +97,23 @@ class Subject:
         target = self.sides["b"].target
         described = [(target.topology, target.description)] if target else []
         return {
-            "program": digest(self.entry.source, self.entry.args),
+            "program": digest(self.entry.source, self.entry.args, *options.patches.values()),
             "oracle": digest(options.oracle, plugins, options.test and file_digest(options.test)),
             "environment": digest(interpreters, environment.shell_settings(), *described),
             "command": digest(options.keep_imports, options.grow, options.allow_write, options.allow_network),
         }
 
-    def at_commit(self, ref: str, folder: Path) -> "Subject":
-        """The same program as it was in a commit, whose files are written to `folder`."""
-        if self.before_checkout:
-            return self.before_checkout.at_commit(ref, folder)
-        return self.moved_to(folder, specs.export_commit(ref, self.entry.path.parent, folder), ref)
+    @contextlib.contextmanager
+    def checked_out(self, side: str) -> Iterator["Subject"]:
+        """The same program as a side has it. That of a commit is in a temporary folder."""
+        own, ref = self.before_checkout or self, self.sides[side].git_ref
+        if not ref:
+            yield own
+            return
+        with Repository.around(own.entry.path.parent) as repository:
+            checkout = Checkout(repository)
+            checkout.switch_to(repository.patched(repository.commit(ref).tree, self.options.patches.get(side, b"")))
+            yield own.moved_to(checkout.folder, repository.root, ref)
 
     def moved_to(self, folder: Path, root: Path, ref: str) -> "Subject":
         """The same program in `folder`, which has the files of a commit of the repository at `root`."""
@@ -192,15 +196,6 @@ def _installed_code(python: str, entry: Entry) -> tuple[list[Path], tuple[str, .
     folders = [*map(Path, interpreter.editable_paths), *(Path(place).parent for place in own)]
     libraries = [place + os.sep * os.path.isdir(place) for place in interpreter.checkouts if place not in own]
     return list(dict.fromkeys(folders)), tuple(libraries)
-
-
-@contextlib.contextmanager
-def with_side_b_checked_out(subject: Subject) -> Iterator[Subject]:
-    if not (ref := subject.sides["b"].git_ref):
-        yield subject
-        return
-    with TemporaryDirectory(prefix="reduce-") as folder:
-        yield subject.at_commit(ref, Path(folder).resolve())
 
 
 def _oracle(options: Options) -> Oracle:

@@ -16,6 +16,7 @@ from reducer.history.checkout import Checkout
 from reducer.history.pins import Pins
 from reducer.history.repository import File, Repository
 from reducer.progress import Progress
+from reducer.report.blame import Form
 from reducer.trials import environment, releases, requirements
 from reducer.trials.local import LocalExecutor
 from reducer.trials.runner import Runner
@@ -58,6 +59,9 @@ class TreeRuns:
         if not any(trial.stopped is Stopped.TIME for trial in ends):
             self._time_limit = SLOWER_RUN * max(trial.seconds for trial in ends) + EXTRA_SECONDS
 
+    def was_stopped(self, *trees: str) -> bool:
+        return any(trial.stopped for (tree, _), trial in self._trials.items() if tree in trees)
+
     def files_used(self) -> set[str]:
         """In any run so far, by their paths in the repository."""
         found = (
@@ -73,14 +77,24 @@ class TreeRuns:
         """Of the packages whose pins change, and that may be installed for it."""
         return {name: release for name, release in self._pins.of(tree).items() if name in self.installable}
 
+    def form(self, tree: str, of_commit: str) -> Form:
+        """What it takes to run a tree again as it ran here, given the tree of a commit."""
+        return Form(self._repository.patch(of_commit, self._with_lent_files(tree)), self._pins_for(tree))
+
+    def _pins_for(self, tree: str) -> tuple[str, ...]:
+        return pins_to_install(self._subject, self.releases_in(tree))
+
+    def _with_lent_files(self, tree: str) -> str:
+        return self._repository.changed(tree, self._lent) if self._lent else tree
+
     @functools.cached_property
     def installable(self) -> set[str]:
         return installable(self._subject)
 
     def _run(self, tree: str, repeat: int) -> Trial:
         name, needs = self.names.get(tree, "a part of a commit"), self._subject.oracle.needs
-        subject = self._with_pins(pins_to_install(self._subject, self.releases_in(tree)))
-        self._checkout.switch_to(self._repository.changed(tree, self._lent) if self._lent else tree)
+        subject = self._with_pins(self._pins_for(tree))
+        self._checkout.switch_to(self._with_lent_files(tree))
         subject = replace(subject, sides={"b": replace(subject.sides["b"], git_ref=name)})
         subject = subject.moved_to(self._checkout.folder, self._repository.root, name)
         subject = replace(subject, entry=replace(subject.entry, name=f"{subject.entry.name} in {name}"))

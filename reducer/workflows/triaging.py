@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from oracles.parse import parse
 from reducer.errors import Crash, ReduceError
 from reducer.gate import stored
 from reducer.gate.figures import Figures
@@ -22,6 +23,7 @@ from reducer.workflows import bases, blaming, gating, reducing
 from reducer.workflows.gating import Allowance
 from reducer.workflows.isolation import Overtime, in_own_process, shared_log
 from reducer.workflows.options import Options
+from reducer.workflows.publishing import Reduced
 from reducer.workflows.triage_config import Config, Entry, folder_name, read_config
 from reducer.workflows.workspace import private_root, write_atomically
 
@@ -141,7 +143,10 @@ def _bisect_slow_ones(findings: list[Finding], config: Config, deadline: float, 
         if share > LEAST_BUDGET + finding.seconds:
             progress.note(f"Finding the change that made {finding.name} slow, for at most {share:.0f} s")
             found = _blame(replace(options, budget=f"{share:.0f}"), config.programs[index].known_ids, deadline)
-        outcome = {"no_change": found} if isinstance(found, str) else {"change": found}
+        outcome: dict[str, Any] = {"no_change": found}
+        if isinstance(found, Blame):
+            findings[index] = replace(finding, pair=bases.as_a_pair(options, found))
+            outcome = {"change": found.without_private_text() if config.strict else found}
         findings[:] = [replace(each, **outcome) if each.culprit == finding.culprit else each for each in findings]
 
 
@@ -156,7 +161,7 @@ def _blame(options: Options, known: tuple[str, ...], deadline: float) -> Blame |
         log.debug("%s: %s", options.program, error)
         return "see .reduce/triage.log" if options.strict else str(error)
     log.debug("%s: %s", options.program, "\n".join([*found.sentences, *found.notes, found.diff]))
-    return found.without_private_text() if options.strict else found
+    return found
 
 
 def _reduce_slow_ones(findings: list[Finding], config: Config, deadline: float, progress: Progress) -> dict[str, bytes]:
@@ -168,28 +173,48 @@ def _reduce_slow_ones(findings: list[Finding], config: Config, deadline: float, 
         assert options is not None
         share = min((deadline - time.monotonic()) / (len(chosen) - done), options.budget_seconds or config.budget)
         name = f"{folder_name(finding.name)}-{finding.culprit}"
-        out, problem = private_root() / "triage" / name, OUT_OF_BUDGET
+        out = private_root() / "triage" / name
+        reduced: Reduced | str = OUT_OF_BUDGET
         if share > LEAST_BUDGET + 3 * finding.seconds:
             progress.note(f"Reducing {finding.name}, for at most {share:.0f} s")
-            options = replace(options, out=str(out), budget=f"{share:.0f}")
-            try:
-                reduced = in_own_process(partial(reducing.reduce_program, options, Progress()), deadline + TO_REPORT)
-                problem = "" if reduced.out else reduced.message
-                if reduced.out and reduced.message:
-                    progress.note(f"{name}: {reduced.message}")
-            except Overtime:
-                problem = OUT_OF_BUDGET
-            except ReduceError as error:
-                problem = str(error)
-        if problem:
-            log.debug("%s: %s", name, problem)
-            is_private = config.strict and problem != OUT_OF_BUDGET
-            findings[index] = replace(finding, problem="see .reduce/triage.log" if is_private else problem)
+            reduced = _first_repro([replace(way, out=str(out)) for way in _ways(finding)], share, deadline)
+        if isinstance(reduced, str):
+            is_private = config.strict and reduced != OUT_OF_BUDGET
+            findings[index] = replace(finding, problem="see .reduce/triage.log" if is_private else reduced)
             continue
+        if reduced.message:
+            progress.note(f"{name}: {reduced.message}")
         files |= {f"{name}/{path.relative_to(out)}": path.read_bytes() for path in out.rglob("*") if path.is_file()}
         shared = {"repro": name, "title": reduced.result["title"]}
         findings[:] = [replace(other, **shared) if other.culprit == finding.culprit else other for other in findings]
     return files
+
+
+def _ways(finding: Finding) -> list[Options]:
+    """To reduce it, the best first. An oracle with one side can still be met where the two forms make no pair."""
+    if finding.pair is None:
+        return [finding.options]
+    return [finding.pair] if parse(finding.options.oracle).needs.two_sides else [finding.pair, finding.options]
+
+
+def _first_repro(ways: list[Options], seconds: float, deadline: float) -> Reduced | str:
+    """Or why there is none."""
+    end, problem = time.monotonic() + seconds, OUT_OF_BUDGET
+    for done, options in enumerate(ways):
+        options = replace(options, budget=f"{max(1.0, (end - time.monotonic()) / (len(ways) - done)):.0f}")
+        try:
+            reduced: Reduced = in_own_process(
+                partial(reducing.reduce_program, options, Progress()), deadline + TO_REPORT
+            )
+            if reduced.out:
+                return reduced
+            problem = reduced.message
+        except Overtime:
+            return OUT_OF_BUDGET
+        except ReduceError as error:
+            problem = str(error)
+        log.debug("%s, under %s: %s", options.program, options.oracle, problem)
+    return problem
 
 
 def _save_baseline(config: Config, deadline: float, progress: Progress) -> Triaged:

@@ -4,6 +4,7 @@ import json
 import math
 import runpy
 import sys
+from dataclasses import replace
 
 import pytest
 from helpers import cli, measurement, write
@@ -13,10 +14,11 @@ from reducer import deadline
 from reducer.errors import ReduceError
 from reducer.progress import Progress
 from reducer.trials import releases
-from reducer.trials.trial import Trial
+from reducer.trials.trial import Stopped, Trial
 from reducer.workflows import baseline, bases, bisecting
 from reducer.workflows.blaming import blame
 from reducer.workflows.options import Options
+from reducer.workflows.subject import prepare
 
 GAP = "\n" * 8
 
@@ -115,7 +117,10 @@ def test_a_ratio_or_no_oracle_takes_the_good_commit_for_side_a(costs, oracle):
     ids = history("cost = 1", "cost = 1", "cost = 9", "cost = 9")
     found = bisected(ids[0], oracle)
     assert (found.commit.name, changed_lines(found.diff)) == (ids[2], ["-cost = 1", "+cost = 9"])
-    assert found.figures == f"Applied to {ids[1]}, it takes the run time from 1 s to 9 s."
+    assert found.figures == (
+        f"The last fast commit is {ids[1]}. With only this hunk applied to it, the run time goes from 1 s to 9 s."
+    )
+    assert f"--a git:{ids[1]} --b git:{ids[2]} --oracle 'b.run_time/a.run_time>" in found.advice
 
 
 def test_a_commit_that_does_not_run_is_skipped_and_is_named_if_the_hunk_is_its_own(costs):
@@ -192,6 +197,42 @@ def test_what_cannot_be_bisected_is_said(project, costs, words, code, message):
     assert done.returncode == code and message in done.stdout + done.stderr
 
 
+def test_the_pair_to_reduce_differs_in_the_guilty_hunks_alone_and_has_the_files_that_were_lent(project, costs):
+    source = "cost = {} * len((here / 'data').read_bytes())"
+    ids = history(source.format(1), source.format(1), source.format(9), source.format(9))
+    (project / "data").write_bytes(b"\0")
+    subject = prepare(bases.as_a_pair(Options("m.py"), bisected(ids[0])), Progress())
+    assert subject.has_two_forms and str(subject.oracle) == "b.run_time/a.run_time>2"
+    with subject.checked_out("b") as slow, slow.checked_out("a") as fast:
+        assert [each.entry.source for each in (fast, slow)] == [f"{source.format(n)}{GAP}n = 1\n" for n in (1, 9)]
+        assert (fast.cwd / "data").read_bytes() == (slow.cwd / "data").read_bytes() == b"\0"
+
+
+def test_a_side_that_is_a_commit_has_the_data_that_git_ignores(project):
+    commit({"m.py": "import jax", ".gitignore": "data/", "data/rows.csv": "1,2"})
+    with prepare(Options("m.py", "ratio>2", a=("git:HEAD",)), Progress()).checked_out("a") as base:
+        assert base.cwd != project and (base.cwd / "data" / "rows.csv").read_text() == "1,2"
+
+
+def test_under_strict_no_text_is_left_and_the_lines_are_those_of_the_guilty_commit(costs):
+    good = commit({"walrus.py": "cost = 1"})
+    guilty = commit({"walrus.py": "cost = 9  # tusk"}, "Narwhal")
+    commit({"walrus.py": "import math\ncost = 9  # tusk"})
+    found = blame(Options("walrus.py", "run_time>3"), f"git:{good}", "", Progress())
+    bare = found.without_private_text()
+    assert not any(word in repr(bare) for word in ("walrus", "tusk", "Narwhal"))
+    assert (found.spots[0].line, bare.spots[0].line) == (2, 1) and bare.spots[0].file_id in git("ls-tree", guilty)
+
+
+def test_the_figure_of_a_run_that_was_stopped_is_not_given_as_its_whole_cost(costs, monkeypatch):
+    def run_alone(*args):
+        trial = costs(*args)
+        return replace(trial, stopped=Stopped.ENOUGH) if trial.measurement["run_time"] > 3 else trial
+
+    monkeypatch.setattr(baseline, "run_alone", run_alone)
+    assert bisected(history("cost = 1", "cost = 9")[0]).figures.endswith("from 1 s to 9 s or more.")
+
+
 def test_a_changed_pin_is_a_hunk_and_leads_on_to_its_releases(project, costs, monkeypatch):
     asked = []
 
@@ -217,4 +258,6 @@ def test_a_changed_pin_is_a_hunk_and_leads_on_to_its_releases(project, costs, mo
     # A package that may be private is never asked of an index, and one that the program does not use is no matter.
     assert {pin.partition("==")[0] for pin in asked} == {"jax", "numpy"}
     assert len(found.notes) == 1 and "--good libcst==1.1" in found.notes[0]
+    pair = bases.as_a_pair(Options("m.py"), found)
+    assert (pair.a[:2], pair.b[:2]) == (("jax==0.4.1", "numpy==1.1"), ("jax==0.4.9", "numpy==1.1"))
     assert bases.side_a(Options("m.py", "ratio>2", a=("git:HEAD",))) == ("jax==0.4.1", "numpy==1.1", "git:HEAD")

@@ -94,6 +94,11 @@ def test_start_up_hides_no_function_that_regressed(gate, side_a, worse):
     assert finding.status == "slow" and finding.where.startswith(worse["name"]) and "one function" in finding.message
 
 
+def test_one_function_of_two_forms_is_reduced_under_its_ratio_and_not_against_a_threshold(gate):
+    options = gate('a = "args:--old"', ran(START_UP, function("step", run_time=0.2, compiles=8)), FINE).options
+    assert (options.oracle, options.a, options.in_one_function) == ("b.compiles/a.compiles>2", ("args:--old",), True)
+
+
 @pytest.mark.parametrize(
     "after",
     [

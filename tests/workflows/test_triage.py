@@ -13,6 +13,8 @@ from reducer.history.repository import Commit
 from reducer.report import triage_report
 from reducer.report.blame import Blame, Ending
 from reducer.report.triage_report import Finding
+from reducer.workflows import triaging
+from reducer.workflows.options import Options
 from reducer.workflows.triage_config import read_config
 
 FAST = RECOMPILING.replace("@partial(jax.jit, static_argnums=1)", "@jax.jit")
@@ -117,6 +119,19 @@ def test_the_guilty_hunk_leads_the_summary_is_annotated_and_stays_text():
     summary = triage_report.markdown(findings, {})
     assert summary.index("8.0x") < summary.index("````diff\n+```") < summary.index("| program |")
     (annotation,) = triage_report.annotations(findings)
-    assert annotation.startswith("::error file=a%2Cb%3Ac%0A.py,line=4,endLine=5,title=m.py%3A ratio>2 holds%3A 8.0x::")
+    assert annotation.startswith("::error file=a%2Cb%3Ac%0A.py,line=4,endLine=5,title=m.py is slow%3A ratio>2 holds%3A")
     assert "50%25" in annotation and "\n" not in annotation and "<b>" not in summary
     assert not any(line.lstrip().startswith("::") for line in triage_report.plain(findings).splitlines())
+
+
+@pytest.mark.parametrize("oracle, falls_back", [("compile_time>3", True), ("ratio>2", False)])
+def test_the_pair_is_reduced_first_and_side_b_alone_only_under_the_users_own_threshold(oracle, falls_back):
+    alone, pair = Options("m.py", oracle), Options("m.py", "b.compile_time/a.compile_time>2")
+    assert triaging._ways(Finding("m.py", "slow", "", options=alone, pair=pair)) == [pair, *[alone] * falls_back]
+
+
+def test_the_summary_has_the_repro_of_whichever_program_gave_it_and_the_edit_that_makes_it_fast():
+    first = Finding("a.py", "slow", "mismatch holds", culprit="12345678", is_fault=True)
+    findings = [first, Finding("b.py", "slow", "", culprit="12345678", repro="b", title="The reason")]
+    summary = triage_report.markdown(findings, {"b/repro.py": b"x = 1\nf(x)\n", "b/fast.py": b"x = 2\nf(x)\n"})
+    assert all(text in summary for text in ("a.py goes wrong", "The reason", "```diff\n-x = 1\n+x = 2\n```"))
