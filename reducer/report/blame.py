@@ -155,7 +155,7 @@ class Blame:
         them = "this hunk" if len(self.spots) == 1 else "these hunks"
         base = f"The last {self._words[1]} commit is {self.stretch.good.name}."
         if self.is_fault or self.without is None or self.with_them is None:
-            return f"{base} With only {them} applied to it, it is {self._words[0]} too."
+            return f"{base} With only {them} applied to it, it {'goes wrong' if self.is_fault else 'is slow'}."
         return f"{base} With only {them} applied to it, {self._goes(self.without, self.with_them)}."
 
     @property

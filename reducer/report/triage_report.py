@@ -68,15 +68,14 @@ class Finding:
         return [f"Not bisected: {self.no_change}"] if self.no_change else []
 
     @property
+    def no_repro(self) -> str:
+        return self.problem if not self.problem or self.problem.startswith("No repro") else f"No repro: {self.problem}"
+
+    @property
     def details(self) -> str:
         lines = [self.message, *self.about_the_change, _excerpt(self.change.diff) if self.change else ""]
         lines.append(self.culprit and f"Culprit {self.culprit}{self.where and ': '}{self.where}")
-        return "\n".join(
-            filter(
-                None,
-                [*lines, self.repro and f"Repro: {self.repro}/repro.py", self.problem and f"No repro: {self.problem}"],
-            )
-        )
+        return "\n".join(filter(None, [*lines, self.repro and f"Repro: {self.repro}/repro.py", self.no_repro]))
 
 
 def _excerpt(diff: str) -> str:
@@ -173,7 +172,7 @@ def _about_a_culprit(group: list[Finding], files: Mapping[str, bytes]) -> list[s
         blocks.append(fenced("\n".join(first.about_the_change)))
     if made := next((finding for finding in group if finding.repro), None):
         blocks += _the_repro(made, files)
-    blocks += [fenced(f"No repro: {finding.problem}") for finding in group if finding.problem]
+    blocks += [fenced(finding.no_repro) for finding in group if finding.problem]
     lines = [_inline(f"Culprit: {first.where}.")] if first.where else []
     lines += [_inline(f"The same culprit shows in {others}.")] if others else []
     if first.status == "slow":
@@ -183,7 +182,7 @@ def _about_a_culprit(group: list[Finding], files: Mapping[str, bytes]) -> list[s
 
 def _the_repro(finding: Finding, files: Mapping[str, bytes]) -> list[str]:
     repro, fast = (files.get(f"{finding.repro}/{name}", b"").decode() for name in ("repro.py", "fast.py"))
-    blocks = [f"**Why:** {_inline_with_code(finding.title)}", f"`{finding.repro}/repro.py` shows it:"]
+    blocks = [f"**Reduced:** {_inline_with_code(finding.title)}", f"`{finding.repro}/repro.py` shows it:"]
     blocks.append(fenced(repro, "python"))
     if fast:
         edit = textwrap.dedent("\n".join(changed_lines(repro, fast)))

@@ -54,7 +54,7 @@ def blame(options: Options, good: str, bad: str, progress: Progress, known: Coll
     oracle = parse(options.oracle) if options.oracle.strip() else Undecided(two_sides=True)
     try:
         with deadline.within(options.countdown()):
-            subject = prepare(replace(options, oracle="", a=()), progress)
+            subject = prepare(replace(options, oracle="", a=(), nightly=""), progress)
             with Repository.around(subject.entry.path.parent) as repository:
                 subject = replace(subject, oracle=gating.to_measure(oracle, is_one_side=False))
                 found = _Search(subject, oracle, repository, good, bad, known, progress).run()
@@ -162,9 +162,7 @@ class _Search:
         self._found = replace(self._found, notes=(*self._found.notes, text))
 
     def _run_the_ends(self) -> None:
-        self.progress.stage(f"measuring {self.good.name}")
         good = [self._run_the_good_end()]
-        self.progress.stage(f"measuring {self.bad.name}")
         bad = [self.runs.run(self.bad.tree)]
         if self.oracle.needs.two_sides and Stopped.TIME in (good[0].stopped, bad[0].stopped):
             raise ReduceError(
@@ -212,7 +210,6 @@ class _Search:
         return any(each in self._known for cause in SAME_CAUSE.get(metric, (metric,)) for each in ids(cause, function))
 
     def _is_slow(self, commit: Commit, surely: bool = False) -> bool | None:
-        self.progress.stage(f"measuring {commit.name}")
         self.runs.names[commit.tree] = commit.name
         slow = self.verdicts.is_slow(commit.tree, surely)
         self._tried[commit] = None

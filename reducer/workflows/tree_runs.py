@@ -94,6 +94,8 @@ class TreeRuns:
     def _run(self, tree: str, repeat: int) -> Trial:
         name, needs = self.names.get(tree, "a part of a commit"), self._subject.oracle.needs
         subject = self._with_pins(self._pins_for(tree))
+        if tree in self.names:
+            self._progress.stage(f"measuring {name}")
         self._checkout.switch_to(self._with_lent_files(tree))
         subject = replace(subject, sides={"b": replace(subject.sides["b"], git_ref=name)})
         subject = subject.moved_to(self._checkout.folder, self._repository.root, name)

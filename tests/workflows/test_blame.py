@@ -236,7 +236,7 @@ def test_the_figure_of_a_run_that_was_stopped_is_not_given_as_its_whole_cost(cos
 def test_a_changed_pin_is_a_hunk_and_leads_on_to_its_releases(project, costs, monkeypatch):
     asked = []
 
-    def build(base, pins, imported, progress):
+    def build(base, pins, imported, progress, nightly):
         asked.extend(pins)
         python = project.parent / "-".join(["python", *pins])
         python.write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
