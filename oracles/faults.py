@@ -147,6 +147,8 @@ class Mismatch(Wrong):
 
     calls: tuple[str, ...] = ()
     tolerance: float | None = None
+    are_two_forms: bool = False
+    """The callables are one function before and after a change, so what sets them apart is the answer."""
 
     @property
     def needs(self) -> Needs:  # type: ignore[override]

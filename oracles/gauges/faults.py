@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -102,9 +103,19 @@ class Differing(Exact):
         if changed and not by_one_edit:
             return "each of the two may have another result by an edit of its own"
         (old_left, old_right), (left, right) = before["operations"], now["operations"]
+        if self.oracle.are_two_forms:
+            # On some inputs, as `sin` on zero, an operation can go and leave the result as it was.
+            had, has = _has_its_own(old_left, old_right), _has_its_own(left, right)
+            if any(old and not new for old, new in zip(had, has, strict=True)):
+                return "one form has lost the operations that set it apart"
         was_even = (name for name in (*left, *right) if old_left.get(name) == old_right.get(name))
         uneven = [name for name in was_even if left.get(name) != right.get(name)] if old_left and old_right else []
         return f"the two no longer have `{uneven[0]}` equally often" if uneven else ""
 
     def stop_to_lift(self) -> Stop:
         return Stop() if self.oracle.calls else super().stop_to_lift()
+
+
+def _has_its_own(left: Mapping[str, int], right: Mapping[str, int]) -> tuple[bool, bool]:
+    """For each of two, whether it has an operation more often than the other."""
+    return bool(Counter(left) - Counter(right)), bool(Counter(right) - Counter(left))

@@ -94,7 +94,7 @@ class Forms:
         if task.given.original is None or gauge.lifts is not Lifts.FIRST or not (other := _counterpart(gauge)):
             return None
         if isinstance(mismatch := task.baseline.oracle, Mismatch):
-            oracle: Oracle = replace(mismatch, calls=PAIR)
+            oracle: Oracle = replace(mismatch, calls=PAIR, are_two_forms=True)
         elif ratio and gauge.focus.endswith("_time"):
             oracle = CallRatio("compile_time" if gauge.measures_compiling else "time", ratio.threshold, *PAIR)
             task = replace(task, baseline=replace(task.baseline, oracle=replace(ratio, metric=gauge.focus)))

@@ -204,7 +204,7 @@ def test_the_pair_to_reduce_differs_in_the_guilty_hunks_alone_and_has_the_files_
     subject = prepare(bases.as_a_pair(Options("m.py"), bisected(ids[0])), Progress())
     assert subject.has_two_forms and str(subject.oracle) == "b.run_time/a.run_time>2"
     with subject.checked_out("b") as slow, slow.checked_out("a") as fast:
-        assert [each.entry.source for each in (fast, slow)] == [f"{source.format(n)}{GAP}n = 1\n" for n in (1, 9)]
+        assert [each.entry.source.strip() for each in (fast, slow)] == [f"{source.format(n)}{GAP}n = 1" for n in (1, 9)]
         assert (fast.cwd / "data").read_bytes() == (slow.cwd / "data").read_bytes() == b"\0"
 
 

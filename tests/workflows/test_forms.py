@@ -4,7 +4,12 @@ import json
 import subprocess
 
 import pytest
-from helpers import RECOMPILING, cli, write
+from helpers import RECOMPILING, cli, measurement, write
+
+from oracles import Sides
+from oracles.faults import Mismatch
+from oracles.gauges import gauge_for
+from reducer.workflows.forms import PAIR
 
 pytestmark = pytest.mark.usefixtures("forked_trials")
 
@@ -45,6 +50,13 @@ def test_a_mismatch_between_two_commits_is_reduced_to_what_they_changed(project)
     repro = (project / "model-repro" / "repro.py").read_text()
     assert "min(" in repro and "max(" in repro and not any(word in repro for word in ("tanh", "exp", "@", "walrus"))
     assert result["oracle"] == "mismatch(left, right)" and result["notes"]["side_a"] == "right"
+
+
+def test_the_old_form_may_not_lose_what_sets_it_apart_even_if_its_result_stays():
+    gauge = gauge_for(Mismatch(PAIR, are_two_forms=True), Sides(measurement()))
+    before = {"results": [1, 2], "operations": [{"cos": 1, "add": 1}, {"sin": 1, "add": 1}]}
+    assert not gauge.drift(before, before | {"operations": [{"cos": 1}, {"sin": 1}]}, by_one_edit=True)
+    assert gauge.drift(before, before | {"operations": [{"cos": 1}, {}]}, by_one_edit=True)
 
 
 def test_recompiles_keep_the_finding_of_side_b_as_their_claim(project):
