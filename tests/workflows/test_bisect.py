@@ -14,6 +14,7 @@ from reducer.program.entry import Entry
 from reducer.progress import Progress
 from reducer.search.narrowing import narrow
 from reducer.trials import releases
+from reducer.trials.environment import Side
 from reducer.trials.trial import Trial
 from reducer.workflows import release_runs
 from reducer.workflows.bisecting import bisect
@@ -78,7 +79,7 @@ def history(monkeypatch):
         def prepare(options, progress):
             version = options.b[0].partition("==")[2] if options.b else own.versions["jax"]
             assert not options.b or bool(options.nightly) == ("dev" in version)
-            return Made(version, Entry("m.py", Path("m.py"), ""), {})
+            return Made(version, Entry("m.py", Path("m.py"), ""), {"b": Side(sys.executable)})
 
         def listed(versions, newest):
             return (v for v in sorted(versions, key=Version)[::-1] if not newest or Version(v) <= Version(newest))
