@@ -81,7 +81,7 @@ def history(monkeypatch):
         def prepare(options, progress):
             version = options.b[0].partition("==")[2] if options.b else own.versions["jax"]
             assert not options.b or bool(options.nightly) == ("dev" in version)
-            return Made(version, Entry("m.py", Path("m.py"), ""), {"b": Side("")})
+            return Made(version, Entry("m.py", Path("m.py"), ""), {"b": Side(sys.executable)})
 
         def listed(versions, newest):
             return (v for v in sorted(versions, key=Version)[::-1] if not newest or Version(v) <= Version(newest))
