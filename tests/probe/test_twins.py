@@ -271,6 +271,18 @@ def test_the_buffers_at_the_peak_lead_back_to_their_line():
     assert largest.bytes >= 47 * SQUARE.nbytes and module.maker(largest).site.stack[0].text.endswith("# here")
 
 
+def test_an_array_that_is_sorted_in_place_counts_once_at_the_peak():
+    text = """
+%sorting (p: f32[8]) -> (f32[8], s32[8]) {
+  ROOT %sort = (f32[8], s32[8]) sort(%p, %iota)
+}
+ENTRY %main (x: f32[8]) -> f32[8] {
+  %abs = f32[8] abs(%x)
+  %fusion = (f32[8], s32[8]) fusion(%abs), kind=kCustom, calls=%sorting
+}"""
+    assert [instruction.name for instruction in hlo.Module(text, [], MACHINE.weight).at_the_peak()] == ["fusion"]
+
+
 def test_a_shortened_scan_gives_its_first_rounds():
     form = suspect_of(lambda x: lax.scan(lambda total, y: (total + y, total + y), 0.0, x)[1], X).form
     (sums,) = Compiled(form.shortened({48: 16})).results

@@ -149,6 +149,8 @@ class Module:
         for time, instruction in enumerate(order):
             if instruction.name in owners[instruction.name]:
                 alive[instruction] = instruction.bytes
+            for overwritten in self._sorted_in_place(instruction, freed[time]):
+                del alive[overwritten]
             called = [name for name in instruction.mentions if name in self._computations]
             inner = [self.at_the_peak(name) for name in called if instruction.opcode in CONTAINERS]
             nested = max(inner, key=_bytes, default=[])
@@ -157,6 +159,14 @@ class Module:
             for name in freed[time]:
                 del alive[self.instructions[name]]
         return peak
+
+    def _sorted_in_place(self, instruction: Instruction, last_read: list[str]) -> list[Instruction]:
+        """A sort's results take over the buffers of those operands that nothing reads after it."""
+        parts = [instruction, *self.inside(instruction)] if instruction.opcode == "fusion" else [instruction]
+        if not any(part.opcode == "sort" for part in parts):
+            return []
+        operands = [self.instructions[name] for name in last_read if name != instruction.name]
+        return [operand for operand in operands if set(operand.arrays) <= set(instruction.arrays)]
 
     def _buffers(self, instruction: Instruction, read: set[str]) -> set[str]:
         """The instructions that own the memory of its result."""
