@@ -55,7 +55,7 @@ def suspect_of(function, *arguments):
     jaxpr, places = jax.make_jaxpr(function)(*arguments), list(range(len(arguments)))
     call = PythonCall(function, lambda leaves: (leaves, {}), jaxpr.in_avals, places)
     kept = [lambda x=x: jnp.array(x) for x in arguments]
-    specimen = Specimen(jaxpr, [False] * len(kept), {}, Site(()), call, None, [kept], places, places)
+    specimen = Specimen(jaxpr, [False] * len(kept), {}, Site(()), call, takes=[kept], used=places, identities=places)
     operations = operations_of(jaxpr, specimen.site)
     return Suspect(specimen, Form.of(specimen), operations, estimated_shares(operations, MACHINE))
 
