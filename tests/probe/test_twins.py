@@ -283,6 +283,13 @@ ENTRY %main (x: f32[8]) -> f32[8] {
     assert [instruction.name for instruction in hlo.Module(text, [], MACHINE.weight).at_the_peak()] == ["fusion"]
 
 
+def test_a_function_that_was_too_large_to_run_still_gets_its_twin():
+    suspect = suspect_of(lambda x: jax.vmap(lambda p: jnp.sort(x - p)[1])(x), X)
+    suspect.specimen.takes, suspect.specimen.is_run = [], False
+    (twin,) = mapping.map_in_batches(suspect)
+    assert "scan" in primitives(twin.build())
+
+
 def test_a_shortened_scan_gives_its_first_rounds():
     form = suspect_of(lambda x: lax.scan(lambda total, y: (total + y, total + y), 0.0, x)[1], X).form
     (sums,) = Compiled(form.shortened({48: 16})).results

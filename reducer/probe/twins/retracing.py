@@ -119,7 +119,7 @@ def _substituted(substitution: Substitution) -> Iterator[None]:
 
 def retraced(specimen: Specimen, call: Call, stand_in: StandIn) -> Form:
     python, substitution = specimen.call, Substitution(call, stand_in, call.caller in specimen.site.outside_jax[:1])
-    if python is None or not specimen.takes:
+    if python is None or specimen.is_run and not specimen.takes:
         raise LookupError("the function or its arguments are not known")
 
     def flat(*leaves: Any) -> Any:
@@ -132,12 +132,15 @@ def retraced(specimen: Specimen, call: Call, stand_in: StandIn) -> Form:
     if not substitution.was_used:
         raise LookupError("the call was not made again")
     places = _places(specimen)
-    donated = {place for place, is_donated in zip(specimen.used, specimen.donated, strict=True) if is_donated}
+    used_up = {place for place, is_donated in zip(specimen.used, specimen.donated, strict=True) if is_donated}
+    donated = [place in used_up for place in places]
+    if not specimen.is_run:  # then its twin is only compiled too
+        return Form(jaxpr, None, donated, specimen.options, specimen.shardings)
     arguments = [
         _zeros(aval) if place is None else specimen.argument(place)
         for place, aval in zip(places, python.leaves, strict=True)
     ]
-    return Form(jaxpr, arguments, [place in donated for place in places], specimen.options)
+    return Form(jaxpr, arguments, donated, specimen.options)
 
 
 def _places(specimen: Specimen) -> list[int | None]:
