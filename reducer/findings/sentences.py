@@ -224,7 +224,7 @@ def filled(template: str, finding: Finding, **more: str) -> str:
         size=show(finding.count, "peak_memory"),
         example="".join(finding.examples[:1]),
         examples=f": {', then '.join(finding.examples)}" if finding.examples else "",
-        of_subject=f" of `{finding.subject}`" if finding.subject else "",
+        of_subject=f" of `{finding.subject}`" if finding.subject.strip("_") else "",
         for_each=f", for each new `{finding.subject}`" if finding.subject else "",
         inside=_inside(finding),
         **more,

@@ -66,7 +66,10 @@ def title(summary: dict[str, Any], finding: Finding | None, repro: str) -> str:
         statement = mechanism_of(finding, repro)
     else:
         statement = "`jit` recompiles" if summary.get("metric") == "compiles" else _all_operations(repro)
-    text = " ".join(f"{statement}: {_gap(summary, finding)} ({where})".split())
+    claim = f"{statement}: {_gap(summary, finding)}"
+    if finding and (name := _dominant_pass(finding)) and name not in claim:
+        claim += f", most of it in XLA's pass `{name}`"
+    text = " ".join(f"{claim} ({where})".split())
     return f"T{text[1:]}" if text.startswith("the ") else text
 
 
@@ -79,6 +82,12 @@ def mechanism_of(finding: Finding, repro: str = "") -> str:
     if finding.mechanism is Mechanism.ORDINARY and operations.is_in_a_python_loop(repro, lines):
         work = f"a Python loop over {work}"
     return filled(STATEMENTS[finding.mechanism], finding, calls=calls, work=work)
+
+
+def _dominant_pass(finding: Finding) -> str:
+    """Whatever the program could do better, a maintainer looks first at a pass that has over half of the time."""
+    name, seconds = finding.xla_pass or ("", 0.0)
+    return name if 2 * seconds > max(finding.function_cost, finding.cost) else ""
 
 
 def _nested(path: Sequence[str]) -> str:

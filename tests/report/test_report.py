@@ -229,3 +229,10 @@ def test_the_names_that_a_remedy_brings_are_made_neutral_so_that_they_raise_no_a
 def test_a_vmap_that_was_made_on_another_line_is_not_said_to_stand_where_it_is_called(publish):
     contrast = replace(BRANCHES.contrast, at=replace(LINE, number=9, text="g(x)"))
     assert "`vmap` that is called at repro.py:9" in report_of(publish(replace(BRANCHES, contrast=contrast)))
+
+
+@pytest.mark.parametrize("seconds, is_named", [(2.0, True), (1.0, False)])
+def test_a_title_names_the_pass_that_has_most_of_the_compile_time(publish, seconds, is_named):
+    loop = replace(BRANCHES, mechanism=Mechanism.UNROLLED_LOOP, metric="compile_time", xla_pass=("fusion", seconds))
+    reduced = publish(loop, oracle="compile_time>1", sides=Sides(measurement(compile_time=3.2)))
+    assert ("most of it in XLA's pass `fusion`" in reduced.result["title"]) == is_named
