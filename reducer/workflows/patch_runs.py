@@ -57,7 +57,10 @@ class PatchRuns:
 
     def outcome(self, texts: Texts, number: int = 0, skewed: bool = False) -> Trial:
         job = replace(self._unwatched(texts, number), results=self._results._replace(skewed=skewed))
-        return self._runner.run(self._shrunk(job, texts, self.shrinking) if self.shrinking else job)
+        if self.shrinking and self.shrinking.sizes:
+            # At that size all of the program runs, and the user's own may have needed the whole limit.
+            job = replace(self._shrunk(job, texts, self.shrinking), time_limit=PATIENCE * job.time_limit)
+        return self._runner.run(job)
 
     @functools.cached_property
     def shrinking(self) -> Shrinking | None:
@@ -71,7 +74,7 @@ class PatchRuns:
     def _shrunk(self, job: Job, texts: Texts, shrinking: Shrinking) -> Job:
         """A size may stand in a file that has no patch."""
         files = tuple((path, text) for path, text in texts.items() if path != str(self._entry.path))
-        return shrinking.applied(replace(job, files=files)) if shrinking.sizes else job
+        return shrinking.applied(replace(job, files=files))
 
     def stderr_with(self, xla_flag: str) -> str:
         """Of a program that does next to nothing."""
