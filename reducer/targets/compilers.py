@@ -17,7 +17,8 @@ from reducer.trials.indexes import with_nightlies
 from reducer.trials.releases import CannotInstall
 from reducer.trials.requirements import ACCELERATOR_PACKAGES, distributions
 
-OLDEST_RELEASE = Version("0.8.0")
+# Earlier ones compile without a device too, but do not give out the optimised module.
+OLDEST_RELEASE = Version("0.8.2")
 PROCESSORS = {"cuda": ("x86_64", "aarch64"), "tpu": ("x86_64",)}
 PLUGINS = {"cuda": ("jax-cuda12-plugin", "jax-cuda13-plugin"), "tpu": ("libtpu", "libtpu-nightly")}
 # It has ptxas and libdevice, which is all of CUDA that compiling needs.
