@@ -223,9 +223,14 @@ def laid_out(source: str) -> str:
     return formatted(splice(source, changes).replace(KEEP, ""))
 
 
+@functools.cache
+def _ruff() -> str:
+    return find_ruff_bin()
+
+
 def formatted(source: str) -> str:
     for words in (["check", "--select=I", "--fix-only"], ["format", "--line-length=100"]):
-        command = [find_ruff_bin(), *words, "--isolated", "--no-cache", "--quiet", "--stdin-filename=repro.py", "-"]
+        command = [_ruff(), *words, "--isolated", "--no-cache", "--quiet", "--stdin-filename=repro.py", "-"]
         done = subprocess.run(command, input=source, capture_output=True, encoding="utf-8", cwd="/")
         source = done.stdout if done.returncode == 0 and done.stdout else source
     return source

@@ -82,7 +82,12 @@ def distributions(paths: tuple[str, ...]) -> dict[str, importlib.metadata.Distri
 
 def public_packages(interpreter: Interpreter) -> set[str]:
     """Of those that are installed: the well-known ones, and all that they need."""
-    installed, public = distributions(tuple(interpreter.paths)), set[str]()
+    return set(_public_among(tuple(interpreter.paths)))
+
+
+@functools.cache
+def _public_among(paths: tuple[str, ...]) -> set[str]:
+    installed, public = distributions(paths), set[str]()
     names = [name for name in installed if name in WELL_KNOWN or name.startswith(ACCELERATOR_PACKAGES)]
     for name in names:
         if name in installed and name not in public and not is_direct(installed[name]):
