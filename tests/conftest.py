@@ -1,19 +1,26 @@
+import compileall
 import contextlib
+import gc
 import os
+import pickle
 import sys
 from dataclasses import replace
 
 import pytest
-from helpers import bench_for, candidate
+import shortcuts
+from commands import Commands
+from helpers import ROOT, bench_for, candidate
 from servers import Servers
 
 from reducer.claim.runs import Round
 from reducer.editing import offers
 from reducer.program import knob
-from reducer.trials import local, scratch
+from reducer.trials import scratch
 from reducer.trials.environment import Side
 from reducer.trials.local import LocalExecutor, Setup
 from reducer.trials.trial import Job, Trial
+from reducer.workflows import triaging
+from reducer.workflows.options import clear_errors
 
 
 @pytest.fixture(autouse=True)
@@ -78,9 +85,57 @@ def servers():
 @pytest.fixture
 def forked_trials(servers, monkeypatch):
     """For a test of a whole command that is not about processes: every trial is a fork of a server that is warm."""
-    run = LocalExecutor.run
-    monkeypatch.setattr(LocalExecutor, "run", lambda executor, job: run(executor, replace(job, fresh=False)))
-    monkeypatch.setattr(local, "Worker", servers.lend)
+    shortcuts.fork_trials(monkeypatch, servers)
+
+
+@pytest.fixture
+def few_passes(monkeypatch):
+    """For a reduction that is not about the search. The other passes have tests of their own, and only add trials."""
+    shortcuts.keep_few_passes(monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def quick_flags(warm_executor):
+    """None, if this release of XLA does not know them."""
+    job = Job("import jax\njax.devices()", variables=(("XLA_FLAGS", shortcuts.UNOPTIMISED_FLAGS),))
+    return "" if Trial.from_json(warm_executor.run(job)).error else shortcuts.UNOPTIMISED_FLAGS
+
+
+@pytest.fixture
+def quick_compiles(quick_flags, monkeypatch):
+    """For a test that counts or compares, and is not about what XLA's code costs: trials do not optimise it."""
+    shortcuts.add_xla_flags(monkeypatch, quick_flags)
+
+
+@pytest.fixture
+def quick_compiles_here(quick_flags, monkeypatch):
+    """The same, for what is compiled in the tests' own process."""
+    from jax._src import compiler
+
+    def unoptimised(*args, env_options_overrides=None, **kwargs):
+        overrides = shortcuts.UNOPTIMISED | (env_options_overrides or {})
+        return options(*args, env_options_overrides=overrides, **kwargs)
+
+    options = compiler.get_compile_options
+    if quick_flags:
+        monkeypatch.setattr(compiler, "get_compile_options", unoptimised)
+
+
+@pytest.fixture
+def triage_in_process(forked_trials, monkeypatch):
+    """For a test of triage that is not about processes. A worker could not use the warm servers."""
+
+    def in_this_process(work, deadline=None):
+        with clear_errors():
+            return pickle.loads(pickle.dumps(work()))
+
+    monkeypatch.setattr(triaging, "in_own_process", in_this_process)
+
+
+@pytest.fixture(scope="session")
+def commands():
+    with contextlib.closing(Commands()) as warm:
+        yield warm
 
 
 @pytest.fixture
@@ -96,6 +151,19 @@ def evidence_of(run_trial):
         return bench.evidence(candidate(program), Round(*runs))
 
     return observe
+
+
+def pytest_sessionstart(session):
+    """A trial writes no bytecode, so each would compile the probe again."""
+    if not hasattr(session.config, "workerinput"):
+        for package in ("reducer", "oracles"):
+            compileall.compile_dir(ROOT / package, quiet=2)
+
+
+def pytest_collection_finish():
+    """All that the tests import stays, and every full collection of garbage would walk through it."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_collection_modifyitems(items):
