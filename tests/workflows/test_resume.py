@@ -1,16 +1,16 @@
 import json
 import os
-import random
 import re
 import signal
 import sqlite3
-import subprocess
-import time
+from functools import partial
 from pathlib import Path
 
 import psutil
 import pytest
-from helpers import COMMAND, RECOMPILING, write
+from commands import signal_in_stage
+from helpers import RECOMPILING, write
+from shortcuts import add_xla_flags, fork_trials
 
 from corpus.simulation import THRESHOLD, Simulation, World
 from reducer import deadline
@@ -31,35 +31,31 @@ from reducer.workflows.workspace import Workspace
 STAGES = (
     "measuring",
     "observing",
-    "cutting",
+    "cutting on evidence",
     "reducing",
-    "shrinking",
+    "shrinking sizes",
     "polishing",
     "confirming",
     "explaining",
-    "checking",
+    "checking for leaks",
 )
-WORDS = ["model.py", "--oracle", "compiles>5"]
+MODEL = RECOMPILING.replace("range(8)", "range(4)")
 
 
-def start(project):
-    marked = os.environ | {"TEST_RUN": str(project)}
-    return subprocess.Popen(
-        [*COMMAND, *WORDS],
-        cwd=project,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
-        env=marked,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
-    )
+@pytest.fixture
+def reduce_until(project, commands, quick_flags):
+    """Runs the command, which gets the signal in that stage.
 
+    Every process costs an import of jax, so only one stage has fresh trials to leave behind, and one has two servers.
+    """
 
-def read_until(process, text):
-    seen = ""
-    while text not in seen and (line := process.stderr.readline()):
-        seen += line
-    return seen
+    def run(stage=None, number=signal.SIGKILL):
+        patches = [partial(add_xla_flags, flags=quick_flags), partial(signal_in_stage, stage=stage, number=number)]
+        patches += [] if stage == "confirming" else [fork_trials]
+        words = ["model.py", "--oracle", "compiles>2", "--jobs", "2" if stage == "reducing" else "1"]
+        return commands.run(project, *words, patches=patches, variables={"TEST_RUN": str(project)})
+
+    return run
 
 
 def left_behind(project):
@@ -83,44 +79,32 @@ def finished_trials(project):
         connection.close()
 
 
-def test_killed_twenty_times_over_every_stage_it_resumes_and_repeats_no_trial(project):
-    write(project, {"model.py": RECOMPILING})
-    rng, kept, killed_in = random.Random(0), {}, set()
-    for number, stage in enumerate(sorted([*STAGES * 2, "reducing", "reducing"], key=STAGES.index)):
-        process = start(project)
-        seen = read_until(process, "| measuring")
-        assert ("Resuming" in seen) == bool(number), seen
-        # A stage that is over is not entered again, so any later one serves as well.
-        while not any(f"| {later}" in seen for later in STAGES[STAGES.index(stage) :]):
-            seen += read_until(process, "|") or pytest.fail(f"it ended before {stage}:\n{seen}")
-        time.sleep(rng.uniform(0, 0.02 if stage == "checking" else 0.15))
-        process.kill()
-        killed_in.add(re.findall(r"\| ([a-z]+)[a-z ]* \|", seen + process.communicate()[1])[-1])
+def test_killed_in_every_stage_it_resumes_and_repeats_no_trial(project, reduce_until):
+    write(project, {"model.py": MODEL})
+    kept = {}
+    for stage in STAGES:
+        killed = reduce_until(stage)
+        assert killed.returncode == -signal.SIGKILL, killed.stderr
+        assert re.findall(r"\| ([a-z ]+) \|", killed.stderr)[-1] == stage
+        assert ("Resuming" in killed.stderr) == (stage != STAGES[0]), killed.stderr
         assert left_behind(project) == []
         now = finished_trials(project)
-        assert now.items() >= kept.items()
+        assert now and now.items() >= kept.items()
         kept = now
-    assert killed_in >= {"measuring", "observing", "reducing", "confirming", "checking"}
-    process = start(project)
-    assert "Resuming" in process.communicate()[1] and process.returncode == 0
+    done = reduce_until()
+    assert "Resuming" in done.stderr and done.returncode == 0
     assert json.loads((project / "model-repro" / "result.json").read_text())["status"] == "confirmed"
     assert sorted(path.name for path in project.iterdir()) == [".reduce", "model-repro", "model.py"]
-    assert (project / "model.py").read_text() == RECOMPILING
+    assert (project / "model.py").read_text() == MODEL
 
 
-def test_ctrl_c_keeps_the_best_so_far_and_a_changed_program_starts_afresh(project):
-    write(project, {"model.py": RECOMPILING})
-    process = start(project)
-    read_until(process, "| reducing")
-    process.send_signal(signal.SIGINT)
-    message = process.communicate()[1]
-    assert process.returncode == 130 and left_behind(project) == []
-    assert "jax.jit" in Path(re.search(r"is in (\S+best\.py)", message)[1]).read_text()
-    write(project, {"model.py": RECOMPILING + "print(1)\n"})
-    process = start(project)
-    assert "The program changed" in read_until(process, "| measuring")
-    process.kill()
-    process.communicate()
+def test_ctrl_c_keeps_the_best_so_far_and_a_changed_program_starts_afresh(project, reduce_until):
+    write(project, {"model.py": MODEL})
+    interrupted = reduce_until("reducing", signal.SIGINT)
+    assert interrupted.returncode == 130 and left_behind(project) == []
+    assert "jax.jit" in Path(re.search(r"is in (\S+best\.py)", interrupted.stderr)[1]).read_text()
+    write(project, {"model.py": "raise KeyError\n" + MODEL})
+    assert "The program changed" in reduce_until().stderr
 
 
 def test_a_second_run_on_the_same_work_is_turned_away(project):
