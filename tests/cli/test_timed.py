@@ -5,8 +5,9 @@ import json
 import pytest
 from helpers import cli, write
 
-from reducer.passes import TIDYING, control_flow
-from reducer.stages import reduction
+from reducer.stages import routes
+
+pytestmark = pytest.mark.usefixtures("forked_trials", "few_passes")
 
 ROBOTS = """
     import jax
@@ -45,10 +46,10 @@ PRODUCTS = """
 """
 
 
-@pytest.fixture(autouse=True)
-def few_passes(monkeypatch):
-    """The others have tests of their own, and here would only add a hundred trials."""
-    monkeypatch.setattr(reduction, "PASSES", (*TIDYING, control_flow.unwrap_control_flow))
+@pytest.fixture
+def one_route(monkeypatch):
+    """These programs are shorter than their lifted repros, so the source route would do all the work again."""
+    monkeypatch.setattr(routes, "_try_the_other", lambda reduction, given, spent: None)
 
 
 def reduced(project, source, oracle):
@@ -59,17 +60,17 @@ def reduced(project, source, oracle):
     return json.loads((out / "result.json").read_text()), (out / "repro.py").read_text()
 
 
-def test_a_run_time_is_reduced_to_its_mechanism_with_a_fast_twin(project, forked_trials):
+def test_a_run_time_is_reduced_to_its_mechanism_with_a_fast_twin(project, one_route):
     result, repro = reduced(project, ROBOTS, "run_time>0.02")
     assert result["finding"]["mechanism"] == "cond_under_vmap" and "vmap(" in repro and "cond(" in repro
     assert "lax.map(" in (project / "model-repro" / "fast.py").read_text() and "listener" not in repro
 
 
-def test_a_pair_is_reduced_to_two_loops_of_which_one_copies(project, forked_trials):
+def test_a_pair_is_reduced_to_two_loops_of_which_one_copies(project, one_route):
     result, repro = reduced(project, LEDGER, "time(statements)/time(balances)>4")
     assert result["finding"]["mechanism"] == "read_before_update" and repro.count(".at[") == 2
 
 
-def test_ordinary_work_gets_its_own_call_under_a_title_that_finds_nothing_abnormal(project, forked_trials):
+def test_ordinary_work_gets_its_own_call_under_a_title_that_finds_nothing_abnormal(project):
     result, repro = reduced(project, PRODUCTS, "run_time>0.005")
     assert result["title"].startswith("Nothing abnormal") and " @ " in repro and not result["fast"]
