@@ -1,11 +1,11 @@
 import json
-import subprocess
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 import pytest
-from helpers import COMMAND, RECOMPILING, write
+from helpers import RECOMPILING, cli, write
 
 from reducer.trials.cluster import Dispatcher, portable
 from reducer.trials.local import Setup
@@ -13,8 +13,20 @@ from reducer.trials.local import Setup
 distributed = pytest.importorskip("distributed")
 
 
-def test_a_reduction_on_a_cluster_survives_a_killed_worker(project):
-    write(project, {"model.py": RECOMPILING.replace("range(8)", "range(int(open('n.txt').read()))"), "n.txt": "8"})
+def test_a_reduction_on_a_cluster_survives_a_killed_worker(project, forked_trials, few_passes, monkeypatch):
+    def submit_and_kill(sender, *args, **options):
+        """The second trial loses its worker, which by then has a server and the shipment."""
+        future = submit(sender, *args, **options)
+        chosen.extend(options.get("workers", ()))
+        if "workers" in options and len(chosen) == 2:
+            killed.append(psutil.Process(pids[chosen[0]]))
+            assert killed[0].children()
+            killed[0].kill()
+        return future
+
+    submit, chosen, killed = distributed.Client.submit, [], []
+    monkeypatch.setattr(distributed.Client, "submit", submit_and_kill)
+    write(project, {"model.py": RECOMPILING.replace("range(8)", "range(int(open('n.txt').read()))"), "n.txt": "4"})
     options = {
         "n_workers": 2,
         "threads_per_worker": 1,
@@ -23,14 +35,11 @@ def test_a_reduction_on_a_cluster_survives_a_killed_worker(project):
         "memory_limit": 0,
     }
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
-        words = ["model.py", "--oracle", "compiles>5", "--cluster", cluster.scheduler_address, "--json", "--no-explain"]
-        process = subprocess.Popen([*COMMAND, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-        assert any("| reducing" in line for line in process.stderr)
-        workers = [psutil.Process(pid) for pid in client.run(lambda: __import__("os").getpid()).values()]
-        next(worker for worker in workers if worker.children()).kill()
-        output, errors = process.communicate()
-    assert process.returncode == 0, errors
-    assert json.loads(output)["after"]["figure"] > 5
+        words = ["model.py", "--oracle", "compiles>2", "--cluster", cluster.scheduler_address, "--json", "--no-explain"]
+        pids = client.run(os.getpid)
+        done = cli(project, *words)
+    assert done.returncode == 0 and killed, done.stderr
+    assert json.loads(done.stdout)["after"]["figure"] > 2
     assert "open(" not in (project / "model-repro" / "repro.py").read_text()
 
 
