@@ -71,11 +71,6 @@ def cli(folder, *words):
     return subprocess.CompletedProcess(words, ended.value.code, *(s.buffer.getvalue().decode() for s in streams))
 
 
-def cli_process(folder, *words, **options):
-    """For `triage`, which forks only in a process that has no other threads."""
-    return subprocess.run([*COMMAND, *words], cwd=folder, capture_output=True, text=True, timeout=400, **options)
-
-
 def measurement(*computations, calls=None, **metrics):
     """Totals are those of the computations unless they are given."""
     totals = {metric: sum(computation[metric] for computation in computations) for metric in METRICS}

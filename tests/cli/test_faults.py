@@ -2,7 +2,10 @@ import json
 import subprocess
 import sys
 
-from helpers import cli, cli_process, write
+import pytest
+from helpers import cli, write
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 PROGRAM = """
     import jax
@@ -28,11 +31,11 @@ def test_a_nan_ends_as_an_anonymous_repro_that_prints_it(project, forked_trials)
     assert "nan" in subprocess.run([sys.executable, out / "repro.py"], capture_output=True, text=True).stdout
 
 
-def test_a_program_that_fails_is_told_of_the_error_oracle_and_triage_names_its_line(project, forked_trials):
+def test_a_program_that_fails_is_told_of_the_error_oracle_and_triage_names_its_line(project, triage_in_process):
     config = 'strict = false\nprograms = [{path = "fit.py", oracle = "error"}]'
     write(project, {"fit.py": "import jax\nx = 1\njax.lax.sin(x)\n", "triage.toml": config})
     assert "--oracle error" in cli(project, "check", "fit.py", "--oracle", "compiles>3").stderr
-    triaged = cli_process(project, "triage", "triage.toml")
+    triaged = cli(project, "triage", "triage.toml")
     assert triaged.returncode == 1 and "error holds" in triaged.stdout and "TypeError (fit.py:3)" in triaged.stdout
 
 

@@ -8,7 +8,7 @@ import time
 from functools import partial
 
 import pytest
-from helpers import RECOMPILING, cli_process, write
+from helpers import RECOMPILING, cli, write
 
 import reducer
 from reducer.cli import main
@@ -58,31 +58,31 @@ def test_a_commits_side_that_imports_an_installed_copy_is_refused(project, tmp_p
         reducer.check("bench/train.py", "b.compiles/a.compiles>2", a="git:HEAD", python=interpreter_with(site))
 
 
-def test_a_program_that_hangs_is_an_error_and_leaves_time_for_the_next(project):
+def test_a_program_that_hangs_is_an_error_and_leaves_time_for_the_next(project, commands):
     config = 'oracle = "compiles>5"\nprograms = [{path = "hang.py", budget = 1}, {path = "m.py", known = true}]'
     write(project, {"t.toml": config, "hang.py": "import time\ntime.sleep(1000)", "m.py": RECOMPILING})
-    done = cli_process(project, "triage", "t.toml", "--json")
+    done = commands.run(project, "triage", "t.toml", "--json")
     assert [program["status"] for program in json.loads(done.stdout)["programs"]] == ["error", "known"]
     assert done.returncode == 2 and "stopped" in (project / "reduce-triage" / "junit.xml").read_text()
 
 
-def test_two_lambdas_have_two_ids_and_an_id_of_format_1_still_matches(project):
+def test_two_lambdas_have_two_ids_and_an_id_of_format_1_still_matches(project, triage_in_process, quick_compiles):
     calls = "import lib, numpy as np\nfor n in range(1, 9):\n    lib.{}(np.ones(n))"
     stored = digest("compiles", "<lambda>", "lib.py")[:8]
     files = {"a.py": calls.format("pad"), "b.py": calls.format("norm")}
     files["lib.py"] = "import jax\npad = jax.jit(lambda x: x * 2)\nnorm = jax.jit(lambda x: x / x.sum())"
     write(project, files | {"t.toml": f'oracle = "compiles>4"\nknown = "{stored}"\nprograms = ["a.py", "b.py"]'})
-    result = json.loads(cli_process(project, "triage", "t.toml", "--json").stdout)
+    result = json.loads(cli(project, "triage", "t.toml", "--json").stdout)
     assert len(result["culprits"]) == 2 and {program["status"] for program in result["programs"]} == {"known"}
 
 
-def test_what_a_traceback_says_is_listed_and_under_strict_is_not_written(project):
+def test_what_a_traceback_says_is_listed_and_under_strict_is_not_written(project, triage_in_process):
     source = "import os\nraise ValueError('no login for Zorblax at /vault/keys ' + os.fsdecode(b'caf\\xe9'))"
     write(project, {"t.toml": 'oracle = "compiles>4"\ndeny = "login"\nprograms = ["m.py"]', "m.py": source})
-    done = cli_process(project, "triage", "t.toml")
+    done = cli(project, "triage", "t.toml")
     assert done.returncode == 2
     assert all(text in done.stderr for text in ("a denied word: 'login'", "'zorblax'", "a path: '/vault/keys'"))
-    assert cli_process(project, "triage", "t.toml", "--strict").returncode == 2
+    assert cli(project, "triage", "t.toml", "--strict").returncode == 2
     assert not any("orblax" in path.read_text() for path in (project / "reduce-triage").iterdir())
 
 

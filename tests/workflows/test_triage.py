@@ -1,10 +1,11 @@
 import json
-import os
+from functools import partial
 from xml.etree import ElementTree
 
 import pytest
-from helpers import RECOMPILING, cli_process, write
+from helpers import RECOMPILING, cli, write
 from repositories import git
+from shortcuts import add_xla_flags, fork_trials, keep_few_passes
 
 from reducer.errors import ReduceError
 from reducer.history.commits import Stretch
@@ -18,7 +19,9 @@ from reducer.workflows.triage_config import read_config
 FAST = RECOMPILING.replace("@partial(jax.jit, static_argnums=1)", "@jax.jit")
 
 
-def test_a_slow_commit_fails_with_a_repro_and_the_one_before_passes(project, tmp_path):
+def test_a_slow_commit_fails_with_a_repro_and_the_one_before_passes(
+    project, tmp_path, commands, quick_flags, triage_in_process
+):
     config = '[tool.reduce]\nprograms = ["model.py"]\noracle = "b.compiles/a.compiles>3"\n'
     git("init")
     for source in (FAST, FAST + "# harmless\n", RECOMPILING):
@@ -27,14 +30,8 @@ def test_a_slow_commit_fails_with_a_repro_and_the_one_before_passes(project, tmp
         git("commit", "-m", "Reprice the ledger")
     slow = git("rev-parse", "HEAD")
     github = {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary"), "GITHUB_ACTIONS": "true", "SHORT_SHA": slow[:8]}
-    done = cli_process(
-        project,
-        "triage",
-        "--a",
-        "git:HEAD~1",
-        "--strict",
-        env=os.environ | github,
-    )
+    quick = [fork_trials, keep_few_passes, partial(add_xla_flags, flags=quick_flags)]
+    done = commands.run(project, "triage", "--a", "git:HEAD~1", "--strict", patches=quick, variables=github)
     assert done.returncode == 1, done.stderr
     out = project / "reduce-triage"
     assert ElementTree.parse(out / "junit.xml").find("testsuite/testcase/failure") is not None
@@ -47,10 +44,10 @@ def test_a_slow_commit_fails_with_a_repro_and_the_one_before_passes(project, tmp
     assert f"in commit {slow[:10]} makes it slow" in (tmp_path / "summary").read_text() and "::error " in done.stderr
     assert "+@partial" in (project / ".reduce" / "triage.log").read_text()
     git("checkout", "HEAD~1")
-    assert cli_process(project, "triage", "--a", "git:HEAD~1").returncode == 0
+    assert cli(project, "triage", "--a", "git:HEAD~1").returncode == 0
 
 
-def test_findings_are_grouped_can_be_known_and_outlive_a_broken_program(project):
+def test_findings_are_grouped_can_be_known_and_outlive_a_broken_program(project, commands):
     config = (
         'oracle = "compiles>5"\nbudget = "20m"\n'
         'programs = ["broken.py", {path = "a.py", known = true}, {path = "b.py", known = true}]'
@@ -59,21 +56,21 @@ def test_findings_are_grouped_can_be_known_and_outlive_a_broken_program(project)
         project,
         {"t.toml": config, "broken.py": "1 / 0", "lib.py": RECOMPILING, "a.py": "import lib", "b.py": "import lib"},
     )
-    done = cli_process(project, "triage", "t.toml", "--json")
+    done = commands.run(project, "triage", "t.toml", "--json")
     result = json.loads(done.stdout)
     assert done.returncode == 2
     assert [program["status"] for program in result["programs"]] == ["error", "known", "known"]
     assert list(result["culprits"].values()) == [["a.py", "b.py"]]
 
 
-def test_a_stored_baseline_sets_the_threshold(project):
+def test_a_stored_baseline_sets_the_threshold(project, triage_in_process, quick_compiles):
     config = 'baseline = "base.json"\noracle = "b.compiles/a.compiles>3"\nprograms = [{path = "m.py", known = true}]'
     write(project, {"t.toml": config, "m.py": FAST})
-    assert "--save-baseline" in cli_process(project, "triage", "t.toml").stderr
-    assert cli_process(project, "triage", "t.toml", "--save-baseline").returncode == 0
+    assert "--save-baseline" in cli(project, "triage", "t.toml").stderr
+    assert cli(project, "triage", "t.toml", "--save-baseline").returncode == 0
     assert json.loads((project / "base.json").read_text())["programs"]["m.py"]["compiles"] == 1
     write(project, {"m.py": RECOMPILING})
-    assert "compiles>3 holds: 8 compiles" in cli_process(project, "triage", "t.toml").stdout
+    assert "compiles>3 holds: 8 compiles" in cli(project, "triage", "t.toml").stdout
 
 
 @pytest.mark.parametrize(
