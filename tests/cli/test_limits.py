@@ -8,21 +8,23 @@ from helpers import cli, write
 from reducer import deadline
 from reducer.trials import releases
 
+pytestmark = pytest.mark.usefixtures("quick_compiles", "few_passes")
+
 LOOP = "import itertools, os\nimport jax\nimport numpy as np\nf = jax.jit(lambda x: x * 2)\n"
 
 
 def test_a_program_that_never_ends_gets_a_repro_that_does(project, forked_trials):
     write(project, {"m.py": LOOP + "for n in itertools.count(1):\n    f(np.ones(n))\n"})
-    done = cli(project, "m.py", "--oracle", "compiles>4", "--no-explain", "--json")
+    done = cli(project, "m.py", "--oracle", "compiles>2", "--no-explain", "--json")
     result = json.loads(done.stdout)
     assert "One run takes" in done.stderr and result["failed_passes"] == {}
-    assert result["after"]["figure"] > 4
+    assert result["after"]["figure"] > 2 and "count(" not in (project / "m-repro" / "repro.py").read_text()
     assert (project / "m-repro" / "report.md").read_text().startswith(f"# {result['title']}\n")
 
 
 KEPT = "# reduce: off\n" + "x = [1, 2, 3]\n" * 30 + "# reduce: on\n"
-READS_A_VARIABLE = "for n in range(9):\n    f(np.ones(n * int(os.environ['JAX'])))  # reduce: keep\n"
-WORDS = ["m.py", "--oracle", "compiles>4", "--no-explain"]
+READS_A_VARIABLE = "for n in range(4):\n    f(np.ones(n * int(os.environ['JAX'])))  # reduce: keep\n"
+WORDS = ["m.py", "--oracle", "compiles>2", "--no-explain"]
 
 
 def test_a_repro_that_needs_a_variable_of_the_shell_is_not_confirmed_without_it(project, forked_trials, monkeypatch):
@@ -42,7 +44,7 @@ def test_a_report_gives_a_sides_variable_and_says_if_the_repro_is_much_of_the_pr
 
 
 def test_strict_withholds_a_repro_that_is_much_of_the_program(project, forked_trials):
-    write(project, {"m.py": LOOP + KEPT + "for n in range(9):\n    f(np.ones(n))\n"})
+    write(project, {"m.py": LOOP + KEPT + "for n in range(4):\n    f(np.ones(n))\n"})
     withheld = cli(project, *WORDS, "--strict")
     assert withheld.returncode == 3 and "much of the program" in withheld.stderr and not (project / "m-repro").exists()
 

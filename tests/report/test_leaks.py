@@ -256,7 +256,9 @@ def test_the_names_and_versions_of_public_libraries_are_no_leak_but_those_of_oth
     assert {leak.text for leak in found} == {"zanzibar", "looponfail"}
 
 
-def test_markers_in_every_origin_of_a_whole_reduction_are_gone_or_reported(project):
+def test_markers_in_every_origin_of_a_whole_reduction_are_gone_or_reported(
+    project, forked_trials, quick_compiles, few_passes
+):
     chosen = random.Random(0)
     marker = {
         origin: "".join(chosen.sample("bcdfgkqvwxz", chosen.choice([3, 7]))) + chosen.choice(["", "ж"])
@@ -267,12 +269,12 @@ def test_markers_in_every_origin_of_a_whole_reduction_are_gone_or_reported(proje
         import jax, sys
         f = jax.jit(lambda *tags: 1, static_argnums=(0, 1, 2))
         tag = open("{marker["folder"]}/tag").read()
-        for i in range(8):
+        for i in range(4):
             f(f"{marker["f-string"]}-{{i}}", tag, sys.argv[1:][0] if sys.argv[1:] else 0x5EC2E7C0DE)  # reduce: keep
     """
     files = {"m.py": source, f"{marker['folder']}/tag": marker["config"], "p.py": plugin.replace("@", marker["plugin"])}
     write(project, files)
-    oracle, side = f"compiles>4 and p.py:{marker['plugin']}", f"{marker['name'].rstrip('ж')}={marker['value']}"
+    oracle, side = f"compiles>2 and p.py:{marker['plugin']}", f"{marker['name'].rstrip('ж')}={marker['value']}"
     done = cli(project, "m.py", "--oracle", oracle, "--b", side, "--no-explain", "--", marker["argument"])
     assert done.returncode == 0, done.stderr
     for path in (project / "m-repro").iterdir():
@@ -281,7 +283,7 @@ def test_markers_in_every_origin_of_a_whole_reduction_are_gone_or_reported(proje
             assert word not in path.read_text() or is_reported, (word, path.name, done.stderr)
 
 
-def test_a_reduction_renames_all_that_it_can_and_lists_the_rest(project):
+def test_a_reduction_renames_all_that_it_can_and_lists_the_rest(project, forked_trials, quick_compiles, few_passes):
     source = """
         import collections, enum
         import jax, numpy as np
@@ -292,11 +294,11 @@ def test_a_reduction_renames_all_that_it_can_and_lists_the_rest(project):
             return jax.vmap(lambda v: jax.lax.psum(v, "edge"), axis_name="edge")(terms.cost) * 42.75
         assert len("offer") == 5 and Side.BUY and 1.4139 < 2**0.5 < 1.5 and round(9.87 % 1, 2) == 87 / 100
         f, Terms = jax.jit(pay), collections.namedtuple("Terms", "cost floor")
-        for n in range(1, 7):
+        for n in range(1, 4):
             f(Terms(np.ones((n, 768)).reshape(n, 12, 64), 1.0))
     """
     write(project, {"m.py": source})
-    done = cli(project, "m.py", "--oracle", "compiles>4", "--no-explain")
+    done = cli(project, "m.py", "--oracle", "compiles>2", "--no-explain")
     repro = (project / "m-repro" / "repro.py").read_text()
     assert not re.search(r"Side|BUY|4471|pay|[Tt]erms|edge|cost|floor|42\.75|1\.41", repro), repro
     assert set(re.findall(r"repro.py:\d+: .*: '(.*)'", done.stderr)) == {"offer", "9.87"}

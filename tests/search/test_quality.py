@@ -1,6 +1,5 @@
 """Whole reductions of real programs under time and memory oracles, with exact costs in place of the clock."""
 
-import sys
 import textwrap
 from dataclasses import replace
 
@@ -16,11 +15,11 @@ from reducer.search.trail import State, Trail
 from reducer.stages.closing import Choices
 from reducer.stages.reduction import Given, Reduction
 from reducer.stages.routes import search
-from reducer.trials.environment import Side
 from reducer.trials.trial import Job
 
 # The costs are counted, so optimising the machine code would only take time.
-UNOPTIMISED = {"b": Side(sys.executable, {"XLA_FLAGS": "--xla_backend_optimization_level=0"})}
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 UNROLLED = """
     import json
     import jax
@@ -106,7 +105,7 @@ def reduced(run_trial, source, oracle, lifting):
     def run(job):
         key = (job.source, job.observe, job.alone, job.lift)
         if key not in trials:
-            setup = {"focus": focus, "await_every_run": focus == "run_time", "sides": UNOPTIMISED}
+            setup = {"focus": focus, "await_every_run": focus == "run_time"}
             lift = {"lift": True, "stop": job.stop} if job.lift else {}
             trial = run_trial(job.source, setup, observe=job.observe, alone=job.alone, **lift)
             computations = list(map(exact, trial.measurement.computations))

@@ -7,7 +7,7 @@ import os
 from types import SimpleNamespace
 
 import pytest
-from helpers import RECOMPILING, cli, write
+from helpers import cli, write
 
 import reducer
 from reducer.probe import memory
@@ -55,13 +55,16 @@ def test_memory_is_that_of_the_fullest_device():
     assert memory.device_statistics(first)["peak_bytes_in_use"] == 10
 
 
-def test_the_variables_that_choose_devices_hold_in_every_trial(project, tmp_path, monkeypatch):
+def test_the_variables_that_choose_devices_hold_in_every_trial(
+    project, tmp_path, monkeypatch, quick_compiles, few_passes
+):
     (seen := tmp_path / "seen").mkdir()
     names = "[os.getenv(name) for name in ('CUDA_VISIBLE_DEVICES', 'XLA_PYTHON_CLIENT_PREALLOCATE')]"
     noting = f"os.path.isdir('{seen}') and open(f\"{seen}/{{{names}}}\", 'w')  # reduce: keep\n"
-    write(project, {"m.py": "import os\nos.environ['CUDA_VISIBLE_DEVICES'] = '3'\n" + noting + RECOMPILING})
+    recompiling = "import jax\nf = jax.jit(abs, static_argnums=0)\nfor n in range(3):\n    f(n)\n"
+    write(project, {"m.py": "import os\nos.environ['CUDA_VISIBLE_DEVICES'] = '3'\n" + noting + recompiling})
     monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    done = cli(project, "m.py", "--oracle=compiles>4", "--no-explain", "--keep-names", f"--allow-write={seen}")
+    done = cli(project, "m.py", "--oracle=compiles>2", "--no-explain", "--keep-names", f"--allow-write={seen}")
     assert done.returncode == 0 and '= "3"' not in done.stdout, done.stderr
     assert os.listdir(seen) == ["['3', 'false']"]
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from helpers import RECOMPILING, cli, write
 
-pytestmark = pytest.mark.usefixtures("forked_trials")
+pytestmark = pytest.mark.usefixtures("forked_trials", "quick_compiles", "few_passes")
 
 SCORING = """
 import jax
