@@ -12,6 +12,8 @@ from reducer.report import diffs
 from reducer.workflows import mending
 from reducer.workflows.patch_runs import PatchRuns
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 LIBRARY = """\
 import jax
 from functools import partial
@@ -28,11 +30,11 @@ def test_the_patch_applies_to_the_file_as_it_was_saved_and_cures_it(project, for
     (project / "lib.py").write_bytes(
         saved := LIBRARY.format("amount * haircut").replace("\n", "\r\n").encode("utf-8-sig")
     )
-    done = subprocess.run([*COMMAND, "fix", "main.py", "--oracle", "compiles>5"], capture_output=True)
+    done = cli(project, "fix", "main.py", "--oracle", "compiles>5")
     assert done.returncode == 0 and (project / "lib.py").read_bytes() == saved, done.stderr
-    assert b"main.py:4" in done.stderr and b"8 times, for new static values of `haircut`" in done.stderr
-    assert b"the program's" in done.stderr
-    subprocess.run(["git", "apply"], input=done.stdout, check=True)
+    assert "main.py:4" in done.stderr and "8 times, for new static values of `haircut`" in done.stderr
+    assert "the program's" in done.stderr
+    subprocess.run(["git", "apply"], input=done.stdout.encode(), check=True)
     assert (project / "lib.py").read_bytes() == saved.replace(b"partial(jax.jit, static_argnums=1)", b"jax.jit")
     assert cli(project, "fix", "main.py", "--oracle", "compiles>5").returncode == 1
 

@@ -22,6 +22,8 @@ from reducer.program import knob
 from reducer.program.canonical import canonicalize
 from reducer.stages.lifting import hides_a_loop
 
+pytestmark = pytest.mark.usefixtures("quick_compiles_here")
+
 
 def traced(source):
     """The jaxpr of a written program's function, which shows that it is well typed."""

@@ -21,6 +21,8 @@ from reducer.stages.lifting import Lifter
 from reducer.trials import deaths
 from reducer.trials.trial import Job
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 HEADER = "import jax\nimport jax.numpy as jnp\nimport numpy as np\nis_b = IS_B\n"
 
 

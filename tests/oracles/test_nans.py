@@ -3,6 +3,8 @@
 import jax
 import pytest
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 HEADER = """\
 import jax, jax.numpy as jnp, numpy as np
 from jax import jit, grad, lax

@@ -13,6 +13,8 @@ from lifting import LAYERS, SIZE, STAGES, WRAPPERS, computation_of, exported, gr
 from reducer.graph.model import Kind
 from reducer.program.canonical import canonicalize
 
+pytestmark = pytest.mark.usefixtures("quick_compiles_here")
+
 
 def assert_lifts_faithfully(function, *arguments, **options):
     graph = graph_of(function, *arguments, **options)
