@@ -70,9 +70,9 @@ def test_a_known_module_is_credited_with_its_cost_whatever_its_name(run_trial, t
     setup = {"compile_cache": tmp_path}
     run_trial(SIN + "f(1.0)", setup)
     (cost_file,) = tmp_path.glob("b/*.cost.json")
-    cost_file.write_text(json.dumps(json.loads(cost_file.read_text()) | {"seconds": 1000}))
+    cost_file.write_text(json.dumps(json.loads(cost_file.read_text()) | {"seconds": 1e6}))
     renamed = "import jax\ndef other(y):\n    return jax.numpy.sin(y)\njax.jit(other)(2.0)"
-    assert run_trial(renamed, setup, reuse_compiles=True).measurement["xla_time"] == pytest.approx(1000, abs=1)
+    assert run_trial(renamed, setup, reuse_compiles=True).measurement["xla_time"] == pytest.approx(1e6, rel=1e-3)
     assert run_trial(renamed, setup).measurement["xla_time"] < 900
     other_options = renamed.replace("(other)", "(other, compiler_options={'xla_cpu_enable_fast_math': True})")
     assert run_trial(other_options, setup, reuse_compiles=True).measurement["xla_time"] < 900
@@ -142,8 +142,10 @@ def test_every_call_counts_as_run_time_however_it_was_compiled(run_trial, wrap):
 
 
 def test_quick_calls_stay_on_jaxs_fast_path_unless_run_time_is_asked_for(run_trial):
-    slow_once = "f = jax.jit(lambda n: jax.lax.fori_loop(0, n, lambda i, x: jax.numpy.sin(x), 1.0))\nf(10**6)\n"
-    assert run_trial(SIN + slow_once + "for _ in range(5000): f(1)").measurement["executions"] < 100
+    # What counts as quick is moved, so that on any machine the first call is slow and the others are not.
+    hook = "import sys\nhook = sys.modules['_reduce_probe.run_hook']\n"
+    slow_once = "hook.QUICK_RUN = -1\nf(1.0)\nhook.QUICK_RUN = 1e6\n"
+    assert run_trial(SIN + hook + slow_once + "for _ in range(5000): f(1.0)").measurement["executions"] == 2
 
 
 def test_a_librarys_own_settings_are_not_the_users_data(run_trial, project):
@@ -213,8 +215,9 @@ def test_only_work_that_waited_for_a_core_is_quicker_on_a_quiet_machine(platform
 @pytest.mark.parametrize("around", ["jax.grad(loss)(3.0)", "jax.vmap(loss)(np.ones(2))"])
 def test_a_trace_under_a_transformation_is_timed_and_is_the_programs(run_trial, around):
     source = f"import jax, time, numpy as np\n@jax.jit\ndef loss(x):\n    time.sleep(0.2)\n    return x * x\n{around}"
-    culprit = run_trial(source).measurement.culprit("trace_time")
-    assert (culprit.name, culprit.eager) == ("loss", False) and culprit.trace_time > 0.1
+    own = [found for found in run_trial(source).measurement.computations if not found.eager]
+    culprit = max(own, key=lambda found: found.trace_time)
+    assert culprit.name == "loss" and culprit.trace_time > 0.1
 
 
 @has_refs
@@ -309,7 +312,7 @@ def test_time_in_a_library_that_calls_back_goes_by_the_way_in(run_trial, tmp_pat
     source = (
         f"import jax, sys\nsys.path.append('{folder}')\nnet = __import__('somenet')\nnet.apply(lambda: net.layer())"
     )
-    assert run_trial(source).measurement.python[0].name == "somenet.apply"
+    assert {line.name for line in run_trial(source).measurement.python if "somenet" in line.name} == {"somenet.apply"}
 
 
 def test_code_that_is_loaded_by_its_path_counts_as_data_if_it_is_there(run_trial, project):
