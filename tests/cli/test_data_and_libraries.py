@@ -1,9 +1,12 @@
 import json
 
 import numpy as np
+import pytest
 from helpers import cli, write
 
 import reducer
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 SAME_STREAM = """
 from oracles import Oracle, Verdict

@@ -8,7 +8,7 @@ from oracles.parse import parse
 EXAMPLES = ROOT / "docs" / "examples" / "plugins.py"
 
 
-def test_the_nan_example_reduces_a_program(project, forked_trials):
+def test_the_nan_example_reduces_a_program(project, forked_trials, quick_compiles):
     source = "import jax.numpy as jnp\nx = jnp.arange(4.0)\nspare = jnp.cos(x)\nprint(spare)\ny = jnp.log(x - 2)\n"
     write(project, {"model.py": source})
     done = cli(project, "model.py", "--oracle", f"{EXAMPLES}:StillNaN", "--json", "--no-explain")

@@ -1,3 +1,4 @@
+import pytest
 from helpers import program_of, write
 
 from reducer.passes import hoisting, synthetic
@@ -6,6 +7,8 @@ from reducer.program.bundle import Project, bundle
 from reducer.program.edit import compatible
 from reducer.program.entry import read_entry
 from reducer.program.program import Program
+
+pytestmark = pytest.mark.usefixtures("quick_compiles")
 
 TRAINER = """
     import argparse, timeit

@@ -13,6 +13,8 @@ from reducer.program.entry import read_entry
 from reducer.program.evidence import Evidence
 from reducer.program.program import Program
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 ANY_PROGRAM = Program("print(1)\n")
 
 

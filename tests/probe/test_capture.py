@@ -11,6 +11,8 @@ from reducer.graph.model import Graph
 from reducer.graph.remove import without
 from reducer.graph.write import written
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 SHARDED = """
     import os
     os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=4"

@@ -144,7 +144,8 @@ print(json.dumps({name: outcome(*case) for name, case in json.load(sys.stdin).it
 """
 
 
-def test_the_first_variant_that_runs_is_rolled_and_gives_the_same_results():
+def test_the_first_variant_that_runs_is_rolled_and_gives_the_same_results(quick_flags, monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", quick_flags)
     cases = {
         name: (source, [patch.text for patch in patches_for(source) if not patch.objection], OTHER_RUNS.get(name, []))
         for name, source in FORMS.items()

@@ -29,7 +29,7 @@ def test_narrowing_finds_the_first_slow_release(first_bad):
     assert narrow(list("012345678"), lambda v: int(v) >= first_bad) == (str(first_bad - 1), str(first_bad))
 
 
-def test_releases_that_cannot_be_installed_or_run_are_skipped_and_named(project, monkeypatch):
+def test_releases_that_cannot_be_installed_or_run_are_skipped_and_named(project, monkeypatch, quick_compiles):
     package = "diffrax"
 
     def build(base, pins, imported, progress, nightly):
@@ -44,14 +44,8 @@ def test_releases_that_cannot_be_installed_or_run_are_skipped_and_named(project,
 
     monkeypatch.setattr(releases, "build", build)
     monkeypatch.setattr(releases, "releases", lambda newest, package: (f"0.4.{n}" for n in range(5, -1, -1)))
-    write(
-        project,
-        {
-            "m.py": RECOMPILING.replace(
-                "range(8)", "range({'1': 1, '2': 1, '5': 8}[__import__('os').environ['RELEASE']])"
-            )
-        },
-    )
+    counted = "import os\nn = {'1': 1, '2': 1, '5': 8}[os.environ['RELEASE']]\n"
+    write(project, {"m.py": counted + RECOMPILING.replace("range(8)", "range(n)")})
     found = bisect(Options("m.py", "b.compiles/a.compiles>3"), f"{package}==0.4.1", "0.4.5", Progress())
     assert (found["last_good"], found["first_bad"]) == ("0.4.2", "0.4.5")
     assert [row.get("skipped") or row["figure"] for row in found["tried"]] == [

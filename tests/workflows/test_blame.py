@@ -56,7 +56,9 @@ def changed_lines(diff):
     return [line for line in diff.splitlines() if line[:1] in "+-" and line[:3] not in ("+++", "---")]
 
 
-def test_of_30_commits_and_12_hunks_the_two_that_are_slow_together_take_at_most_30_trials(project, forked_trials):
+def test_of_30_commits_and_12_hunks_the_two_that_are_slow_together_take_at_most_30_trials(
+    project, forked_trials, quick_compiles
+):
     ids = [
         commit(twelve_hunks(number >= 19) | {"notes.txt": str(max(0, number - (number == 19)))}) for number in range(30)
     ]
@@ -73,7 +75,7 @@ def test_of_30_commits_and_12_hunks_the_two_that_are_slow_together_take_at_most_
     "oracle, wrong", [("error", "jnp.ones(2) + jnp.ones(n)"), ("nan", "jnp.log(2.5 - n)"), ("mismatch", "jnp.log(n)")]
 )
 def test_a_fault_is_bisected_and_half_a_change_with_another_error_is_not_taken_for_it(
-    project, forked_trials, oracle, wrong
+    project, forked_trials, quick_compiles, oracle, wrong
 ):
     source = f"import jax, jax.numpy as jnp\nn = 2{GAP}old = 0{GAP}print(jax.jit(lambda x: x + {wrong})(1.0)){GAP}old\n"
     commit({"m.py": source})
