@@ -176,7 +176,9 @@ class LocalExecutor:
             # A library reads some variables only as it is imported, which in a fork is before the program's first line.
             early = _set_before_imports(job.source, packages) if len(preload) > 1 else {}
             variables = tuple({**setup.device_variables, **early, **side.variables, **_for_the_target(side)}.items())
-            key = (slot, job.side, Start(preload, variables, writable, setup.allow_network))
+            # Only a server with libraries is fenced in itself. Every trial puts up its own fences.
+            fences = (writable, setup.allow_network) if len(preload) > 1 else ((), False)
+            key = (slot, job.side, Start(preload, variables, *fences))
             if key not in self._workers or not self._workers[key].alive:
                 self._workers[key] = Worker(side.python, key[2])
             if self._workers[key].forkable:
