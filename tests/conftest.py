@@ -1,10 +1,12 @@
 import compileall
 import contextlib
 import gc
+import json
 import os
 import pickle
 import sys
-from dataclasses import replace
+from dataclasses import asdict, replace
+from importlib.metadata import version
 
 import pytest
 import shortcuts
@@ -97,7 +99,8 @@ def few_passes(monkeypatch):
 @pytest.fixture(scope="session")
 def quick_flags(warm_executor):
     """None, if this release of XLA does not know them."""
-    job = Job("import jax\njax.devices()", variables=(("XLA_FLAGS", shortcuts.UNOPTIMISED_FLAGS),))
+    source = f"import jax\njax.jit(abs).lower(1).compile({shortcuts.UNOPTIMISED})"
+    job = Job(source, variables=(("XLA_FLAGS", shortcuts.UNOPTIMISED_FLAGS),))
     return "" if Trial.from_json(warm_executor.run(job)).error else shortcuts.UNOPTIMISED_FLAGS
 
 
@@ -138,6 +141,16 @@ def commands():
         yield warm
 
 
+@pytest.fixture(scope="session")
+def known_machine(tmp_path_factory):
+    """A folder with made-up limits for an `Inquiry`. Measuring them takes seconds, and gives others each time."""
+    from reducer.probe.costs.machine import Machine
+
+    folder, key = tmp_path_factory.mktemp("machine"), f"cpu, {os.cpu_count()} cores, jaxlib {version('jaxlib')}"
+    (folder / "limits.json").write_text(json.dumps({key: asdict(Machine(1e-11, 1e-10, 1e-5, 1e-4, 1e-3))}))
+    return str(folder)
+
+
 @pytest.fixture
 def evidence_of(run_trial):
     def observe(program, lower=None, oracle="compiles>1", **job):
@@ -166,6 +179,19 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+# Parts of the ids of the longest tests, and of long ones that would otherwise come last.
+LONGEST = (
+    "killed_in_every_stage",
+    "cli/test_timed.py",
+    "nearly_all_are_confirmed",
+    "a_slow_commit_fails",
+    "search/test_quality.py",
+    "survives_a_killed_worker",
+    "trials/test_devices.py",
+    "workflows/",
+)
+
+
 def pytest_collection_modifyitems(items):
-    """The longest first, so that neither worker is left alone with it."""
-    items.sort(key=lambda item: "killed_twenty_times" not in item.name)
+    """The longest first, so that neither worker is left alone with one."""
+    items.sort(key=lambda item: [part not in item.nodeid for part in LONGEST])

@@ -18,7 +18,7 @@ from reducer.program.place import PROGRAM_FILE, Place
 from reducer.program.program import Program
 from reducer.trials.trial import Inquiry, Job, Trial
 
-HEADER = "import jax\nimport jax.numpy as jnp\nfrom jax import lax\n"
+HEADER = "import jax\nimport jax.numpy as jnp\nimport numpy as np\nfrom jax import lax\n"
 LINE = Line("model.py", 1)
 
 
@@ -27,19 +27,21 @@ def finding(mechanism, basis, metric="run_time", cost=10.0, expected=0.1, edit="
     return Finding(LINE, (LINE,), (), mechanism, metric, cost, cost, contrast, function_cost=cost, **fields)
 
 
+# The computation that ran longest is studied. So that no stall picks another, each has a line and NumPy's inputs.
 RESET = "def reset(x):\n    return lax.scan(lambda x, _: (jnp.roll(x, 1) + 1, None), x, length=300)[0]\n"
 COND_UNDER_VMAP = f"""{RESET}
 step = lambda done, x: lax.cond(done, reset, lambda x: x, x)
-jax.jit(jax.vmap(step))(jnp.zeros(32, bool), jnp.ones((32, 64)))
+jax.jit(jax.vmap(step))(np.zeros(32, bool), np.ones((32, 64), "f"))
 """
 NESTED_SCANS = f"""{RESET}
-jax.jit(lambda x: lax.scan(lambda x, _: (reset(x), None), x, length=4))(jnp.ones((32, 64)))
+jax.jit(lambda x: lax.scan(lambda x, _: (reset(x), None), x, length=4))(np.ones((32, 64), "f"))
 """
 PAIR = """
     slow = jax.jit(lambda x: {})
     fast = jax.jit(lambda x: {})
-    x = jnp.ones(50_000)
-    slow(x), fast(x)
+    x = np.ones(50_000, "f")
+    slow(x)
+    fast(x)
 """
 READ_THEN_UPDATE = "lax.scan(lambda x, i: (x.at[i].add(1), x[i]), x, jnp.arange(90))"
 UPDATE_THEN_READ = "lax.scan(lambda x, i: (x := x.at[i].add(1), x[i]), x, jnp.arange(90))"
@@ -47,11 +49,11 @@ STACKING = "lax.scan(lambda x, i: (x, x), x, jnp.arange(90))"
 DISTANCES = "jax.jit(lambda z: jnp.sort(z[:, None] - z, 0)[3].sum())(jnp.ones((100, 16)))"
 HUGE_INPUT = "jax.jit(lambda z: jnp.sort(z) + 1)(jnp.ones(1_000_000))"
 LOOP = "def f(x):\n    for i in range({}):\n        x = x * 1.5\n    return x\njax.jit(f)(1)"
-CONSTANT = "import numpy as np\ntable = np.random.rand(200_000, 2)\n"
+CONSTANT = "table = np.random.rand(200_000, 2)\n"
 
 
 @pytest.fixture
-def ruling_on(run_trial, tmp_path):
+def ruling_on(run_trial, tmp_path, known_machine):
     """Candidates really run and are really studied. Nothing here asks how fast they are."""
 
     def rule(oracle, found, program, source):
@@ -64,7 +66,7 @@ def ruling_on(run_trial, tmp_path):
 
         texts = [f"{HEADER}{textwrap.dedent(each)}\n" for each in (program, source)]
         bench = bench_for(oracle, run(Job(texts[0])).measurement, run, found)
-        bench.inquiry = Inquiry(True, True, 0, str(tmp_path), str(tmp_path.parent))
+        bench.inquiry = Inquiry(True, True, 0, str(tmp_path), known_machine)
         rulings = [bench.ruling_on(candidate(Program(text, timed=needs.calls), proof=ONE_RUN)) for text in texts]
         assert bench.claim.anomaly_in(rulings[0].run.trial.studies), "the program itself has the anomaly"
         return rulings[1]

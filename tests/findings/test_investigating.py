@@ -14,9 +14,9 @@ HEADER = "import dataclasses, functools, time\nimport jax\nimport jax.numpy as j
 
 
 @pytest.fixture
-def anomalies_of(run_trial, tmp_path):
+def anomalies_of(run_trial, tmp_path, known_machine):
     def investigate(source, focus):
-        inquiry = Inquiry(True, True, 0, str(tmp_path), str(tmp_path))
+        inquiry = Inquiry(True, True, 0, str(tmp_path), known_machine)
         trial = run_trial(HEADER + textwrap.dedent(source), {"focus": focus}, inquiry=inquiry)
         assert trial.error is None
         studies = msgspec.convert(trial.details["investigation"]["studies"], list[Study])
@@ -84,7 +84,9 @@ def test_random_draws_are_no_blow_up_but_all_pairs_of_them_are(anomalies_of):
     }
 
 
-def test_with_no_oracle_the_worst_finding_picks_one_and_without_a_finding_no_report_is_written(project, forked_trials):
+def test_with_no_oracle_the_worst_finding_picks_one_and_without_a_finding_no_report_is_written(
+    project, forked_trials, quick_compiles
+):
     loop = "f = jax.jit(lambda x: x + 1)\nfor n in range(1, 30):\n    f(np.ones({}))\n"
     write(project, {"ragged.py": HEADER + loop.format("n"), "even.py": HEADER + loop.format(1)})
     result = json.loads(cli(project, "check", "ragged.py", "--json").stdout)
@@ -104,7 +106,7 @@ def test_no_explain_gives_the_verdict_alone(project, forked_trials):
 
 
 def test_a_function_that_another_side_shows_to_be_slow_is_studied_alone_and_kept_for_the_compiler_search(
-    run_trial, tmp_path
+    run_trial, tmp_path, known_machine
 ):
     source = """
     def product(x):
@@ -115,7 +117,7 @@ def test_a_function_that_another_side_shows_to_be_slow_is_studied_alone_and_kept
 
     jax.jit(product)(jax.jit(doubled)(jnp.eye(64)))
     """
-    inquiry = Inquiry(True, True, 0, str(tmp_path), str(tmp_path), suspects=("product",))
+    inquiry = Inquiry(True, True, 0, str(tmp_path), known_machine, suspects=("product",))
     setup = {"focus": "run_time", "await_every_run": True}
     trial = run_trial(HEADER + textwrap.dedent(source), setup, inquiry=inquiry)
     (study,) = trial.studies
