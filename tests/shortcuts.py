@@ -18,9 +18,14 @@ UNOPTIMISED = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters
 UNOPTIMISED_FLAGS = " ".join(f"--{name}={str(value).lower()}" for name, value in UNOPTIMISED.items())
 
 
-def fork_trials(patch, servers=None):
+def fork_trials(patch, servers=None, keeps_first_runs=False):
+    """Only a fresh first run tells which packages the program imports."""
     run = LocalExecutor.run
-    patch.setattr(LocalExecutor, "run", lambda executor, job: run(executor, replace(job, fresh=False)))
+
+    def in_a_fork(executor, job):
+        return run(executor, job if keeps_first_runs and job.original else replace(job, fresh=False))
+
+    patch.setattr(LocalExecutor, "run", in_a_fork)
     patch.setattr(local, "Worker", (servers or Servers()).lend)
 
 

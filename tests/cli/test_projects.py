@@ -4,6 +4,7 @@ import json
 
 import pytest
 from helpers import cli, write
+from shortcuts import fork_trials
 
 import reducer
 
@@ -30,7 +31,8 @@ TESTS = {
 }
 
 
-def test_a_test_is_run_by_pytest_and_its_repro_does_without(project):
+def test_a_test_is_run_by_pytest_and_its_repro_does_without(project, servers, monkeypatch):
+    fork_trials(monkeypatch, servers, keeps_first_runs=True)
     write(project, TESTS)
     result = reducer.reduce("tests/test_it.py::TestIt::test_step[shape1]", "compiles>2", explain=False)
     assert result["status"] == "confirmed" and result["after"]["lines"] <= 10

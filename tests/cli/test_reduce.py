@@ -86,7 +86,7 @@ def test_the_report_has_the_repro_its_measurement_and_how_to_run_it(reduced):
         (["check", "ok.py", "--oracle", "time(f)/time(g)>2"], 2, "never calls f"),
     ],
 )
-def test_bad_input_gets_its_exit_code_and_advice(project, forked_trials, words, code, text):
+def test_bad_input_gets_its_exit_code_and_advice(project, forked_trials, quick_compiles, words, code, text):
     write(project, {"ok.py": RECOMPILING, "fails.py": "raise KeyError('boom')", "mine/notes.txt": "keep"})
     done = cli(project, *words)
     assert (done.returncode, text in done.stderr) == (code, True), done.stderr
@@ -102,14 +102,14 @@ def test_an_interpreter_without_jax_is_named(project, monkeypatch):
     assert done.returncode == 2 and "bare/bin/python has no jax" in done.stderr
 
 
-def test_check_shows_the_costliest_computations_with_their_lines(project, forked_trials):
+def test_check_shows_the_costliest_computations_with_their_lines(project, forked_trials, quick_compiles):
     write(project, {"pkg/__init__.py": "", "pkg/train.py": RECOMPILING})
     done = cli(project, "check", "-m", "pkg.train", "--oracle", "compiles>5")
     assert done.returncode == 0, done.stderr
     assert all(text in done.stdout for text in ("scale_ledger", "pkg/train.py:16", "8 times, for new static values"))
 
 
-def test_the_api_compares_sides_and_raises_on_bad_input(project, forked_trials):
+def test_the_api_compares_sides_and_raises_on_bad_input(project, forked_trials, quick_compiles):
     write(project, {"m.py": RECOMPILING.replace("range(8)", "range(int(__import__('os').environ.get('N', 8)))")})
     result = reducer.check("m.py", "b.compiles/a.compiles>3", a="N=2")
     assert (result["status"], result["before"]["figure"]) == ("slow", 4)

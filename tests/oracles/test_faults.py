@@ -29,8 +29,8 @@ HEADER = "import jax\nimport jax.numpy as jnp\nimport numpy as np\nis_b = IS_B\n
 class Case:
     """The program may ask which side it is on."""
 
-    def __init__(self, run_trial, oracle, source):
-        self.run_trial, self.needs = run_trial, parse(oracle).needs
+    def __init__(self, run_trial, cache, oracle, source):
+        self.run_trial, self.cache, self.needs = run_trial, cache, parse(oracle).needs
         self.job = Job(self.program(source).source, original=True, calls=self.needs.calls)
         sides = [self.run(replace(self.job, side=side)).measurement for side in "ba"[: 1 + self.needs.two_sides]]
         self.bench = bench_for(oracle, Sides(*sides), self.run)
@@ -41,9 +41,9 @@ class Case:
         return Program(HEADER + textwrap.dedent(source).strip() + "\n", timed=self.needs.calls)
 
     def run(self, job):
-        fields = {name: getattr(job, name) for name in ("original", "calls", "lift", "stop")}
+        fields = {name: getattr(job, name) for name in ("original", "calls", "lift", "stop", "reuse_compiles")}
         source = job.source.replace("IS_B", str(job.side == "b"))
-        return self.run_trial(source, {"focus": self.needs.focus}, **fields)
+        return self.run_trial(source, {"focus": self.needs.focus, "compile_cache": self.cache}, **fields)
 
     def judged(self, source, by_one_edit=True):
         if not self.trail.state.steps:
@@ -56,8 +56,8 @@ class Case:
 
 
 @pytest.fixture
-def case(run_trial):
-    return lambda oracle, source: Case(run_trial, oracle, source)
+def case(run_trial, tmp_path):
+    return lambda oracle, source: Case(run_trial, tmp_path / "compiles", oracle, source)
 
 
 def test_an_error_may_lose_its_numbers_and_names_but_not_become_another(case):

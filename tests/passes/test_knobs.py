@@ -8,6 +8,8 @@ from reducer.program.apply import apply
 from reducer.program.derived import NotDerivable, TwoSizes
 from reducer.program.evidence import Evidence
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 
 @pytest.mark.parametrize(
     "here, lower, text",

@@ -17,6 +17,8 @@ from reducer.program.edit import splice
 from reducer.program.evidence import Evidence
 from reducer.trials.trial import Job
 
+pytestmark = pytest.mark.usefixtures("quick_compiles")
+
 EVERY_PASS = (
     *passes.PASSES,
     *passes.REVEALING,
@@ -240,9 +242,9 @@ def test_a_stopwatch_awaits_only_what_may_be_an_array(observed, last, is_awaited
 )
 def test_what_makes_a_memory_hog_is_not_replaced_by_asking_for_as_much(evidence_of, body, oracle, is_replaced):
     program = program_of(
-        f"{HEADER}jax.jit(lambda x, w: {body})(jnp.ones((3, 9000)), jnp.ones(9000)).block_until_ready()"
+        f"{HEADER}jax.jit(lambda x, w: {body})(jnp.ones((3, 2000)), jnp.ones(2000)).block_until_ready()"
     )
     edits = passes.synthetic.replace_by_constants(program, evidence_of(program, oracle=oracle))
     texts = {change.text for edit in edits if edit.kind == "traced ones" for change in edit.changes}
-    assert "jnp.ones((3, 9000))" in texts
-    assert ("jnp.ones((9000, 9000))" in texts) == is_replaced
+    assert "jnp.ones((3, 2000))" in texts
+    assert ("jnp.ones((2000, 2000))" in texts) == is_replaced

@@ -12,6 +12,8 @@ from lifting import exported, graph_of, inputs, run, source_of
 
 from reducer.probe.lift import losses
 
+pytestmark = pytest.mark.usefixtures("quick_compiles_here")
+
 POLICIES = jax.checkpoint_policies
 X = inputs()[0]
 

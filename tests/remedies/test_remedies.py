@@ -11,6 +11,8 @@ from reducer import remedies
 from reducer.probe.costs.messages import Line
 from reducer.probe.costs.messages import Mechanism as M
 
+pytestmark = pytest.mark.usefixtures("quick_compiles_here")
+
 HEADER = """\
 from functools import partial
 import jax  # why

@@ -98,16 +98,16 @@ def exact(computation):
     return replace(computation, trace_time=0, lower_time=0, pass_times={}, operation_times={}, **times, **buffers)
 
 
-def reduced(run_trial, source, oracle, lifting):
+def reduced(run_trial, cache, source, oracle, lifting):
     """The confirmed repro, and the number of trials."""
     focus, trials = parse(oracle).needs.focus, {}
 
     def run(job):
         key = (job.source, job.observe, job.alone, job.lift)
         if key not in trials:
-            setup = {"focus": focus, "await_every_run": focus == "run_time"}
+            setup = {"focus": focus, "await_every_run": focus == "run_time", "compile_cache": cache}
             lift = {"lift": True, "stop": job.stop} if job.lift else {}
-            trial = run_trial(job.source, setup, observe=job.observe, alone=job.alone, **lift)
+            trial = run_trial(job.source, setup, observe=job.observe, alone=job.alone, reuse_compiles=True, **lift)
             computations = list(map(exact, trial.measurement.computations))
             metrics = {metric: sum(c[metric] for c in computations) for metric in METRICS} | {"idle_memory": 0}
             measurement = replace(trial.measurement, metrics=metrics, computations=computations)
@@ -137,9 +137,9 @@ def reduced(run_trial, source, oracle, lifting):
     ids=["operations", "calls", "buffers", "a training step, lifted", "calls, lifted"],
 )
 def test_a_reduction_is_small_and_takes_few_trials(
-    run_trial, project, source, oracle, lifting, kept, most_tokens, most_trials
+    run_trial, project, tmp_path, source, oracle, lifting, kept, most_tokens, most_trials
 ):
     write(project, {"config.json": '{"depth": 60, "width": 16}'})
-    text, trials = reduced(run_trial, source, oracle, lifting)
+    text, trials = reduced(run_trial, tmp_path / "compiles", source, oracle, lifting)
     assert all(word in text for word in kept) and "open(" not in text and "class " not in text
     assert count_tokens(text) <= most_tokens and trials <= most_trials

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from corpus.simulation import RATIO, THRESHOLD, Simulation, World
 from oracles import Measurement
+from reducer.editing import presenting
 from reducer.editing.offers import offers
 from reducer.passes import PASSES
 from reducer.program import knob
@@ -55,7 +56,8 @@ def test_every_step_is_smaller_and_no_single_edit_can_be_taken_from_the_last(see
             assert not trail.bench.ruling_on(trail.candidate(edited)).accepted
 
 
-def test_under_noise_no_repro_is_false_and_nearly_all_are_confirmed():
+def test_under_noise_no_repro_is_false_and_nearly_all_are_confirmed(monkeypatch):
+    monkeypatch.setattr(presenting, "laid_out", lambda source: source)  # or ruff would be started for each candidate
     true_costs = []
     for seed in range(200):
         world = World.random(seed)
