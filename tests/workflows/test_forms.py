@@ -11,7 +11,7 @@ from oracles.faults import Mismatch
 from oracles.gauges import gauge_for
 from reducer.workflows.forms import PAIR
 
-pytestmark = pytest.mark.usefixtures("forked_trials")
+pytestmark = pytest.mark.usefixtures("forked_trials", "quick_compiles", "few_passes")
 
 SCORING = """
 import jax
