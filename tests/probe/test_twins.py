@@ -283,6 +283,7 @@ ENTRY %main (x: f32[8]) -> f32[8] {
     assert [instruction.name for instruction in hlo.Module(text, [], MACHINE.weight).at_the_peak()] == ["fusion"]
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 4, 31), reason="`lax.map` has no `batch_size` yet")
 def test_a_function_that_was_too_large_to_run_still_gets_its_twin():
     suspect = suspect_of(lambda x: jax.vmap(lambda p: jnp.sort(x - p)[1])(x), X)
     suspect.specimen.takes, suspect.specimen.is_run = [], False
