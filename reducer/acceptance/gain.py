@@ -1,5 +1,6 @@
 """Whether a patch helps by itself. Each part of a patch is asked this against the program with the earlier parts."""
 
+import functools
 from collections.abc import Callable
 
 from oracles import Oracle, Sides
@@ -15,28 +16,37 @@ Runs = Callable[[int], Sides | None]
 """Gives the run with that number; None if it did not end."""
 
 
-def no_gain(oracle: Oracle, before: Runs, after: Runs) -> str:
+def no_gain(oracle: Oracle, before: Runs, after: Runs, function: str = "") -> str:
+    """`function` is the jitted one that the patch is for."""
+    gain = functools.partial(_gain, oracle, function)
     old, new = before(0), after(0)
     if not (old and new):
         return "it does not help"
     verdict = oracle.judge(new)
     if not verdict.noisy and not verdict.holds:
         return ""  # an exact figure that completes the cure may add little
-    if _gain(oracle, old, new) < LEAST_GAIN:
+    if gain(old, new) < LEAST_GAIN:
         is_evened_out = oracle.judge(old).margin >= LEAST_GAIN * verdict.margin
         return "it only makes the fast one slower" if is_evened_out else "it does not clearly help"
-    if not verdict.noisy or _gain(oracle, old, new) >= BEYOND_DOUBT:
+    if not verdict.noisy or gain(old, new) >= BEYOND_DOUBT:
         return ""
     old_again, new_again = before(1), after(1)
     if not (old_again and new_again):
         return "no time was left to tell its gain from noise"
-    least = min(_gain(oracle, a, b) for a in (old, old_again) for b in (new, new_again))
+    least = min(gain(a, b) for a in (old, old_again) for b in (new, new_again))
     return "" if least >= LEAST_GAIN else "its gain is within the noise"
 
 
-def _gain(oracle: Oracle, old: Sides, new: Sides) -> float:
-    """A ratio also falls when its fast side gets slower, so the slow side must gain as well."""
-    pairs = [(oracle.judge(old).margin, oracle.judge(new).margin)]
-    if isinstance(lead := lead_of(oracle), CallRatio):
-        pairs.append((lead.of(lead.slow, old), lead.of(lead.slow, new)))
-    return min(before / after if after > 0 else float("inf") for before, after in pairs)
+def _gain(oracle: Oracle, function: str, old: Sides, new: Sides) -> float:
+    whole, lead = _times(oracle.judge(old).margin, oracle.judge(new).margin), lead_of(oracle)
+    if isinstance(lead, CallRatio):  # it also falls when its fast side gets slower
+        return min(whole, _times(lead.of(lead.slow, old), lead.of(lead.slow, new)))
+    if not (lead and whole > 1 and oracle.judge(new).noisy):
+        return whole
+    # Beside much honest work, a clear gain of one function is within the noise of the whole.
+    before, after = (sum(c[lead.metric] for c in sides.b.computations if c.name == function) for sides in (old, new))
+    return max(whole, before / after) if after else whole
+
+
+def _times(before: float, after: float) -> float:
+    return before / after if after > 0 else float("inf")

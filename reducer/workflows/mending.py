@@ -28,7 +28,7 @@ from reducer.workflows.users_files import Texts, UsersFiles
 MAX_REMEDIES = 3
 # Measuring the gain of a piece of advice costs a run of the program, so only so many are tried, and shown.
 ADVICE_TRIED, ADVICE_SHOWN = 4, 2
-# A time below this share of the threshold is not measured again.
+# A time below this share of the threshold, or as far above it, is not measured again.
 CLEARLY_BELOW = 2 / 3
 OUT_OF_BUDGET = "The budget ran out before every remedy was tried and checked. Give a larger --budget."
 TOO_LONG = (
@@ -109,7 +109,7 @@ class Mender:
                 deadline.check(needed=self.runs.original.seconds)
                 self.progress.stage(f"measuring the advice to {patch.advice}")
                 after = {**before, patch.file.path: patch.text}
-                if not self._does_not_help(before, after):
+                if not self._does_not_help(part, before, after):
                     gain = self._figures(before, after, " It goes from {} to {}.")
                     why = "It changes the results" if patch.changes_results else "Only you can tell whether it is safe"
                     said = f"Advice for {self.files.place(part.finding.place)}: {patch.advice}.{gain} {why}."
@@ -148,17 +148,18 @@ class Mender:
             return False
         self.progress.stage(f"trying to {patch.advice}")
         texts = {**self.texts, patch.file.path: patch.text}
-        if problem := self._does_not_help(self.texts, texts) or self._does_damage(part, patch, texts):
+        if problem := self._does_not_help(part, self.texts, texts) or self._does_damage(part, patch, texts):
             self.refused.append(f"Tried to {patch.advice}: {problem}.")
             return False
         self.texts = texts
         self.taken.append(part)
         return True
 
-    def _does_not_help(self, old: Texts, new: Texts) -> str:
+    def _does_not_help(self, part: Part, old: Texts, new: Texts) -> str:
         if (trial := self.runs.watched(new)).error and not trial.stopped:
             return "the program fails with it"
-        problem = no_gain(self.oracle, *(functools.partial(self.runs.sides, each) for each in (old, new)))
+        before, after = (functools.partial(self.runs.sides, each) for each in (old, new))
+        problem = no_gain(self.oracle, before, after, part.finding.function)
         return problem and problem + self._figures(old, new)
 
     def _does_damage(self, part: Part, patch: Patch, texts: Texts) -> str:
@@ -170,12 +171,16 @@ class Mender:
         return harm(*(functools.partial(self.runs.timed, each) for each in (self.written, texts)))
 
     def _is_cured(self) -> bool:
-        """A time that is near the threshold is measured once more."""
+        """A time that is near the threshold is measured until two runs agree."""
         verdict = self.oracle.judge(self._sides(self.texts))
-        if verdict.holds or not verdict.noisy or verdict.margin < CLEARLY_BELOW:
+        if not verdict.noisy or not CLEARLY_BELOW <= verdict.margin <= 1 / CLEARLY_BELOW:
             return not verdict.holds
-        again = self.runs.sides(self.texts, 1)
-        return again is not None and not self.oracle.judge(again).holds
+
+        def is_fast(number: int) -> bool:
+            sides = self.runs.sides(self.texts, number)
+            return sides is not None and not self.oracle.judge(sides).holds
+
+        return is_fast(0) if is_fast(0) == is_fast(1) else is_fast(2)
 
     def _figures(self, before: Texts, after: Texts, template: str = " ({} before, {} after)") -> str:
         lead, old, new = lead_of(self.oracle), self.runs.sides(before), self.runs.sides(after)

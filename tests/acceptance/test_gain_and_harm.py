@@ -49,3 +49,12 @@ def run(whole=10.0, compiling=8.0, step=0.001, fast=0.001):
 )
 def test_what_stays_slower_when_it_is_measured_again_is_harm(after, slower):
     assert harm(lambda _: run(), after.__getitem__).partition(" goes from")[0] == slower
+
+
+@pytest.mark.parametrize("rest, problem", [(4.0, ""), (5.0, "it does not clearly help")])
+def test_a_clear_gain_of_the_findings_function_counts_beside_honest_work_unless_it_only_moved(rest, problem):
+    old, new = (
+        Sides(measurement(Computation("step", run_time=step), Computation("rest", run_time=other)))
+        for step, other in ((1.0, 4.0), (0.2, rest))
+    )
+    assert no_gain(parse("run_time>4.5"), lambda _: old, lambda _: new, "step") == problem

@@ -3,7 +3,10 @@
 from types import SimpleNamespace
 
 import pytest
+from helpers import measurement
 
+from oracles import Sides
+from oracles.parse import parse
 from reducer.workflows.mending import Mender
 
 
@@ -30,3 +33,14 @@ class ByRule(Mender):
 def test_only_the_parts_that_the_cure_needs_are_offered(needed):
     mender = ByRule(needed)
     assert mender.mend() and "".join(mender.texts) == "".join(mender.taken) == needed
+
+
+@pytest.mark.parametrize(
+    "seconds, is_cured",
+    [([1.0], True), ([9.0], False), ([2.5, 2.6], True), ([2.5, 3.3, 2.4], True), ([2.9, 3.3, 3.2], False)],
+)
+def test_near_the_threshold_two_runs_of_three_decide(seconds, is_cured):
+    mender = ByRule("")
+    mender.oracle = parse("run_time>3")
+    mender.runs.sides = lambda texts, number=0: Sides(measurement(run_time=seconds[number]))
+    assert Mender._is_cured(mender) == is_cured
