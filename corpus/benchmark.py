@@ -16,7 +16,7 @@ from typing import Any
 
 import psutil
 
-from corpus.cases import Case, all_cases
+from corpus.cases import FOLDER, Case, all_cases
 from oracles.measurement import FAULTS
 from oracles.units import parse_quantity
 from reducer.program.size import count_lines, count_tokens
@@ -57,7 +57,7 @@ def run_ours(case: Case, folder: Path, budget: str) -> dict[str, Any]:
         [
             python,
             "-B",
-            str(Path(__file__).with_name(case.name) / settings.get("script", settings["program"])),
+            str(FOLDER / case.name / settings.get("script", settings["program"])),
             *settings["args"],
         ],
         cwd=user,
@@ -132,22 +132,21 @@ def run_peer(case: Case, folder: Path, shrinkray: str, seconds: float) -> dict[s
     return row
 
 
+def verdict_of(row: dict[str, Any]) -> str:
+    if "problem" in row:
+        return "no repro"
+    if not row["confirmed"]:
+        return "no"
+    return "yes" if row["same_cause"] else "other cause"
+
+
 def as_table(results: dict[str, Any]) -> str:
     rows = []
     for name, row in sorted(results["reduce"].items()):
         sizes = [" / ".join(map(str, row[key])) if key in row else "-" for key in ("before", "after", "reference")]
         cost = [f"{row['seconds']:.0f}", f"{row['seconds'] / row['plain_run']:.1f}", str(row.get("trials", "-"))]
         own = [f"{row['own_seconds'] / row['seconds']:.0%}", f"{row['own_memory'] / 1e6:.0f} MB"]
-        verdict = (
-            "no repro"
-            if "problem" in row
-            else "no"
-            if not row["confirmed"]
-            else "yes"
-            if row["same_cause"]
-            else "other cause"
-        )
-        rows.append([name, *sizes, *cost, *own, verdict])
+        rows.append([name, *sizes, *cost, *own, verdict_of(row)])
     rows += [
         [
             f"{name} (Shrink Ray)",

@@ -12,7 +12,7 @@ from reducer.trials import releases
 from reducer.trials.environment import inspect
 
 FOLDER = Path(__file__).parent
-NOT_THE_USERS = ("reference.py", "case.toml", "as_script.py", "__pycache__")
+NOT_THE_USERS = ("reference.py", "case.toml", "as_script.py", "cured", "__pycache__")
 
 
 @dataclass(frozen=True)
