@@ -1,4 +1,4 @@
-"""When two results are the same but for rounding. Each number is judged by its own size."""
+"""When two results are the same but for rounding. No number is judged by the size of a mask or an outlier."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -13,9 +13,11 @@ TOLERANCE = 2e-4
 # An element near zero is often a difference of larger ones, and has their error. It is given the tolerance of the
 # element at this quantile of those that differ, which is so low that no mask or outlier can set it.
 SMALL_ELEMENT = 0.1
-# Rounding errors have a long tail, so the larger an array is, the surer it has some elements where terms cancelled.
-# Of the elements that differ, this share may be off by this much.
-STRAY_SHARE, STRAY_TOLERANCE = 0.01, 0.01
+# In an image or a gradient, small elements are sums of large terms, and have the error of the largest. That is
+# allowed as long as this share of the elements that differ are still right to this share of themselves.
+MOST_ELEMENTS, ROUGH_TOLERANCE = 0.9, 0.01
+# An element that is this many times the next smaller one, as a mask is, lends its tolerance to no smaller one.
+STEP_IN_SIZE = 10
 # With fewer, one unit in a printed number's last place is a real change.
 DIGITS_TO_ROUND = 3
 # A few runs show only a part of a number's noise, so their range is widened by this many times its width.
@@ -122,11 +124,18 @@ def _first_outside(old: Array, new: Array) -> int | None:
         low, high, size = old.min(axis=0), old.max(axis=0), np.abs(old[0])
         small = np.quantile(np.unique(size), SMALL_ELEMENT, method="lower")
         excess = np.maximum(low - new, new - high) - NOISE_MARGIN * (high - low)
-        scale = 0.0 if is_exact else np.maximum(size, small)
+        scale = np.zeros_like(size) if is_exact else np.maximum(size, small)
+        if np.mean(excess < ROUGH_TOLERANCE * scale) >= MOST_ELEMENTS:
+            scale = _largest_of_their_kind(scale)
         is_within = excess < TOLERANCE * scale
-        if np.mean(~is_within) <= STRAY_SHARE:
-            is_within = excess < STRAY_TOLERANCE * scale
     return None if is_within.all() else int(differing[is_within.argmin()])
+
+
+def _largest_of_their_kind(sizes: Array) -> Array:
+    """For each, the largest that is reached from it with no large step in size."""
+    levels = np.unique(sizes)
+    tops = levels[np.append(~(levels[1:] <= STEP_IN_SIZE * levels[:-1]), True)]
+    return tops[np.searchsorted(tops, sizes)]
 
 
 def _quoted(line: str, other: str) -> str:

@@ -9,7 +9,7 @@ from reducer.trials import scratch
 from reducer.trials.trial import Results
 
 HEADER = "import atexit, datetime, logging, pickle, random, sys, time\nimport numpy as np\n"
-MANY = np.linspace(1, 2, 500)
+FIELD = np.geomspace(1e-4, 1, 500)
 
 
 @pytest.fixture
@@ -79,10 +79,11 @@ def arrays(*values):
         ([arrays(1 + 1j)], arrays(1 + 2j), False),
         ([arrays(2**60)], arrays(2**60 + 1), False),
         ([arrays(1e-7, *range(1, 20), np.nan)], arrays(3e-7, *np.arange(1, 20) * 1.00001, np.nan), True),
-        ([arrays(*MANY)], arrays(MANY[0] * 1.005, *MANY[1:] * 1.00001), True),
-        ([arrays(*MANY)], arrays(MANY[0] * 1.05, *MANY[1:] * 1.00001), False),
-        ([arrays(*MANY)], arrays(MANY[0] * 1.005, *MANY[1:]), False),
-        ([arrays(*MANY)], arrays(*MANY[:20] * 1.005, *MANY[20:] * 1.00001), False),
+        ([arrays(*FIELD)], arrays(*FIELD + 1e-6), True),
+        ([arrays(*FIELD)], arrays(*FIELD + 1e-4), False),
+        ([arrays(*FIELD)], arrays(FIELD[0] * 2, *FIELD[1:]), False),
+        ([arrays(*FIELD, -1e9)], arrays(*FIELD * 1.001, -1e9 + 64), False),
+        ([arrays(*FIELD, np.nan)], arrays(*FIELD + 1e-6, 1.0), False),
         ([arrays(1.0), arrays(1.1)], arrays(1.15), True),
         ([arrays(1.0), arrays(1.1)], arrays(2.0), False),
         ([Result("loss 0.71"), Result("loss 0.75")], Result("loss 0.69"), True),
