@@ -10,7 +10,7 @@ from oracles.builtin import CallRatio, SideRatio
 from oracles.gauges import Gauge, Pointer, gauge_for
 from oracles.reading import AtPlace
 from reducer.findings.finding import Finding
-from reducer.probe.costs.messages import WAITING, Anomaly, Basis, Cost, Mechanism, Sought, Study
+from reducer.probe.costs.messages import LEAST_COPIES, WAITING, Anomaly, Basis, Cost, Mechanism, Sought, Study
 
 # A candidate keeps this power of the gap: of 8 times what it should cost, 4.
 KEPT_OF_THE_GAP = 2 / 3
@@ -76,6 +76,8 @@ class Claim:
         finding = self.finding
         if not (finding and self.sought):
             return self.gap_between(self.gauge.original, self.gauge.at_the_culprit)
+        if finding.mechanism is Mechanism.UNROLLED_LOOP and finding.count < LEAST_COPIES:
+            return 1.0  # only its twin showed a gap, and by a count of copies the program itself might fall short
         if finding.mechanism in TO_THE_LIMIT:
             return _times(finding.function_cost, finding.limit)
         whole = finding.whole if self.sought.kind is Cost.PYTHON else max(finding.function_cost, finding.cost)

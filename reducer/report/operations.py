@@ -2,6 +2,7 @@
 
 import bisect
 import sys
+from collections.abc import Iterable
 
 from reducer.editing.presenting import WARM_UP
 from reducer.program.canonical import canonicalize
@@ -22,9 +23,17 @@ USUAL_RANK = 2
 
 def operations(source: str) -> list[str]:
     """Each once, the innermost first."""
-    nodes = sorted(_tree(source).find("Call", "BinaryOperation"), key=lambda node: node.end)
+    return _names(_tree(source).find("Call", "BinaryOperation"))
+
+
+def calls_in_python_loops(source: str) -> list[str]:
+    loops = _python_loops(tree := _tree(source))
+    return _names(call for call in tree.find("Call") if any(loop.start <= call.start < loop.end for loop in loops))
+
+
+def _names(nodes: Iterable[Node]) -> list[str]:
     names: list[str] = []
-    for node in nodes:
+    for node in sorted(nodes, key=lambda node: node.end):
         names += [_operator(node)] if node.kind == "BinaryOperation" else map(_name, _functions(node))
     return list(dict.fromkeys(filter(None, names)))
 
@@ -42,11 +51,15 @@ def high_rank(source: str) -> int:
 
 
 def is_in_a_python_loop(source: str, lines: list[int]) -> bool:
-    """The loop over a warm-up and a timed call is not the repro's own."""
     tree, origins = _tree(source), canonicalize(source)[1]
     lines = [bisect.bisect_right(origins, line) for line in lines]  # a statement that was wrapped is one line here
-    loops = [loop for loop in tree.find(*LOOPS, "ListComp", "GeneratorExp") if WARM_UP not in loop.text]
+    loops = _python_loops(tree)
     return any(tree.line_of(loop.start) <= line <= tree.line_of(loop.end - 1) for loop in loops for line in lines)
+
+
+def _python_loops(tree: Tree) -> list[Node]:
+    """The loop over a warm-up and a timed call is not the repro's own."""
+    return [loop for loop in tree.find(*LOOPS, "ListComp", "GeneratorExp") if WARM_UP not in loop.text]
 
 
 def _tree(source: str) -> Tree:

@@ -13,6 +13,7 @@ from reducer.report.findings import has_two_files, side_label, timed_names
 
 MOST_NAMED = 4
 # `calls` is the costly call and those around it, and `work` adds what else the repro calls.
+# `body` is what its Python loops call.
 STATEMENTS = {
     Mechanism.ORDINARY: "Nothing abnormal found in {work}",
     Mechanism.DIFFERS: "{work}",
@@ -38,7 +39,7 @@ STATEMENTS = {
     Mechanism.GATHERED_WHOLE: "`{subject}` of a sharded array all-gathers it on each of {count} devices",
     Mechanism.KEPT_BY_CACHE: "jax's cache keeps alive what each of {count:,} compiles was given",
     Mechanism.GROWING_LOOP: "A loop leaks memory in each round",
-    Mechanism.UNROLLED_LOOP: "A Python loop under `jit` is unrolled into {count:,} copies of its body",
+    Mechanism.UNROLLED_LOOP: "A Python loop under `jit` is unrolled into {count:,} copies of {body}",
     Mechanism.INLINED_RECURSION: "XLA inlines every call of a recursion that is {count} levels deep",
     Mechanism.NESTED_DERIVATIVES: "Each of {count} nested derivatives multiplies the operations",
     Mechanism.MANY_BRANCHES: "XLA compiles each of the {count:,} branches of a `switch` by itself",
@@ -81,7 +82,8 @@ def mechanism_of(finding: Finding, repro: str = "") -> str:
     lines = [line.number for line in finding.stack]
     if finding.mechanism is Mechanism.ORDINARY and operations.is_in_a_python_loop(repro, lines):
         work = f"a Python loop over {work}"
-    return filled(STATEMENTS[finding.mechanism], finding, calls=calls, work=work)
+    body = _listed(operations.calls_in_python_loops(repro)[:MOST_NAMED]) or "its body"
+    return filled(STATEMENTS[finding.mechanism], finding, calls=calls, work=work, body=body)
 
 
 def _dominant_pass(finding: Finding) -> str:

@@ -10,7 +10,7 @@ from ..twins.twin import Suspect
 from .bench import Form
 from .experiments import Experiment, Lab, anomaly_of, original_results, spot_of
 from .machine import Machine
-from .messages import Anomaly, Basis, Contrast, Cost, Mechanism, Spot, Study, hottest
+from .messages import LEAST_COPIES, Anomaly, Basis, Contrast, Cost, Mechanism, Spot, Study, hottest
 from .operations import Operation, spots_of
 from .repetition import Repetition, repetitions
 from .specimens import Specimen
@@ -21,8 +21,6 @@ FAR_FROM_USUAL = 20.0
 UNUSUAL = 2.5
 # Any function takes about as long as one of so many operations.
 SMALLEST_FUNCTION = 30
-# From so many copies of each operation it is a blow-up. With fewer, only a measured twin makes it abnormal.
-LEAST_COPIES = 8
 # XLA fuses a run of elementwise operations into one kernel. Each of these begins another, and counts for so many.
 KERNELS, KERNEL_WEIGHT = ("dot_general", "conv_general", "reduce_", "arg", "cum", "sort", "scatter", "random_bits"), 5
 

@@ -18,6 +18,8 @@ QUICK, RUNS = 27.0, 3
 SHOWN_PARTS, LEAST_PART = 3, 0.01
 # jax's functions in which Python only waits for a result.
 WAITING = ("block_until_ready", "_value", "__array__", "device_get", "effects_barrier", "try_to_block")
+# From so many copies of each operation it is a blow-up. With fewer, only a measured twin makes it abnormal.
+LEAST_COPIES = 8
 
 
 class Cost(str, Enum):
