@@ -48,6 +48,7 @@ def _found(summary: dict[str, Any]) -> list[str]:
     if finding and finding["matter"]:
         lines.append("Whose matter: {whose}'s, since {why}.".format(**finding["matter"]))
     lines += [findings.fast_twin(summary)] if summary["fast"] else []
+    lines.append(findings.without_a_pass(summary))
     lines += [*findings.ingredients(summary), findings.growing(summary), *findings.other_versions(summary)]
     return lines
 

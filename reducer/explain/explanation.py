@@ -9,6 +9,7 @@ from reducer.claim.runs import Run
 from reducer.explain import compiler, variants
 from reducer.explain.growth import growth
 from reducer.explain.lab import Lab
+from reducer.explain.passes import shaping_pass
 from reducer.probe.costs.messages import Mechanism
 from reducer.program import knob
 from reducer.search.bench import Bench
@@ -38,6 +39,7 @@ class Explanation:
     ingredients: list[dict[str, Any]] = field(default_factory=list)
     growth: dict[str, Any] | None = None
     xla_passes: list[dict[str, Any]] = field(default_factory=list)
+    fast_without_pass: dict[str, Any] | None = None
     modules_compared: dict[str, Any] | None = None
     versions: list[dict[str, Any]] = field(default_factory=list)
     modules: dict[str, str] = field(default_factory=dict)
@@ -64,6 +66,7 @@ def explain(bench: Bench, repro: Repro) -> Explanation:
         return known
     if gauge.lead is None:
         return replace(known, figure=lab.figure(base), ingredients=variants.ingredients(lab, base, lab.evidence(base)))
+    names_a_pass = slow_pass or finding and finding.mechanism is Mechanism.COMPILER_SETTING
     counts_compiles = gauge.focus == "compiles"  # a count only grows with its loop
     with lab.share_of_time(INGREDIENTS_SHARE):
         ingredients = variants.ingredients(lab, base, lab.evidence(base)) if lacks_a_reason else []
@@ -73,6 +76,7 @@ def explain(bench: Bench, repro: Repro) -> Explanation:
         cost=lab.cost(base),
         changing_arguments=variants.changing_arguments(lab.evidence(base)) if counts_compiles else [],
         ingredients=ingredients,
+        fast_without_pass=None if names_a_pass else shaping_pass(lab, base),
         growth=None if counts_compiles else growth(lab, repro, base),
     )
 

@@ -14,6 +14,8 @@ LEFT_WITHOUT = 0.5
 # Beyond this, turning settings off has done harm, which may hide the good that one of them does.
 HARMFUL = 1.3
 NEGLIGIBLE_RUN = 1e-3
+# For an accelerator, so many of the longest passes are each turned off by themselves.
+LONGEST_PASSES = 2
 
 
 @dataclass(frozen=True)

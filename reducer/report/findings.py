@@ -45,6 +45,8 @@ def measured(summary: dict[str, Any]) -> str:
     figure, low, high = (
         show(value, summary.get("unit", "")) for value in (summary["after"]["figure"], min(runs), max(runs))
     )
+    if len(runs) == 1:  # the others were stopped once they had met the oracle
+        return f"`{summary['oracle']}` holds in fresh processes: {figure}."
     spread = "the same in" if low == high else f"{low} to {high} over"
     return f"`{summary['oracle']}` holds: {figure} ({spread} {len(runs)} fresh processes)."
 
@@ -156,6 +158,14 @@ def ingredients(summary: dict[str, Any]) -> list[str]:
     # A variant that costs nothing at all has only left out the work.
     found = [item for item in why.get("ingredients", ()) if not unit or item["figure"] > 0]
     return [sentence(item) for item in found if cures(item, why, is_ratio=unit == "ratio")]
+
+
+def without_a_pass(summary: dict[str, Any]) -> str:
+    why = summary["explanation"]
+    if not (found := why.get("fast_without_pass")):
+        return ""
+    after, before = (show(figure, summary["unit"]) for figure in (found["figure"], why["figure"]))
+    return f"With XLA's pass `{found['pass']}` turned off, it takes {after}, down from {before}{at_size(summary)}."
 
 
 def other_versions(summary: dict[str, Any]) -> list[str]:

@@ -88,7 +88,8 @@ def _mechanism(finding: Finding | None, repro: str) -> list[str]:
 
 def _experiments(summary: dict[str, Any]) -> list[str]:
     law = findings.growing(summary)
-    return [_bullets(findings.ingredients(summary)), f"{law}\n\n![Cost against size](growth.png)" if law else ""]
+    plot = f"{law}\n\n![Cost against size](growth.png)" if law else ""
+    return [findings.without_a_pass(summary), _bullets(findings.ingredients(summary)), plot]
 
 
 def _modules(summary: dict[str, Any], files: Collection[str]) -> list[str]:

@@ -44,7 +44,6 @@ from reducer.workflows.subject import Subject
 log = logging.getLogger(__name__)
 
 FLAGS_HELP_BYTES = 1 << 20
-LONGEST_PASSES = 2
 # By metric, the costs that are listed apart from the times.
 TABLES = {"peak_memory": Cost.MEMORY, "memory_growth": Cost.MEMORY, "collective_bytes": Cost.COLLECTIVES}
 CUT_SHORT = "Not every experiment could be made in the time that a check takes, so something abnormal may be unseen."
@@ -203,7 +202,7 @@ class _CompilerSearch:
             yield [each for each in passes if study.passes[each.name] > compiler.LEFT_WITHOUT * study.in_xla]
         if study.kind is Cost.COMPILING and self._platform != "cpu":
             # Most of the time goes into the kernels, after all passes. The longest passes did most to shape those.
-            yield from ([each] for each in passes[:LONGEST_PASSES])
+            yield from ([each] for each in passes[: compiler.LONGEST_PASSES])
         options = compiler.options_in(self._run("print_flags()").measurement.stdout, self._platform)
         accepted = self._run(f"print_accepted({compiler.turned_off(options)!r})").measurement.stdout.split()
         yield [option for option in options if option.name in accepted]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from helpers import RECOMPILING, bench_for, compiled, measurement, program_of
 
@@ -9,6 +11,7 @@ from reducer.explain import compiler, variants
 from reducer.explain.explanation import explain
 from reducer.explain.growth import law
 from reducer.explain.lab import Lab
+from reducer.explain.passes import shaping_pass
 from reducer.findings.finding import Finding
 from reducer.probe.costs.messages import Line, Mechanism
 from reducer.report import findings
@@ -183,3 +186,19 @@ def test_side_a_gives_the_module_of_side_bs_costliest_function(run_trial):
     lab = Lab(bench_for("b.compiles/a.compiles>2", sides, run), Step(program_of("x")))
     assert "negate" not in sides.a.optimized_hlo
     assert "negate" in lab.modules_on_side_a(Run(program_of(source), Trial(sides.b, 30.0), sides)).optimized_hlo
+
+
+@pytest.mark.parametrize("platform, guilty, named", [("gpu", "cse", "cse"), ("gpu", "dce", None), ("cpu", "cse", None)])
+def test_a_long_pass_without_which_the_kernels_compile_fast_is_named(platform, guilty, named):
+    def measured(seconds):
+        passes = {"fusion": 0.3, "cse": 0.2, "dce": 0.1}
+        return replace(measurement(compiled(seconds, pass_times=passes)), platform=platform)
+
+    def run(job):
+        return Trial(measured(1.0 if f"passes={guilty}" in job.source else 9.0), 1.0)
+
+    lab = Lab(bench_for("compile_time>5", measured(9.0), run), Step(program_of("x")))
+    found = shaping_pass(lab, lab.run(program_of("x"), 1))
+    assert (found and found["pass"]) == named
+    sentence = findings.without_a_pass({"unit": "time", "explanation": {"fast_without_pass": found, "figure": 9.0}})
+    assert ("`cse` turned off, it takes 1 s, down from 9 s" in sentence) == bool(named)
