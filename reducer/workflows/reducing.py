@@ -55,6 +55,8 @@ WRITING_SECONDS = 3.0
 # Of a given budget. A first run that took it all would leave nothing to reduce with.
 FIRST_RUN_SHARE = 0.5
 VERSIONS_SHARE = 0.25
+# A check leaves out experiments to answer quickly. A reduction that missed a twin would follow the wrong finding.
+MORE_EXPERIMENTS_SECONDS = 15.0
 GO_ON = "The same command with a larger --budget goes on from here."
 NO_ROOM = (
     "--jobs {jobs} is taken as {room}: the {platform} has no room for more processes. "
@@ -114,7 +116,7 @@ def _reduce(options: Options, progress: Progress, started: float) -> Reduced:
             try:
                 with (
                     local_runner(subject, progress, workspace.database, workspace.compiles) as runner,
-                    inquiry_for(subject) as inquiry,
+                    inquiry_for(subject, extra_seconds=MORE_EXPERIMENTS_SECONDS) as inquiry,
                 ):
                     reduced = _Run(subject, workspace, runner, inquiry, progress, started).to(out)
             except KeyboardInterrupt:
