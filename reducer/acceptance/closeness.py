@@ -18,6 +18,8 @@ SMALL_ELEMENT = 0.1
 MOST_ELEMENTS, ROUGH_TOLERANCE = 0.9, 0.01
 # An element that is this many times the next smaller one, as a mask is, lends its tolerance to no smaller one.
 STEP_IN_SIZE = 10
+# Nor does one that is over this many times the median, so that the small half of a wide spectrum is still compared.
+MOST_LENT = 100
 # With fewer, one unit in a printed number's last place is a real change.
 DIGITS_TO_ROUND = 3
 # A few runs show only a part of a number's noise, so their range is widened by this many times its width.
@@ -126,7 +128,7 @@ def _first_outside(old: Array, new: Array) -> int | None:
         excess = np.maximum(low - new, new - high) - NOISE_MARGIN * (high - low)
         scale = np.zeros_like(size) if is_exact else np.maximum(size, small)
         if np.mean(excess < ROUGH_TOLERANCE * scale) >= MOST_ELEMENTS:
-            scale = _largest_of_their_kind(scale)
+            scale = np.maximum(scale, np.minimum(_largest_of_their_kind(scale), MOST_LENT * np.nanmedian(scale)))
         is_within = excess < TOLERANCE * scale
     return None if is_within.all() else int(differing[is_within.argmin()])
 

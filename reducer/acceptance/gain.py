@@ -28,7 +28,7 @@ def no_gain(oracle: Oracle, before: Runs, after: Runs, function: str = "") -> st
     if gain(old, new) < LEAST_GAIN:
         is_evened_out = oracle.judge(old).margin >= LEAST_GAIN * verdict.margin
         return "it only makes the fast one slower" if is_evened_out else "it does not clearly help"
-    if not verdict.noisy or gain(old, new) >= BEYOND_DOUBT:
+    if not verdict.noisy or _gain(oracle, "", old, new) >= BEYOND_DOUBT:
         return ""
     old_again, new_again = before(1), after(1)
     if not (old_again and new_again):
@@ -41,11 +41,12 @@ def _gain(oracle: Oracle, function: str, old: Sides, new: Sides) -> float:
     whole, lead = _times(oracle.judge(old).margin, oracle.judge(new).margin), lead_of(oracle)
     if isinstance(lead, CallRatio):  # it also falls when its fast side gets slower
         return min(whole, _times(lead.of(lead.slow, old), lead.of(lead.slow, new)))
-    if not (lead and whole > 1 and oracle.judge(new).noisy):
+    if not (lead and function and oracle.judge(new).noisy):
         return whole
     # Beside much honest work, a clear gain of one function is within the noise of the whole.
     before, after = (sum(c[lead.metric] for c in sides.b.computations if c.name == function) for sides in (old, new))
-    return max(whole, before / after) if after else whole
+    shows_in_the_whole = old.b[lead.metric] - new.b[lead.metric] >= (before - after) / 2
+    return max(whole, before / after) if after and shows_in_the_whole else whole
 
 
 def _times(before: float, after: float) -> float:

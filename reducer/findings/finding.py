@@ -115,7 +115,9 @@ def scaled(study: Study, factor: float) -> Study:
 
     spots = [replace(spot, cost=factor * spot.cost) for spot in study.spots]
     anomalies = list(map(anomaly, study.anomalies))
-    return replace(study, cost=factor * study.cost, limit=factor * study.limit, spots=spots, anomalies=anomalies)
+    passes = {name: factor * seconds for name, seconds in study.passes.items()}
+    study = replace(study, cost=factor * study.cost, limit=factor * study.limit, passes=passes)
+    return replace(study, spots=spots, anomalies=anomalies)
 
 
 def without_file(study: Study, file: str) -> Study:

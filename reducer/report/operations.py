@@ -26,8 +26,9 @@ def operations(source: str) -> list[str]:
     return _names(_tree(source).find("Call", "BinaryOperation"))
 
 
-def calls_in_python_loops(source: str) -> list[str]:
-    loops = _python_loops(tree := _tree(source))
+def calls_in_python_loops(source: str, lines: list[int]) -> list[str]:
+    """Of the loops around these lines."""
+    tree, loops = _tree(source), python_loops_around(source, lines)
     return _names(call for call in tree.find("Call") if any(loop.start <= call.start < loop.end for loop in loops))
 
 
@@ -50,16 +51,12 @@ def high_rank(source: str) -> int:
     return max((rank for shape in shapes if (rank := len(shape.all("elements"))) > USUAL_RANK), default=0)
 
 
-def is_in_a_python_loop(source: str, lines: list[int]) -> bool:
+def python_loops_around(source: str, lines: list[int]) -> list[Node]:
+    """The loop over a warm-up and a timed call is not the repro's own."""
     tree, origins = _tree(source), canonicalize(source)[1]
     lines = [bisect.bisect_right(origins, line) for line in lines]  # a statement that was wrapped is one line here
-    loops = _python_loops(tree)
-    return any(tree.line_of(loop.start) <= line <= tree.line_of(loop.end - 1) for loop in loops for line in lines)
-
-
-def _python_loops(tree: Tree) -> list[Node]:
-    """The loop over a warm-up and a timed call is not the repro's own."""
-    return [loop for loop in tree.find(*LOOPS, "ListComp", "GeneratorExp") if WARM_UP not in loop.text]
+    loops = [loop for loop in tree.find(*LOOPS, "ListComp", "GeneratorExp") if WARM_UP not in loop.text]
+    return [loop for loop in loops if any(tree.line_of(loop.start) <= n <= tree.line_of(loop.end - 1) for n in lines)]
 
 
 def _tree(source: str) -> Tree:

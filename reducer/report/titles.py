@@ -13,7 +13,7 @@ from reducer.report.findings import has_two_files, side_label, timed_names
 
 MOST_NAMED = 4
 # `calls` is the costly call and those around it, and `work` adds what else the repro calls.
-# `body` is what its Python loops call.
+# `body` is what the finding's Python loop calls.
 STATEMENTS = {
     Mechanism.ORDINARY: "Nothing abnormal found in {work}",
     Mechanism.DIFFERS: "{work}",
@@ -80,9 +80,9 @@ def mechanism_of(finding: Finding, repro: str = "") -> str:
     others = [name for name in operations.named_calls(repro) if name not in path][: max(0, MOST_NAMED - len(path))]
     work = f"{calls} (with {_listed(others)})" if path and others else calls
     lines = [line.number for line in finding.stack]
-    if finding.mechanism is Mechanism.ORDINARY and operations.is_in_a_python_loop(repro, lines):
+    if finding.mechanism is Mechanism.ORDINARY and operations.python_loops_around(repro, lines):
         work = f"a Python loop over {work}"
-    body = _listed(operations.calls_in_python_loops(repro)[:MOST_NAMED]) or "its body"
+    body = _listed(operations.calls_in_python_loops(repro, [finding.place.number])[:MOST_NAMED]) or "its body"
     return filled(STATEMENTS[finding.mechanism], finding, calls=calls, work=work, body=body)
 
 

@@ -61,6 +61,8 @@ class Mender:
         self.runs = PatchRuns(files.subject, baseline, self.written, runner, folder)
         self.agreement = Agreement(folder, functools.partial(self.runs.outcome, self.written))
         self.texts: Texts = self.written
+        self._telling_run: tuple[Texts, int] = self.written, 0
+        """If the first run of some texts was outvoted, the number of the one whose figure is shown."""
         self.refused, self.taken = list[str](), list[Part]()
         self._doubtful: dict[str, tuple[Part, Patch, Texts]] = {}
         """By their text, those that only the user can judge, each with the texts that it was made for."""
@@ -175,15 +177,17 @@ class Mender:
         verdict = self.oracle.judge(self._sides(self.texts))
         if not verdict.noisy or not CLEARLY_BELOW <= verdict.margin <= 1 / CLEARLY_BELOW:
             return not verdict.holds
-
-        def is_fast(number: int) -> bool:
-            sides = self.runs.sides(self.texts, number)
-            return sides is not None and not self.oracle.judge(sides).holds
-
-        return is_fast(0) if is_fast(0) == is_fast(1) else is_fast(2)
+        for number in (1, 2):
+            if (again := self.runs.sides(self.texts, number)) is None:
+                return False
+            if self.oracle.judge(again).holds == verdict.holds:
+                return not verdict.holds
+        self._telling_run = self.texts, number
+        return verdict.holds  # both later runs outvote the first
 
     def _figures(self, before: Texts, after: Texts, template: str = " ({} before, {} after)") -> str:
-        lead, old, new = lead_of(self.oracle), self.runs.sides(before), self.runs.sides(after)
+        number = self._telling_run[1] if self._telling_run[0] == after else 0
+        lead, old, new = lead_of(self.oracle), self.runs.sides(before), self.runs.sides(after, number)
         if not (lead and old and new):
             return ""
         return template.format(show(lead.figure(old), lead.unit), show(lead.figure(new), lead.unit))

@@ -9,7 +9,7 @@ from reducer.trials import scratch
 from reducer.trials.trial import Results
 
 HEADER = "import atexit, datetime, logging, pickle, random, sys, time\nimport numpy as np\n"
-FIELD = np.geomspace(1e-4, 1, 500)
+FIELD, WIDE = np.geomspace(1e-4, 1, 500), np.geomspace(1e-6, 1e4, 1000)
 
 
 @pytest.fixture
@@ -81,6 +81,7 @@ def arrays(*values):
         ([arrays(1e-7, *range(1, 20), np.nan)], arrays(3e-7, *np.arange(1, 20) * 1.00001, np.nan), True),
         ([arrays(*FIELD)], arrays(*FIELD + 1e-6), True),
         ([arrays(*FIELD)], arrays(*FIELD + 1e-4), False),
+        ([arrays(*WIDE)], arrays(*[-1.0] * 90, *WIDE[90:] * 1.000001), False),
         ([arrays(*FIELD)], arrays(FIELD[0] * 2, *FIELD[1:]), False),
         ([arrays(*FIELD, -1e9)], arrays(*FIELD * 1.001, -1e9 + 64), False),
         ([arrays(*FIELD, np.nan)], arrays(*FIELD + 1e-6, 1.0), False),

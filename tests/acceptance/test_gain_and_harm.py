@@ -51,7 +51,7 @@ def test_what_stays_slower_when_it_is_measured_again_is_harm(after, slower):
     assert harm(lambda _: run(), after.__getitem__).partition(" goes from")[0] == slower
 
 
-@pytest.mark.parametrize("rest, problem", [(4.0, ""), (5.0, "it does not clearly help")])
+@pytest.mark.parametrize("rest, problem", [(4.0, ""), (4.79, "it does not clearly help")])
 def test_a_clear_gain_of_the_findings_function_counts_beside_honest_work_unless_it_only_moved(rest, problem):
     old, new = (
         Sides(measurement(Computation("step", run_time=step), Computation("rest", run_time=other)))

@@ -37,10 +37,18 @@ def test_only_the_parts_that_the_cure_needs_are_offered(needed):
 
 @pytest.mark.parametrize(
     "seconds, is_cured",
-    [([1.0], True), ([9.0], False), ([2.5, 2.6], True), ([2.5, 3.3, 2.4], True), ([2.9, 3.3, 3.2], False)],
+    [
+        ([1.0], True),
+        ([9.0], False),
+        ([2.5, 2.6], True),
+        ([2.5, 3.3, 2.4], True),
+        ([2.9, 3.3, 3.2], False),
+        ([4.0, 2.9, 2.9], True),
+        ([2.5, None, 2.5], False),
+    ],
 )
 def test_near_the_threshold_two_runs_of_three_decide(seconds, is_cured):
     mender = ByRule("")
     mender.oracle = parse("run_time>3")
-    mender.runs.sides = lambda texts, number=0: Sides(measurement(run_time=seconds[number]))
+    mender.runs.sides = lambda texts, number=0: seconds[number] and Sides(measurement(run_time=seconds[number]))
     assert Mender._is_cured(mender) == is_cured

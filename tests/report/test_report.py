@@ -240,6 +240,6 @@ def test_a_title_names_the_pass_that_has_most_of_the_compile_time(publish, secon
 
 @pytest.mark.parametrize("body, named", [("x.at[0].add(1)", "`.at[].add`"), ("x * 2", "its body")])
 def test_a_title_says_what_an_unrolled_loop_calls(body, named):
-    repro = f"def f(x):\n    for _ in range(9):\n        x = {body}\n    return x.sum()\n"
-    loop = replace(BRANCHES, mechanism=Mechanism.UNROLLED_LOOP, count=9)
+    repro = f"def f(x):\n    for _ in range(9):\n        x = {body}\n    return [x.sum() for x in x]\n"
+    loop = replace(BRANCHES, place=replace(LINE, number=2), mechanism=Mechanism.UNROLLED_LOOP, count=9)
     assert titles.mechanism_of(loop, repro).endswith(f"9 copies of {named}")
