@@ -189,7 +189,7 @@ def test_a_function_that_is_only_handed_to_a_transformation_is_an_operation_too(
 def test_a_statement_that_is_wrapped_over_lines_is_read_as_one():
     source = "import jax\nfor _ in range(9):\n    jax.numpy.sort(\n        x @ x\n    )\nprint(1)\n"
     assert operations.operations(source) == ["sort"]
-    assert operations.is_in_a_python_loop(source, [4]) and not operations.is_in_a_python_loop(source, [6])
+    assert operations.python_loops_around(source, [4]) and not operations.python_loops_around(source, [6])
 
 
 def test_only_ingredients_that_matter_and_a_growth_with_a_law_are_told(publish):
