@@ -1,5 +1,6 @@
 """Quantities as people write and read them."""
 
+import math
 import re
 
 from oracles.api import OracleError
@@ -47,3 +48,8 @@ def show(value: float, metric: str) -> str:
     if value >= 0.1 or value == 0:
         return f"{value:.0f} s" if value >= 100 else f"{value:.3g} s"
     return f"{value * 1e3:.3g} ms" if value >= 1e-3 else f"{value * 1e6:.3g} us"
+
+
+def times(figure: float, other: float) -> float:
+    """How many times as large it is. Nothing is no multiple of nothing."""
+    return figure / other if other > 0 else math.inf if figure > 0 else 0.0

@@ -16,10 +16,11 @@ SMALL_ELEMENT = 0.1
 # In an image or a gradient, small elements are sums of large terms, and have the error of the largest. That is
 # allowed as long as this share of the elements that differ are still right to this share of themselves.
 MOST_ELEMENTS, ROUGH_TOLERANCE = 0.9, 0.01
-# An element that is this many times the next smaller one, as a mask is, lends its tolerance to no smaller one.
-STEP_IN_SIZE = 10
-# Nor does one that is over this many times the median, so that the small half of a wide spectrum is still compared.
-MOST_LENT = 100
+# "The largest" is looked for among neighbours in size, and a jump of this factor ends the search. So a mask of -1e9
+# does not set the tolerance of logits near 1.
+JUMP_IN_SIZE = 10
+# It also counts as at most this many times the median, so that the small half of a wide spectrum is still compared.
+MOST_OVER_MEDIAN = 100
 # With fewer, one unit in a printed number's last place is a real change.
 DIGITS_TO_ROUND = 3
 # A few runs show only a part of a number's noise, so their range is widened by this many times its width.
@@ -128,15 +129,16 @@ def _first_outside(old: Array, new: Array) -> int | None:
         excess = np.maximum(low - new, new - high) - NOISE_MARGIN * (high - low)
         scale = np.zeros_like(size) if is_exact else np.maximum(size, small)
         if np.mean(excess < ROUGH_TOLERANCE * scale) >= MOST_ELEMENTS:
-            scale = np.maximum(scale, np.minimum(_largest_of_their_kind(scale), MOST_LENT * np.nanmedian(scale)))
+            largest = np.minimum(_largest_below_a_jump(scale), MOST_OVER_MEDIAN * np.nanmedian(scale))
+            scale = np.maximum(scale, largest)
         is_within = excess < TOLERANCE * scale
     return None if is_within.all() else int(differing[is_within.argmin()])
 
 
-def _largest_of_their_kind(sizes: Array) -> Array:
-    """For each, the largest that is reached from it with no large step in size."""
+def _largest_below_a_jump(sizes: Array) -> Array:
+    """For each, the last before the next jump in size: [1, 3, 20, 1e9] gives [20, 20, 20, 1e9]."""
     levels = np.unique(sizes)
-    tops = levels[np.append(~(levels[1:] <= STEP_IN_SIZE * levels[:-1]), True)]
+    tops = levels[np.append(~(levels[1:] <= JUMP_IN_SIZE * levels[:-1]), True)]
     return tops[np.searchsorted(tops, sizes)]
 
 

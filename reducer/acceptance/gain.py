@@ -6,6 +6,7 @@ from collections.abc import Callable
 from oracles import Oracle, Sides
 from oracles.builtin import CallRatio, lead_of
 from oracles.gauges.base import TIMING_NOISE
+from oracles.units import times
 
 # A change that gains less than this is taken for noise.
 LEAST_GAIN = 1 + 2 * TIMING_NOISE
@@ -28,7 +29,7 @@ def no_gain(oracle: Oracle, before: Runs, after: Runs, function: str = "") -> st
     if gain(old, new) < LEAST_GAIN:
         is_evened_out = oracle.judge(old).margin >= LEAST_GAIN * verdict.margin
         return "it only makes the fast one slower" if is_evened_out else "it does not clearly help"
-    if not verdict.noisy or _gain(oracle, "", old, new) >= BEYOND_DOUBT:
+    if not verdict.noisy or _gain_of_the_whole(oracle, old, new) >= BEYOND_DOUBT:
         return ""
     old_again, new_again = before(1), after(1)
     if not (old_again and new_again):
@@ -37,17 +38,22 @@ def no_gain(oracle: Oracle, before: Runs, after: Runs, function: str = "") -> st
     return "" if least >= LEAST_GAIN else "its gain is within the noise"
 
 
-def _gain(oracle: Oracle, function: str, old: Sides, new: Sides) -> float:
-    whole, lead = _times(oracle.judge(old).margin, oracle.judge(new).margin), lead_of(oracle)
+def _gain_of_the_whole(oracle: Oracle, old: Sides, new: Sides) -> float:
+    gain, lead = times(oracle.judge(old).margin, oracle.judge(new).margin), lead_of(oracle)
     if isinstance(lead, CallRatio):  # it also falls when its fast side gets slower
-        return min(whole, _times(lead.of(lead.slow, old), lead.of(lead.slow, new)))
-    if not (lead and function and oracle.judge(new).noisy):
+        return min(gain, times(lead.of(lead.slow, old), lead.of(lead.slow, new)))
+    return gain
+
+
+def _gain(oracle: Oracle, function: str, old: Sides, new: Sides) -> float:
+    """The program's, or else that of the patched function.
+
+    A function that goes from 2 s to 0.1 s in a program of 10 s has clearly gained, though the program is only 1.2 times
+    as fast. Half of that saving must show in the program's figure too, or the cost has merely moved.
+    """
+    whole, lead = _gain_of_the_whole(oracle, old, new), lead_of(oracle)
+    if isinstance(lead, CallRatio) or not (lead and function and oracle.judge(new).noisy):
         return whole
-    # Beside much honest work, a clear gain of one function is within the noise of the whole.
     before, after = (sum(c[lead.metric] for c in sides.b.computations if c.name == function) for sides in (old, new))
     shows_in_the_whole = old.b[lead.metric] - new.b[lead.metric] >= (before - after) / 2
     return max(whole, before / after) if after and shows_in_the_whole else whole
-
-
-def _times(before: float, after: float) -> float:
-    return before / after if after > 0 else float("inf")

@@ -1,7 +1,6 @@
 """The claim: what was found in the user's program, and so what every step of a reduction must keep."""
 
 import functools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ from oracles import Oracle, Sides
 from oracles.builtin import CallRatio, SideRatio
 from oracles.gauges import Gauge, Pointer, gauge_for
 from oracles.reading import AtPlace
+from oracles.units import times
 from reducer.findings.finding import Finding
 from reducer.probe.costs.messages import LEAST_COPIES, WAITING, Anomaly, Basis, Cost, Mechanism, Sought, Study
 
@@ -79,16 +79,16 @@ class Claim:
         if finding.mechanism is Mechanism.UNROLLED_LOOP and finding.count < LEAST_COPIES:
             return 1.0  # only its twin showed a gap, and by a count of copies the program itself might fall short
         if finding.mechanism in TO_THE_LIMIT:
-            return _times(finding.function_cost, finding.limit)
+            return times(finding.function_cost, finding.limit)
         whole = finding.whole if self.sought.kind is Cost.PYTHON else max(finding.function_cost, finding.cost)
-        return _times(whole, whole - finding.gap)
+        return times(whole, whole - finding.gap)
 
     @property
     def gap_of_its_lines(self) -> float:
         """Without the rest of their function. Only a twin tells that."""
         finding = self.finding
         has_a_twin = finding and finding.contrast and self.sought and self.sought.basis is Basis.TWIN
-        return min(AMPLE_GAP, _times(finding.cost, finding.cost - finding.gap)) if finding and has_a_twin else 1.0
+        return min(AMPLE_GAP, times(finding.cost, finding.cost - finding.gap)) if finding and has_a_twin else 1.0
 
     def least_gap(self, widest: float) -> float:
         """`widest` is the widest that a step has had."""
@@ -102,7 +102,7 @@ class Claim:
         """The culprit's cost on side B over its cost on side A."""
         if sides.a is None:
             return 1.0
-        return _times(*(self.gauge.read(Sides(side), at_place).cost for side in (sides.b, sides.a)))
+        return times(*(self.gauge.read(Sides(side), at_place).cost for side in (sides.b, sides.a)))
 
     def anomaly_in(self, studies: Sequence[Study]) -> tuple[Anomaly, Study] | None:
         """The one with the claim's mechanism, or of several the one with the widest gap."""
@@ -153,8 +153,4 @@ def gap_of(anomaly: Anomaly, study: Study) -> float:
         if study.kind is Cost.PYTHON and spot.path[-1:] and spot.path[-1].endswith(WAITING)
     )
     whole = max(study.cost - waiting, anomaly.spot.cost)
-    return _times(whole, whole - anomaly.spot.cost + anomaly.contrast.expected) if anomaly.contrast else 1.0
-
-
-def _times(cost: float, expected: float) -> float:
-    return cost / expected if expected > 0 else math.inf if cost > 0 else 0.0
+    return times(whole, whole - anomaly.spot.cost + anomaly.contrast.expected) if anomaly.contrast else 1.0

@@ -41,7 +41,6 @@ from reducer.cli.shell import recover_threshold
 from reducer.errors import ReduceError
 from reducer.workflows import bisecting, blaming, checking, describing, doctor, fixing, reducing, triaging
 from reducer.workflows.options import Options, as_tuple, clear_errors
-from reducer.workflows.subject import check_target
 
 EXIT_CODES = {
     "confirmed": 0,
@@ -258,8 +257,6 @@ def bisect(
         allow_write=as_tuple(allow_write),
         allow_network=allow_network,
     )
-    with _exits():
-        check_target(options)
     if blaming.names_a_commit(good, bad):
         with _exits(), showing_progress() as progress:
             blame = blaming.blame(options, good, bad, progress)

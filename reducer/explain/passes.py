@@ -1,14 +1,11 @@
-"""Names the pass behind a slow compile for an accelerator, where no pass has the time itself.
-
-Most of that time goes into the kernels, after all passes. The longest passes did most to shape those kernels.
-"""
+"""Names the pass behind a slow compile for an accelerator, where no pass has the time itself."""
 
 from typing import Any
 
 from reducer.claim.runs import Run
 from reducer.explain.lab import Lab
 from reducer.explain.variants import FAST
-from reducer.findings.compiler import LONGEST_PASSES, PASSES_OFF
+from reducer.findings.compiler import PASSES_OFF, shaping_passes
 from reducer.program.program import Program
 from reducer.trials.trial import Job
 
@@ -19,8 +16,7 @@ def shaping_pass(lab: Lab, base: Run) -> dict[str, Any] | None:
     """One without which the repro compiles fast, and its figure then."""
     if base.sides.b.platform in ("", "cpu") or not (lab.gauge.measures_compiling and lab.gauge.absolute):
         return None
-    times = base.reading.culprit.pass_times
-    for name in sorted(times, key=times.__getitem__, reverse=True)[:LONGEST_PASSES]:
+    for name in shaping_passes(base.reading.culprit.pass_times):
         program = Program(TURN_OFF.format(flag=f" --{PASSES_OFF}={name}") + base.program.source)
         run = lab.run(program, base.trial.seconds, Job("", fresh=True))
         if run and lab.figure(run) <= FAST * lab.figure(base):

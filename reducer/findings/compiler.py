@@ -1,7 +1,7 @@
 """Looks for one pass or option of XLA's without which a computation is fast, by halving the list of them."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +14,7 @@ LEFT_WITHOUT = 0.5
 # Beyond this, turning settings off has done harm, which may hide the good that one of them does.
 HARMFUL = 1.3
 NEGLIGIBLE_RUN = 1e-3
-# For an accelerator, so many of the longest passes are each turned off by themselves.
-LONGEST_PASSES = 2
+SHAPING_PASSES = 2
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,12 @@ def options_in(help_text: str, platform: str) -> list[Setting]:
         if name.startswith(f"xla_{platform}_")
         if default == "true" or default == '""' and name.endswith(("_type", "_types", "_buffer"))
     ]
+
+
+def shaping_passes(seconds: Mapping[str, float]) -> list[str]:
+    """For an accelerator, most of a compile goes into the kernels, after all passes. The longest passes did most to
+    shape those kernels, so each is worth turning off by itself."""
+    return sorted(seconds, key=seconds.__getitem__, reverse=True)[:SHAPING_PASSES]
 
 
 def turned_off(settings: Iterable[Setting]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import NamedTuple
 
 from oracles import Sides
 from oracles.gauges.calls import agree
@@ -27,7 +28,14 @@ AS_ON_SIDE_A = "compute it as side A does"
 ENLARGED = (1, 2, 4)
 
 
-def split(bench: Bench, pair: Repro) -> tuple[Bench, Repro, Explanation] | None:
+class TwoFiles(NamedTuple):
+    bench: Bench
+    """That confirmed them."""
+    repro: Repro
+    explanation: Explanation
+
+
+def split(bench: Bench, pair: Repro) -> TwoFiles | None:
     """`bench` has the program's claim, under a ratio of the sides. None if the two files do not meet that."""
     whole = pair.confirmed.program
     seconds = SLOWER_TRIAL * (max(run.trial.seconds for run in pair.confirmed.runs) + EXTRA_SECONDS)
@@ -46,7 +54,7 @@ def split(bench: Bench, pair: Repro) -> tuple[Bench, Repro, Explanation] | None:
         ruling = own.test(f"as two files at {knob.value_of(program)}", candidate)
         if ruling.accepted:
             modules = with_modules(Explanation(), runs[0].sides.b, runs[1].sides.b)
-            return own, _as_two_files(pair, program, fast, ruling), modules
+            return TwoFiles(own, _as_two_files(pair, program, fast, ruling), modules)
         if ruling.answer is not Answer.TOO_FAST:
             return None
     return None

@@ -27,6 +27,7 @@ from reducer.targets.limits import NoCompiler
 from reducer.trials import releases
 from reducer.workflows.options import Options
 from reducer.workflows.release_runs import OnAnotherDevice, ReleaseRuns
+from reducer.workflows.subject import check_target
 
 # The probe does not run on an earlier one.
 OLDEST_JAX = "0.4.30"
@@ -34,6 +35,7 @@ OLDEST_JAX = "0.4.30"
 
 def bisect(options: Options, good: str, bad: str, progress: Progress) -> dict[str, Any]:
     """With no `good`, one is looked for. With no `bad`, or only a package's name, it is the installed release."""
+    check_target(options)
     package = _package(good, bad)
     oracle = parse(options.oracle) if options.oracle else Undecided(two_sides=True)
     runs = ReleaseRuns(package, options, oracle, progress)

@@ -33,7 +33,7 @@ from reducer.trials.trial import Stopped, Trial
 from reducer.workflows import bisecting, gating, tree_runs
 from reducer.workflows.bases import GIT, ref_of, without_commit
 from reducer.workflows.options import Options
-from reducer.workflows.subject import Subject, prepare
+from reducer.workflows.subject import Subject, check_target, prepare
 from reducer.workflows.tree_runs import TreeRuns
 
 # What is asked of two forms if the user gave a threshold. A reduction keeps most of their gap in any case.
@@ -51,6 +51,7 @@ def blame(options: Options, good: str, bad: str, progress: Progress, known: Coll
             "--good and --bad must both be commits, or both releases. "
             "For commits, give --good git:REF, and --bad git:REF unless it is the working tree."
         )
+    check_target(options)
     oracle = parse(options.oracle) if options.oracle.strip() else Undecided(two_sides=True)
     try:
         with deadline.within(options.countdown()):

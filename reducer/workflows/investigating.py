@@ -201,8 +201,7 @@ class _CompilerSearch:
         if study.kind is Cost.COMPILING:
             yield [each for each in passes if study.passes[each.name] > compiler.LEFT_WITHOUT * study.in_xla]
         if study.kind is Cost.COMPILING and self._platform != "cpu":
-            # Most of the time goes into the kernels, after all passes. The longest passes did most to shape those.
-            yield from ([each] for each in passes[: compiler.LONGEST_PASSES])
+            yield from ([compiler.Setting(name)] for name in compiler.shaping_passes(study.passes))
         options = compiler.options_in(self._run("print_flags()").measurement.stdout, self._platform)
         accepted = self._run(f"print_accepted({compiler.turned_off(options)!r})").measurement.stdout.split()
         yield [option for option in options if option.name in accepted]

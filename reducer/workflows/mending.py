@@ -61,8 +61,6 @@ class Mender:
         self.runs = PatchRuns(files.subject, baseline, self.written, runner, folder)
         self.agreement = Agreement(folder, functools.partial(self.runs.outcome, self.written))
         self.texts: Texts = self.written
-        self._telling_run: tuple[Texts, int] = self.written, 0
-        """If the first run of some texts was outvoted, the number of the one whose figure is shown."""
         self.refused, self.taken = list[str](), list[Part]()
         self._doubtful: dict[str, tuple[Part, Patch, Texts]] = {}
         """By their text, those that only the user can judge, each with the texts that it was made for."""
@@ -79,9 +77,8 @@ class Mender:
         except deadline.OutOfTime:
             self.refused.append(OUT_OF_BUDGET)
         if self.taken:
-            self.refused.append(
-                f"It helps, but not enough, to {self._advice}{self._figures(self.written, self.texts)}."
-            )
+            figures = self._figures(self.written, self._sides(self.texts))
+            self.refused.append(f"It helps, but not enough, to {self._advice}{figures}.")
         return False
 
     def _drop_needless_parts(self) -> None:
@@ -112,7 +109,7 @@ class Mender:
                 self.progress.stage(f"measuring the advice to {patch.advice}")
                 after = {**before, patch.file.path: patch.text}
                 if not self._does_not_help(part, before, after):
-                    gain = self._figures(before, after, " It goes from {} to {}.")
+                    gain = self._figures(before, self.runs.sides(after), " It goes from {} to {}.")
                     why = "It changes the results" if patch.changes_results else "Only you can tell whether it is safe"
                     said = f"Advice for {self.files.place(part.finding.place)}: {patch.advice}.{gain} {why}."
                     found[part] = ["", said, "", *diffs.changed_lines(patch.file.text, patch.text)]
@@ -162,7 +159,7 @@ class Mender:
             return "the program fails with it"
         before, after = (functools.partial(self.runs.sides, each) for each in (old, new))
         problem = no_gain(self.oracle, before, after, part.finding.function)
-        return problem and problem + self._figures(old, new)
+        return problem and problem + self._figures(old, after(0))
 
     def _does_damage(self, part: Part, patch: Patch, texts: Texts) -> str:
         """Against the user's own files, so that small changes cannot add up."""
@@ -173,29 +170,31 @@ class Mender:
         return harm(*(functools.partial(self.runs.timed, each) for each in (self.written, texts)))
 
     def _is_cured(self) -> bool:
-        """A time that is near the threshold is measured until two runs agree."""
-        verdict = self.oracle.judge(self._sides(self.texts))
-        if not verdict.noisy or not CLEARLY_BELOW <= verdict.margin <= 1 / CLEARLY_BELOW:
-            return not verdict.holds
-        for number in (1, 2):
-            if (again := self.runs.sides(self.texts, number)) is None:
-                return False
-            if self.oracle.judge(again).holds == verdict.holds:
-                return not verdict.holds
-        self._telling_run = self.texts, number
-        return verdict.holds  # both later runs outvote the first
+        sides = self._deciding_run()
+        return sides is not None and not self.oracle.judge(sides).holds
 
-    def _figures(self, before: Texts, after: Texts, template: str = " ({} before, {} after)") -> str:
-        number = self._telling_run[1] if self._telling_run[0] == after else 0
-        lead, old, new = lead_of(self.oracle), self.runs.sides(before), self.runs.sides(after, number)
-        if not (lead and old and new):
+    def _deciding_run(self) -> Sides | None:
+        """Of the patch so far. A time that is near the threshold is measured until two runs agree."""
+        first = self._sides(self.texts)
+        verdict = self.oracle.judge(first)
+        if not verdict.noisy or not CLEARLY_BELOW <= verdict.margin <= 1 / CLEARLY_BELOW:
+            return first
+        second = self.runs.sides(self.texts, 1)
+        if second is None or self.oracle.judge(second).holds == verdict.holds:
+            return second
+        return self.runs.sides(self.texts, 2)
+
+    def _figures(self, before: Texts, after: Sides | None, template: str = " ({} before, {} after)") -> str:
+        lead, old = lead_of(self.oracle), self.runs.sides(before)
+        if not (lead and old and after):
             return ""
-        return template.format(show(lead.figure(old), lead.unit), show(lead.figure(new), lead.unit))
+        return template.format(show(lead.figure(old), lead.unit), show(lead.figure(after), lead.unit))
 
     @property
     def summary(self) -> str:
+        gain = self._figures(self.written, self._deciding_run(), " It goes from {} to {}.")
         return (
-            f"The patch: {self._advice}.{self._figures(self.written, self.texts, ' It goes from {} to {}.')} "
+            f"The patch: {self._advice}.{gain} "
             f"`{self.oracle}` no longer holds, and no phase is slower. All that the program prints, writes and "
             "ends with agrees, but for rounding and its own noise."
         )

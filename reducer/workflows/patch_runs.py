@@ -31,7 +31,7 @@ class PatchRuns:
     def __init__(self, subject: Subject, baseline: Baseline, written: Texts, runner: Runner, folder: Path) -> None:
         self._entry, self._baseline, self._runner = subject.entry, baseline, runner
         self._results = Results(str(folder), secrets.randbits(64), float(int(time.time())), skewed=False)
-        self._args = subject.entry.args if (own := subject.sides["b"].args) is None else own
+        self._args = subject.args
         self.written = written
 
     @functools.cached_property

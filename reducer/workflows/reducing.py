@@ -230,7 +230,10 @@ class _Run:
                 with budget.bounding_analysis():
                     two = split(bench, pair)
             notes["side_a"] = "fast.py" if two else pair.confirmed.program.timed[1]
-            yield _Outcome(files, *two[:2], outcome.timed_out, two[2]) if two else outcome._replace(repro=pair)
+            if two:
+                yield _Outcome(files, two.bench, two.repro, outcome.timed_out, two.explanation)
+            else:
+                yield outcome._replace(repro=pair)
 
     def _publish(self, outcome: _Outcome, source: Sources, out: Path, seconds: float) -> Reduced:
         task, bench, repro, timed_out, explanation = outcome

@@ -18,9 +18,8 @@ from reducer.workflows.subject import Subject
 class Sources:
     def __init__(self, subject: Subject, baseline: Baseline, runner: Runner) -> None:
         self._subject, self._baseline, self._runner = subject, baseline, runner
-        entry, args = subject.entry, subject.sides["b"].args
         modules = {name: Path(path) for name, path in baseline.trials[0].details.get("modules", {}).items()}
-        self.project = Project.read(entry if args is None else replace(entry, args=args), modules)
+        self.project = Project.read(replace(subject.entry, args=subject.args), modules)
         self._latest: Bundle | None = None
 
     @property

@@ -53,6 +53,12 @@ class Subject:
         return len({(side.git_ref, patches.get(name), side.args) for name, side in self.sides.items()}) > 1
 
     @property
+    def args(self) -> tuple[str, ...]:
+        """Those that the program gets on side B."""
+        own = self.sides["b"].args
+        return self.entry.args if own is None else own
+
+    @property
     def settings(self) -> dict[str, str]:
         """Those of the shell that no side sets: they are written into the program, and go if they do not matter."""
         varied = {name for side in self.sides.values() for name in side.variables}
