@@ -25,7 +25,7 @@ HARMLESS_BYTES, AFFORDABLE_BYTES = 2e8, 1e9
 # These have no contrast that a study of one trial could measure.
 NOT_STUDIED = (Mechanism.ORDINARY, Mechanism.DIFFERS, Mechanism.FAULT, Mechanism.GROWING_LOOP)
 # These are about one call of jax, and another call would be another bug.
-OF_ONE_CALL = (Mechanism.SLOW_FORM_OF_CALL, Mechanism.HIDDEN_WORK)
+OF_ONE_CALL = (Mechanism.SLOW_FORM_OF_CALL, Mechanism.HIDDEN_WORK, Mechanism.EXPANDED_CALL, Mechanism.SLOW_KERNEL)
 # Very different operations show these, so the mechanism does not say which are the costly ones.
 OF_ANY_OPERATION = (Mechanism.FAR_FROM_LIMIT, Mechanism.DIFFERS, Mechanism.ROLLED_LOOP, Mechanism.COMPILER_SETTING)
 TO_THE_LIMIT = (Mechanism.FAR_FROM_LIMIT, Mechanism.DIFFERS)
@@ -115,7 +115,11 @@ class Claim:
         return max(found, key=lambda pair: gap_of(*pair), default=None)
 
     def _is_of_the_same_call(self, anomaly: Anomaly) -> bool:
-        return anomaly.mechanism not in OF_ONE_CALL or self.finding is None or anomaly.subject == self.finding.subject
+        finding = self.finding
+        if finding is None or anomaly.mechanism not in OF_ONE_CALL:
+            return True
+        is_of_another_kind = anomaly.mechanism is Mechanism.SLOW_KERNEL and anomaly.examples != finding.examples
+        return anomaly.subject == finding.subject and not is_of_another_kind
 
     @property
     def needs_hot_spots(self) -> bool:

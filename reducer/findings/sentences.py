@@ -40,6 +40,7 @@ WHY = {
     Mechanism.COPY_IN_LOOP: "XLA copies a large array in every round of the loop, where it could update it in place.",
     Mechanism.NOT_DONATED: "Its argument is not donated, so each call copies {count:,} elements to change a few.",
     Mechanism.HIDDEN_WORK: "`{subject}` makes {count:,} numbers on its way, though it takes and gives only {example}.",
+    Mechanism.SLOW_KERNEL: "XLA's kernel for `{subject}`{kind} is far slower than its sizes call for.",
     Mechanism.FAR_FROM_LIMIT: "XLA's code for `{subject}` is far slower than its arithmetic and its bytes call for.",
     Mechanism.LOOP_RESIDUALS: "For the gradient, `{subject}` keeps the values of all its {count:,} rounds.",
     Mechanism.LARGE_INTERMEDIATE: "It makes arrays as large as {example}, which XLA holds whole.",
@@ -62,6 +63,7 @@ WHY = {
     Mechanism.NESTED_DERIVATIVES: (
         "{count} derivatives are nested here, and each multiplies the operations, to {example}."
     ),
+    Mechanism.EXPANDED_CALL: "jax writes this one call of `{subject}` out as {count:,} operations, for XLA to compile.",
     Mechanism.MANY_BRANCHES: "XLA compiles each of the {count} branches of this `switch` by itself.",
     Mechanism.LARGE_CONSTANT: (
         "`{function}` closes over an array of {size}. That makes it a constant, on which XLA computes as it compiles."
@@ -76,6 +78,8 @@ WHY = {
         "`{function}` is compiled {count} times, for new devices, shardings or settings{of_subject}{examples}."
     ),
     Mechanism.EAGER_DISPATCH: "It runs outside `jit`, so Python dispatches every operation by itself{inside}.",
+    Mechanism.ELEMENT_BY_ELEMENT: "It indexes a JAX array over and over outside `jit`, and each time is a computation.",
+    Mechanism.LIBRARY_OVERHEAD: "Each call goes through {subject}'s own Python, which outlasts the computation.",
     Mechanism.LIST_TO_ARRAY: "`jnp.{subject}` looks at each element of a list in Python.",
     Mechanism.COSTLY_UNFLATTEN: (
         "jax calls `{subject}` whenever this pytree comes out of a jitted function, and it computes."
@@ -88,6 +92,7 @@ WHY = {
 # What a blow-up or a limit is measured against, and the usual way out where no twin was measured.
 SHOULD = {
     Mechanism.HIDDEN_WORK: "Work in line with its size would take about {expected}.",
+    Mechanism.SLOW_KERNEL: "At this machine's limits, it would take about {expected}.",
     Mechanism.FAR_FROM_LIMIT: "At this machine's limits, all of `{function}` would take {expected}.",
     Mechanism.COPY_IN_LOOP: "The program as written has no such copy.",
     Mechanism.LARGE_INTERMEDIATE: "All that `{function}` takes and gives is {expected}.",
@@ -101,19 +106,29 @@ SHOULD = {
     Mechanism.NESTED_DERIVATIVES: (
         "Without the nesting it would take about {expected}. `jax.experimental.jet` avoids it."
     ),
+    Mechanism.EXPANDED_CALL: "A call of the usual size would take at most {expected}.",
     Mechanism.SLOW_TO_COMPILE: "So many usually compile in {expected} here.",
     Mechanism.SLOW_TO_TRACE: "A function of its size is usually traced in {expected} here.",
     Mechanism.NEW_SHAPE: "One compile takes {expected}. Advice, since it may change the results: pad to a few sizes.",
     Mechanism.NEW_STATIC_VALUE: "One compile takes {expected}. Pass it as an array, or make it once.",
     Mechanism.NEW_STRUCTURE: "One compile takes {expected}. Keep the structure the same from call to call.",
-    Mechanism.NEW_FUNCTION: "One compile takes {expected}. Make the function once, outside the loop.",
+    Mechanism.NEW_FUNCTION: (
+        "One compile takes {expected}. Make the function once, outside the loop, and pass it what changes."
+    ),
     Mechanism.NEW_SETTING: "One compile takes {expected}.",
     Mechanism.EAGER_DISPATCH: "Under `jit`, or as one operation on the whole array, it is dispatched once.",
+    Mechanism.ELEMENT_BY_ELEMENT: "Fetch the array once with `np.asarray`, or take all the elements with one index.",
     Mechanism.COSTLY_UNFLATTEN: "It should only store the leaves: make what it computes a leaf too.",
     Mechanism.MISSED_FAST_PATH: "On the fast path, as many calls take {expected} here.",
 }
 # No edit of the program's is known to be at fault here.
-XLAS_OWN = (Mechanism.FAR_FROM_LIMIT, Mechanism.COPY_IN_LOOP, Mechanism.SLOW_TO_COMPILE)
+XLAS_OWN = (
+    Mechanism.SLOW_KERNEL,
+    Mechanism.FAR_FROM_LIMIT,
+    Mechanism.COPY_IN_LOOP,
+    Mechanism.EXPANDED_CALL,
+    Mechanism.SLOW_TO_COMPILE,
+)
 
 
 @dataclass(frozen=True)
@@ -200,6 +215,8 @@ class Wording:
             return "JAX", "the program asks for far less work"
         if finding.mechanism is Mechanism.NEW_FUNCTION and finding.library:
             return finding.library, "it makes a new function to compile for each call"
+        if finding.mechanism is Mechanism.LIBRARY_OVERHEAD:
+            return finding.subject, "its own code takes the time"
         return "the program", "it can be written to cost less"
 
 
@@ -223,6 +240,7 @@ def filled(template: str, finding: Finding, **more: str) -> str:
         count=finding.count,
         size=show(finding.count, "peak_memory"),
         example="".join(finding.examples[:1]),
+        kind="".join(f" {words}" for words in finding.examples[:1]),
         examples=f": {', then '.join(finding.examples)}" if finding.examples else "",
         of_subject=f" of `{finding.subject}`" if finding.subject.strip("_") else "",
         for_each=f", for each new `{finding.subject}`" if finding.subject else "",

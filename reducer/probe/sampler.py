@@ -45,14 +45,21 @@ class Sampler:
                     gc.enable()
 
     def _sample(self, frame: Any) -> None:
-        recorder, now = self._recorder, self._recorder.clock.now()
+        # The program soon takes the GIL back, and may give it up only for its next run. So this is read at once.
+        recorder, frames = self._recorder, []
+        is_busy, now = bool(recorder.busy), recorder.clock.now()
+        while frame:
+            frames.append(frame)
+            frame = frame.f_back
         elapsed, self._last = now - self._last, now
         if recorder.investigation and elapsed > 0:
-            recorder.investigation.samples.note(frame, elapsed)
-        if recorder.busy or elapsed <= 0:
-            return
-        own, inside = list[tuple[Any, int, int]](), OWN_CODE
-        while frame:
+            recorder.investigation.samples.note(frames, elapsed, is_busy)
+        if not is_busy and elapsed > 0:
+            self._add(frames, elapsed)
+
+    def _add(self, frames: list[Any], elapsed: float) -> None:
+        recorder, own, inside = self._recorder, list[tuple[Any, int, int]](), OWN_CODE
+        for frame in frames:
             code, module = frame.f_code, frame.f_globals.get("__name__", "")
             if code.co_filename.startswith("<frozen importlib"):
                 return  # a fork has its libraries already, so this would differ from a fresh process
@@ -65,7 +72,6 @@ class Sampler:
             elif own and inside.partition(".")[0] == module.partition(".")[0] not in (OWN_CODE, "jax"):
                 # A library that calls the program back is known by its way in, such as `init` or `apply`.
                 inside = f"{module.partition('.')[0]}.{code.co_name}"
-            frame = frame.f_back
         if own:
             self._seconds[inside, tuple(reversed(own))] += elapsed
             self._in_python += elapsed

@@ -72,6 +72,8 @@ REMEDIES: dict[Mechanism, tuple[Remedy, ...]] = {
     Mechanism.NEW_STATIC_VALUE: (traced.trace_static_argument, static_objects.make_once),
     Mechanism.NEW_FUNCTION: (jit_once.jit_outside_the_loop, jit_eager.jit_the_call),
     Mechanism.EAGER_DISPATCH: (jit_eager.jit_the_call,),
+    Mechanism.ELEMENT_BY_ELEMENT: (jit_eager.jit_the_call,),
+    Mechanism.LIBRARY_OVERHEAD: (jit_eager.jit_the_call,),
     Mechanism.LIST_TO_ARRAY: (numpy_first.convert_with_numpy,),
     Mechanism.COSTLY_UNFLATTEN: (unflatten.store_the_leaves,),
     Mechanism.MISSED_FAST_PATH: (jit_once.jit_outside_the_loop,),

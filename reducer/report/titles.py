@@ -12,8 +12,10 @@ from reducer.report.diagnosis import WORDS
 from reducer.report.findings import has_two_files, side_label, timed_names
 
 MOST_NAMED = 4
+# By the names under which jax compiles them.
+CONTROL_FLOW = {"scan": "scan", "while": "while_loop", "cond": "cond"}
 # `calls` is the costly call and those around it, and `work` adds what else the repro calls.
-# `body` is what the finding's Python loop calls.
+# `body` is what the finding's Python loop calls. `compiler` is `jit`, or the control flow that is called outside one.
 STATEMENTS = {
     Mechanism.ORDINARY: "Nothing abnormal found in {work}",
     Mechanism.DIFFERS: "{work}",
@@ -32,6 +34,7 @@ STATEMENTS = {
     Mechanism.COPY_IN_LOOP: "XLA copies a whole array in every round of a loop, where it could update it in place",
     Mechanism.NOT_DONATED: "Each call copies an argument that is not donated, to change a few elements",
     Mechanism.HIDDEN_WORK: "`{subject}` makes {count:,} numbers on its way, though it takes and gives only {example}",
+    Mechanism.SLOW_KERNEL: "XLA's kernel for `{subject}`{kind} is far slower than its sizes call for",
     Mechanism.FAR_FROM_LIMIT: "XLA's code for {calls} is far slower than its arithmetic calls for",
     Mechanism.LOOP_RESIDUALS: "The gradient of `{subject}` keeps the residuals of all its {count:,} rounds",
     Mechanism.LARGE_INTERMEDIATE: "XLA holds a whole {example} intermediate for {calls}",
@@ -42,6 +45,7 @@ STATEMENTS = {
     Mechanism.UNROLLED_LOOP: "A Python loop under `jit` is unrolled into {count:,} copies of {body}",
     Mechanism.INLINED_RECURSION: "XLA inlines every call of a recursion that is {count} levels deep",
     Mechanism.NESTED_DERIVATIVES: "Each of {count} nested derivatives multiplies the operations",
+    Mechanism.EXPANDED_CALL: "One call of `{subject}` is written out as {count:,} operations",
     Mechanism.MANY_BRANCHES: "XLA compiles each of the {count:,} branches of a `switch` by itself",
     Mechanism.LARGE_CONSTANT: "A closed-over array of {size} is a constant, on which XLA computes as it compiles",
     Mechanism.SLOW_TO_COMPILE: "{work} is slow to compile, for only {count:,} operations",
@@ -50,9 +54,11 @@ STATEMENTS = {
     Mechanism.NEW_SHAPE: "`jit` recompiles for each new shape or type{of_subject}",
     Mechanism.NEW_STATIC_VALUE: "`jit` recompiles for each new static value{of_subject}",
     Mechanism.NEW_STRUCTURE: "`jit` recompiles for each new pytree structure{of_subject}",
-    Mechanism.NEW_FUNCTION: "`jit` recompiles because each call is of a new function object",
+    Mechanism.NEW_FUNCTION: "`{compiler}` recompiles because each call is of a new function object",
     Mechanism.NEW_SETTING: "`jit` recompiles for each new device, sharding or setting{of_subject}",
     Mechanism.EAGER_DISPATCH: "Outside `jit`, Python dispatches every operation by itself",
+    Mechanism.ELEMENT_BY_ELEMENT: "Indexing an array in a Python loop dispatches a computation for each element",
+    Mechanism.LIBRARY_OVERHEAD: "{subject}'s own Python runs on every call, and takes longer than the computation",
     Mechanism.LIST_TO_ARRAY: "`jnp.{subject}` looks at each element of a list in Python",
     Mechanism.COSTLY_UNFLATTEN: "A pytree's `{subject}` computes each time that jax unflattens it",
     Mechanism.MISSED_FAST_PATH: "Calls miss `jit`'s fast path and go through Python",
@@ -83,7 +89,8 @@ def mechanism_of(finding: Finding, repro: str = "") -> str:
     if finding.mechanism is Mechanism.ORDINARY and operations.python_loops_around(repro, lines):
         work = f"a Python loop over {work}"
     body = _listed(operations.calls_in_python_loops(repro, [finding.place.number])[:MOST_NAMED]) or "its body"
-    return filled(STATEMENTS[finding.mechanism], finding, calls=calls, work=work, body=body)
+    compiler = CONTROL_FLOW.get(finding.function, "jit")
+    return filled(STATEMENTS[finding.mechanism], finding, calls=calls, work=work, body=body, compiler=compiler)
 
 
 def _dominant_pass(finding: Finding) -> str:

@@ -9,6 +9,7 @@ import pytest
 from reducer.probe.costs import python_time
 from reducer.probe.costs.experiments import Lab
 from reducer.probe.costs.messages import Mechanism
+from reducer.probe.costs.sites import frames_from
 from reducer.probe.ownership import is_users
 from reducer.probe.recorder import Recorder
 
@@ -37,18 +38,29 @@ def summed(x):
     return sum(x)  # here
 
 
+def indexed(x):
+    return [x[i] for i in range(5)]  # here
+
+
 def awaited(x):
     return jax.block_until_ready(x)
 
 
 @pytest.mark.parametrize(
     "program, mechanisms",
-    [(rebuilt, [Mechanism.COSTLY_UNFLATTEN]), (summed, [Mechanism.EAGER_DISPATCH]), (awaited, [])],
+    [
+        (rebuilt, [Mechanism.COSTLY_UNFLATTEN]),
+        (summed, [Mechanism.EAGER_DISPATCH]),
+        (indexed, [Mechanism.ELEMENT_BY_ELEMENT]),
+        (awaited, []),
+    ],
 )
 def test_time_in_python_is_told_by_the_frames_around_it(program, mechanisms):
     samples, x = python_time.Samples(Recorder(is_users)), jnp.ones(5)
     program(x)  # compiles
-    sys.setprofile(lambda frame, event, _: samples.note(frame, 1.0) if event == "call" else None)
+    sys.setprofile(
+        lambda frame, event, _: samples.note(list(frames_from(frame)), 1.0, False) if event == "call" else None
+    )
     try:
         program(x)
     finally:

@@ -53,6 +53,28 @@ def test_control_flow_and_transformations_stay_calls():
     assert_lifts_faithfully(computation, *inputs(1), keeps_calls=False)
 
 
+def test_an_associative_scan_stays_one_call():
+    def compose(p, q):
+        return p[0] * q[0], q[0] * p[1] + q[1]
+
+    def computation(x, i):
+        def loss(x):
+            return lax.associative_scan(jax.vmap(compose), (x, x + 1))[1].sum()
+
+        return jax.grad(loss)(x), lax.associative_scan(jnp.maximum, x, reverse=True, axis=1)
+
+    assert assert_lifts_faithfully(computation, *inputs()).count("lax.associative_scan(") == 2
+
+
+def test_an_associative_scan_whose_function_is_no_lambda_is_written_out():
+    def computation(x, i):
+        return lax.associative_scan(lambda p, q: p + q * x[0, 0], x), lax.associative_scan(
+            jax.jit(lambda p, q: p + q), x
+        )
+
+    assert "associative_scan" not in assert_lifts_faithfully(computation, *inputs())
+
+
 def test_linear_algebra_and_sorting_are_lifted():
     def computation(x, i):
         square = x @ x.T + jnp.eye(SIZE)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import statistics
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from ..twins import CATALOGUE
 from ..twins.rolling import scan_for_a_loop
 from ..twins.twin import Suspect
 from .bench import Form
-from .experiments import Experiment, Lab, anomaly_of, original_results, spot_of
+from .experiments import MOST_OF_THE_TIME, Experiment, Lab, anomaly_of, original_results, spot_of
 from .machine import Machine
 from .messages import LEAST_COPIES, Anomaly, Basis, Contrast, Cost, Mechanism, Spot, Study, hottest
 from .operations import Operation, spots_of
@@ -21,6 +23,8 @@ FAR_FROM_USUAL = 20.0
 UNUSUAL = 2.5
 # Any function takes about as long as one of so many operations.
 SMALLEST_FUNCTION = 30
+# One call of jax that makes so many is abnormal: nearly all make fewer than the smallest function.
+EXPANDED_CALL = 5 * SMALLEST_FUNCTION
 # XLA fuses a run of elementwise operations into one kernel. Each of these begins another, and counts for so many.
 KERNELS, KERNEL_WEIGHT = ("dot_general", "conv_general", "reduce_", "arg", "cum", "sort", "scatter", "random_bits"), 5
 
@@ -70,7 +74,8 @@ def find_anomalies(study: Study, suspect: Suspect, phases: Phases, machine: Mach
     twins = lab.twins(CATALOGUE[Cost.COMPILING], suspect)
     twins += [scan_for_a_loop(suspect, each) for each in repeated if each.mechanism is Mechanism.UNROLLED_LOOP]
     with_twins = list(experiment.contrasts(twins)) if phases.compiling > phases.tracing / 2 else []
-    study.anomalies = slow_tracing + (with_twins or by_itself or _slow_to_compile(suspect, phases, machine, lab))
+    by_itself = by_itself or _slow_to_compile(suspect, phases, machine, lab) or _expanded_call(suspect, rest, lab)
+    study.anomalies = slow_tracing + (with_twins or by_itself)
     for constant in (each.spot for each in with_twins if each.mechanism is Mechanism.LARGE_CONSTANT):
         # Here one operation has the time, whatever the count says.
         left = max(0.0, 1 - constant.cost / study.cost)
@@ -91,6 +96,25 @@ def _blow_up(suspect: Suspect, repetition: Repetition, whole: float) -> Anomaly:
     spot = spot_of(suspect, repetition.operations, cost, repetition.place)
     contrast, made = Contrast(Basis.BLOW_UP, cost / repetition.copies), f"{len(repetition.operations):,}"
     return Anomaly(repetition.mechanism, repetition.place, spot, contrast, "", repetition.count, (made,))
+
+
+def _expanded_call(suspect: Suspect, whole: float, lab: Lab) -> list[Anomaly]:
+    """A function of jax with a Python loop or recursion of its own, such as `associative_scan`."""
+    calls: dict[object, list[Operation]] = defaultdict(list)
+    for operation in suspect.operations:
+        if operation.site.calls:
+            calls[operation.site.calls[-1].caller].append(operation)
+    caller, own = max(calls.items(), key=lambda call: len(call[1]), default=(None, []))
+    # With the operations of the functions that it is given.
+    made = [each for each in suspect.operations if any(call.caller == caller for call in each.site.calls)]
+    # A call that is made several times makes each of its operations at least that often.
+    times = min(Counter((each.site, each.primitive) for each in own).values(), default=1)
+    if len(own) / times < lab.least(EXPANDED_CALL) or suspect.share_of(made) < lab.least(MOST_OF_THE_TIME):
+        return []
+    cost, count = whole * suspect.share_of(made), len(made) // times
+    name = statistics.mode(each.call_name for each in own)
+    contrast = Contrast(Basis.LIMIT, cost * SMALLEST_FUNCTION / count)
+    return anomaly_of(Mechanism.EXPANDED_CALL, suspect, own, cost, contrast, subject=name, count=count)
 
 
 def _slow_to_trace(suspect: Suspect, phases: Phases, machine: Machine, lab: Lab) -> list[Anomaly]:

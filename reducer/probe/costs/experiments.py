@@ -17,6 +17,8 @@ from .operations import Operation, spots_of
 LEAST_SAVING = 0.5
 # And of the whole computation's cost, which is all that can be measured, more than noise could.
 BEYOND_NOISE = 0.25
+# What some operations must have of the time to be the reason for it, where no twin shows that.
+MOST_OF_THE_TIME = 0.5
 
 
 @dataclass

@@ -25,14 +25,20 @@ FOREIGN = (
     *("cholesky", "lu", "qr", "geqrf", "householder", "svd", "eig", "schur", "triangular_solve", "tridiagonal"),
     *("hessenberg", "fft", "ffi_call", "pallas_call", "pure_callback", "io_callback", "debug_"),
 )
+# Random numbers and special functions: many instructions for each element, and for some a loop.
+FOR_EACH_ELEMENT = (
+    *("random_", "threefry", "rng_", "igamma", "lgamma", "digamma", "polygamma", "zeta", "bessel", "regularized"),
+    *("erf", "sin", "cos", "tan", "asin", "acos", "atan", "pow", "log", "exp", "cbrt", "rem"),
+)
 # Work that flops and bytes do not describe, so that no limit is known for it.
 INTRICATE = (
     *FOREIGN,
     *("sort", "top_k", "approx_top_k", "cum", "scatter", "gather", "select_and", "reduce_window", "arg"),
-    *("random_", "threefry", "rng_", "igamma", "lgamma", "digamma", "polygamma", "zeta", "bessel", "regularized"),
-    *("erf", "sin", "cos", "tan", "asin", "acos", "atan", "pow", "log", "exp", "cbrt", "rem"),
+    *FOR_EACH_ELEMENT,
 )
 INTRICATE_WEIGHT = 8
+# So many times the machine's limit is abnormal by itself.
+FAR_FROM_LIMIT = 25.0
 # Even on no data an operation takes time: about so many of them as long as a call from Python.
 OPERATIONS_PER_CALL = 100
 

@@ -53,6 +53,7 @@ class Mechanism(str, Enum):
     COPY_IN_LOOP = "copy_in_loop"
     NOT_DONATED = "not_donated"
     HIDDEN_WORK = "hidden_work"
+    SLOW_KERNEL = "slow_kernel"
     FAR_FROM_LIMIT = "far_from_limit"
     # In memory.
     LOOP_RESIDUALS = "loop_residuals"
@@ -66,6 +67,7 @@ class Mechanism(str, Enum):
     UNROLLED_LOOP = "unrolled_loop"
     INLINED_RECURSION = "inlined_recursion"
     NESTED_DERIVATIVES = "nested_derivatives"
+    EXPANDED_CALL = "expanded_call"
     MANY_BRANCHES = "many_branches"
     LARGE_CONSTANT = "large_constant"
     SLOW_TO_COMPILE = "slow_to_compile"
@@ -79,6 +81,8 @@ class Mechanism(str, Enum):
     NEW_SETTING = "new_setting"
     # In Python.
     EAGER_DISPATCH = "eager_dispatch"
+    ELEMENT_BY_ELEMENT = "element_by_element"
+    LIBRARY_OVERHEAD = "library_overhead"
     LIST_TO_ARRAY = "list_to_array"
     COSTLY_UNFLATTEN = "costly_unflatten"
     MISSED_FAST_PATH = "missed_fast_path"

@@ -12,15 +12,18 @@ from typing import Any
 from ..lift.sites import PROBE_FOLDER
 from ..recorder import Recorder
 from ..twins.eager import ShortCalls
-from .experiments import LEAST_SAVING, Lab
+from .experiments import LEAST_SAVING, MOST_OF_THE_TIME, Lab
 from .messages import WAITING, Anomaly, Basis, Contrast, Line, Mechanism, Spot, Stack, hottest
-from .sites import Frame, Site, frames_from, is_jaxs, line_of
+from .sites import Frame, Site, is_jaxs, line_of
 
 # A sample inside one of these functions or files of jax caught an operation being dispatched outside `jit`.
-DISPATCHING = ("bind", "deferring_binary_op", "apply_primitive", "__iter__", "__getitem__")
+INDEXING = ("__iter__", "__getitem__")
+DISPATCHING = ("bind", "deferring_binary_op", "apply_primitive", *INDEXING)
 NUMPY_FILES = ("ufunc_api.py", "array_methods.py", "reductions.py")
 # A kind of work is looked into if it has this share of Python's time.
 NOTABLE_SHARE = 0.2
+# Under this share of a call's time in dispatch, its computation is jitted already.
+HARDLY_ANY = 0.05
 
 Seconds = Mapping[Site, float]
 
@@ -32,11 +35,12 @@ class Samples:
         self._recorder, self.calls = recorder, ShortCalls()
         self._seconds: dict[str, dict[tuple[Frame, ...], float]] = defaultdict(lambda: defaultdict(float))
 
-    def note(self, innermost: Any, seconds: float) -> None:
-        recorder, frames = self._recorder, list(frames_from(innermost))
+    def note(self, frames: list[Any], seconds: float, is_busy: bool) -> None:
+        """`frames` are the program's, innermost first. `is_busy` says that it was tracing or running something."""
+        recorder = self._recorder
         if recorder.in_flight_for("xla_time") or recorder.in_flight_for("lower_time"):
             return
-        state = "tracing" if recorder.in_flight_for("trace_time") else "running" if recorder.busy else "python"
+        state = "tracing" if recorder.in_flight_for("trace_time") else "running" if is_busy else "python"
         self._seconds[state][tuple((frame.f_code, frame.f_lasti) for frame in frames)] += seconds
         if state == "python":
             self.calls.note(frames)
@@ -128,24 +132,36 @@ def _eager(seconds: Seconds, calls: ShortCalls, notable: float, lab: Lab) -> Ite
     inside = {code: {s: t for s, t in seconds.items() if any(c is code for c, _ in s.frames)} for code in calls.seen}
     for code in sorted(inside, key=lambda code: -sum(inside[code].values())):
         cost = sum(inside[code].values())
-        if (
-            cost > notable
-            and (
-                share := _tried(
-                    lab, f"jit of {code.co_name}", calls.jit_of(code, cost if not lab.knows_the_anomaly else math.inf)
-                )
-            )
-            <= 1 - LEAST_SAVING
-        ):
+        twin = calls.jit_of(code, math.inf if lab.knows_the_anomaly else cost)
+        if cost > notable and (share := _tried(lab, f"jit of {code.co_name}", twin)) <= 1 - LEAST_SAVING:
             site = max(inside[code], key=inside[code].__getitem__)
             callers = site.frames[[frame[0] for frame in site.frames].index(code) + 1 :]
             place = line_of(next(frame for frame in callers if frame in site.users_frames))
             contrast = Contrast(Basis.TWIN, cost * share, "`jax.jit` around that call", place)
-            yield _anomaly(Mechanism.EAGER_DISPATCH, inside[code], contrast, place)
+            library = _library_with_overhead(inside[code])
+            mechanism = Mechanism.LIBRARY_OVERHEAD if library else Mechanism.EAGER_DISPATCH
+            yield _anomaly(mechanism, inside[code], contrast, place, library)
             return
     dispatching = {site: time for site, time in seconds.items() if _is_dispatching(site)}
     if sum(dispatching.values()) > notable and (spot := hottest(spots_of(dispatching))):
-        yield _anomaly(Mechanism.EAGER_DISPATCH, dispatching, Contrast(Basis.LIMIT, 0.0), spot.stack[0])
+        is_indexing = _share(dispatching, _is_indexing) > MOST_OF_THE_TIME
+        mechanism = Mechanism.ELEMENT_BY_ELEMENT if is_indexing else Mechanism.EAGER_DISPATCH
+        yield _anomaly(mechanism, dispatching, Contrast(Basis.LIMIT, 0.0), spot.stack[0])
+
+
+def _library_with_overhead(seconds: Seconds) -> str:
+    """The one that the user's line calls, if the time goes to its code and hardly any to operations outside `jit`."""
+    package = _package_called(max(seconds, key=seconds.__getitem__))
+    has_the_time = _share(seconds, lambda site: _package_called(site) == package) > MOST_OF_THE_TIME
+    return package if package != "jax" and has_the_time and _share(seconds, _is_dispatching) < HARDLY_ANY else ""
+
+
+def _package_called(site: Site) -> str:
+    return "".join(_path(site)[:1]).partition(".")[0]
+
+
+def _share(seconds: Seconds, fits: Callable[[Site], bool]) -> float:
+    return sum(time for site, time in seconds.items() if fits(site)) / sum(seconds.values())
 
 
 def _tried(lab: Lab, title: str, share_left: Callable[[], float]) -> float:
@@ -178,6 +194,10 @@ def _is_dispatching(site: Site) -> bool:
     # jax.numpy's functions go on to C++ from their own files.
     is_an_operation = any(code.co_name in DISPATCHING or code.co_filename.endswith(NUMPY_FILES) for code in below)
     return (is_transformed or is_an_operation) and not _is_waiting(site)
+
+
+def _is_indexing(site: Site) -> bool:
+    return any(code.co_name in INDEXING for code, _ in _below_the_user(site) if is_jaxs(code.co_filename))
 
 
 def _unflattening_functions() -> set[Any]:

@@ -12,8 +12,9 @@ from ..twins import CATALOGUE
 from ..twins.twin import Suspect
 from . import hlo, profiling
 from .bench import Compiled, Form
-from .experiments import BEYOND_NOISE, Experiment, Lab, anomaly_of
-from .machine import FOREIGN, Machine, has_a_limit
+from .experiments import BEYOND_NOISE, MOST_OF_THE_TIME, Experiment, Lab, anomaly_of
+from .kernels import slow_kernels
+from .machine import FAR_FROM_LIMIT, FOREIGN, Machine, has_a_limit
 from .messages import Anomaly, Basis, Contrast, Cost, Mechanism, Study
 from .operations import Operation, elements, spots_of
 from .rewriting import boundary
@@ -24,14 +25,12 @@ MOST_EVENTS = 100_000
 # A longer run is cut to this many seconds, where its scans allow that.
 SHORT_RUN = 0.3
 LEAST_ROUNDS = 16
-# So many times the machine's limit is abnormal by itself. From the lower figure, the compiler's settings are searched.
-FAR_FROM_LIMIT, OFF_THE_LIMIT = 25.0, 4.0
+# From so many times the machine's limit, the compiler's settings are searched.
+OFF_THE_LIMIT = 4.0
 # A call that makes an array so many times as large as all that it takes and gives does more work than its own.
 HIDDEN_WORK = 100
 # A smaller copy costs no more than any other operation.
 LARGE_COPY = 1 << 16
-# What some operations must have of the time to be the reason for it.
-MOST_OF_THE_TIME = 0.5
 
 
 @dataclass(frozen=True)
@@ -71,8 +70,9 @@ def study_run_time(
     experiment = Experiment(
         lab, suspect, study.cost, seconds, share_left, lambda: baseline.results, lambda twin: twin.shortened(lengths)
     )
-    by_itself = [*_hidden_work(suspect, study.cost, lab), *_copies(suspect, profile, study.cost, lab)]
-    study.anomalies = by_itself
+    hidden = list(_hidden_work(suspect, study.cost, lab))
+    kernels = [] if hidden or study.is_estimate else slow_kernels(suspect, study.cost, machine, lab)
+    study.anomalies = by_itself = kernels or hidden + _copies(suspect, profile, study.cost, lab)
     with_twins = list(experiment.contrasts(lab.twins(CATALOGUE[Cost.RUNNING], suspect)))
     study.anomalies = with_twins or by_itself or _far_from_limit(suspect, study)
     return suspect

@@ -68,8 +68,15 @@ def _spelled(op: Op, names: dict[Value, str]) -> str:
     return spell_op(op, operands, [_as_lambda(op, block) for block in op.blocks])
 
 
+def fits_a_lambda(op: Op) -> bool:
+    try:
+        return all(_as_lambda(op, block) for block in op.blocks)
+    except Unliftable:
+        return False
+
+
 def _as_lambda(op: Op, block: Block) -> str:
-    """The small function of a reduction or a scatter."""
+    """The small function of a reduction, a scatter or an associative scan."""
     count = len(block.results)
     names = {value: "pq"[i // count] + f"[{i % count}]" * (count > 1) for i, value in enumerate(block.parameters)}
     for inner in block.ops:

@@ -10,7 +10,7 @@ import jax
 from ..costs.operations import opened
 from ..refs import has_refs
 from . import losses, placement
-from .export import shard_map_spelling
+from .export import fits_a_lambda, shard_map_spelling
 from .graph import Block, Op, Value, value_like
 from .high_level import has_a_derivative_of_its_own, plain_form
 from .sites import defined_at, is_jaxs_own
@@ -166,6 +166,8 @@ def _transformation(
         return None
     if has_refs(found.function):  # only its written-out form has been rid of them
         return None
+    if found.name == "associative_scan":
+        return _associative_scan(reader, found, inputs, outputs)
     is_reverse = found.name not in ("vmap", "jvp", "jacfwd")
     if is_reverse and not found.has_failed and any(map(_has_its_own_derivative, _equations(found.function))):
         return None
@@ -179,6 +181,15 @@ def _transformation(
         return Op(found.name, operands, outputs, {}, [block])
     values = [] if found.name == "grad" else [value_like(aval) for aval in found.function.out_avals]
     return Op("derivative", operands, [*values, *outputs], {"text": found.name}, [block])
+
+
+def _associative_scan(reader: Reader, found: Transformed, inputs: list[Value], outputs: list[Value]) -> Op | None:
+    """Its function is given slices of any length, so a `vmap` or `jit` in it is written out."""
+    reader.keeps_calls = False
+    op = Op(found.name, inputs, outputs, found.options, [reader.read_block(found.function, [])])
+    reader.keeps_calls = True
+    reader.kept_a_call |= fits_a_lambda(op)
+    return op if fits_a_lambda(op) else None
 
 
 def _has_its_own_derivative(eqn: Any) -> bool:

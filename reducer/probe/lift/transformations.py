@@ -19,6 +19,7 @@ from jax.tree_util import tree_flatten, tree_leaves, tree_structure, tree_unflat
 from ..costs.operations import opened
 
 REAL = {name: getattr(jax, name) for name in "grad value_and_grad jacrev jacobian jacfwd hessian jvp vjp vmap".split()}
+REAL_ASSOCIATIVE_SCAN = jax.lax.associative_scan
 
 
 @dataclass(frozen=True)
@@ -192,6 +193,20 @@ def _vjp(fun: Any, *primals: Any) -> Any:
     return traced.returned(values), jax.tree_util.Partial(pullback, leaves)
 
 
+def _associative_scan(fn: Any, elems: Any, reverse: bool = False, axis: int = 0) -> Any:
+    """Written out, it is hundreds of slices and pads, of other sizes on each level."""
+    leaves, tree = tree_flatten(elems)
+    count, options = len(leaves), {"reverse": reverse, "axis": axis}
+    traced = _Traced(lambda *both: fn(tree.unflatten(both[:count]), tree.unflatten(both[count:])), 2 * leaves)
+    if traced.closed.consts:
+        raise _NotRecorded
+
+    def apply(_: Any, *xs: Any) -> Any:
+        return REAL_ASSOCIATIVE_SCAN(fn, tree.unflatten(xs), **options)
+
+    return tree.unflatten(traced.transformed("associative_scan", apply, leaves, **options))
+
+
 def install(is_wanted: Callable[[], bool]) -> None:
     """Before any library has taken the functions for itself. Those that are applied to tracers are always recorded."""
 
@@ -227,3 +242,4 @@ def install(is_wanted: Callable[[], bool]) -> None:
     for name, recorded in {"grad": _grad, "value_and_grad": _value_and_grad, "vmap": _vmap, **jacobians}.items():
         setattr(jax, name, of_a_function(REAL[name], recorded))
     jax.jvp, jax.vjp = of_a_call(REAL["jvp"], _jvp), of_a_call(REAL["vjp"], _vjp)
+    jax.lax.associative_scan = of_a_call(REAL_ASSOCIATIVE_SCAN, _associative_scan)

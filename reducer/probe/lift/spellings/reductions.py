@@ -87,6 +87,12 @@ def _general_reduction(op: Op, *arguments: Any) -> str:
     return call("lax.reduce", arrays, firsts, combine, tuple(op.params["dimensions"]))
 
 
+def _associative_scan(op: Op, *given: Any) -> str:
+    *operands, function = given
+    options = {name: value for name, value in op.params.items() if value}
+    return call("lax.associative_scan", function, one_or_tuple(operands), **options)
+
+
 def _sort(op: Op, *xs: Operand) -> str:
     params = op.params
     return call(
@@ -127,6 +133,7 @@ SPELLINGS: dict[str, Callable[..., str]] = {
     "reduce_window": _general_reduction,
     "select_and_gather_add": _pool_derivative,
     "select_and_scatter_add": _pool_derivative,
+    "associative_scan": _associative_scan,
     "sort": _sort,
     "top_k": _top_k,
 }
