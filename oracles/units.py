@@ -51,5 +51,5 @@ def show(value: float, metric: str) -> str:
 
 
 def times(figure: float, other: float) -> float:
-    """How many times as large it is. Nothing is no multiple of nothing."""
+    """How many times as large it is. Against 0, it is infinite, unless it is 0 too."""
     return figure / other if other > 0 else math.inf if figure > 0 else 0.0

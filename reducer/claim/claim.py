@@ -28,6 +28,8 @@ NOT_STUDIED = (Mechanism.ORDINARY, Mechanism.DIFFERS, Mechanism.FAULT, Mechanism
 OF_ONE_CALL = (Mechanism.SLOW_FORM_OF_CALL, Mechanism.HIDDEN_WORK, Mechanism.EXPANDED_CALL, Mechanism.SLOW_KERNEL)
 # Very different operations show these, so the mechanism does not say which are the costly ones.
 OF_ANY_OPERATION = (Mechanism.FAR_FROM_LIMIT, Mechanism.DIFFERS, Mechanism.ROLLED_LOOP, Mechanism.COMPILER_SETTING)
+# Only a sampled share of the time tells the first from the second, so a candidate near the line may show either.
+SAMPLED_ALIKE = {Mechanism.ELEMENT_BY_ELEMENT, Mechanism.EAGER_DISPATCH}
 TO_THE_LIMIT = (Mechanism.FAR_FROM_LIMIT, Mechanism.DIFFERS)
 
 
@@ -110,9 +112,13 @@ class Claim:
             (anomaly, study)
             for study in studies
             for anomaly in study.anomalies
-            if self.sought and anomaly.mechanism is self.sought.mechanism and self._is_of_the_same_call(anomaly)
+            if self._has_the_mechanism(anomaly) and self._is_of_the_same_call(anomaly)
         ]
         return max(found, key=lambda pair: gap_of(*pair), default=None)
+
+    def _has_the_mechanism(self, anomaly: Anomaly) -> bool:
+        sought = self.sought and self.sought.mechanism
+        return anomaly.mechanism is sought or {anomaly.mechanism, sought} == SAMPLED_ALIKE
 
     def _is_of_the_same_call(self, anomaly: Anomaly) -> bool:
         finding = self.finding

@@ -78,7 +78,7 @@ WHY = {
         "`{function}` is compiled {count} times, for new devices, shardings or settings{of_subject}{examples}."
     ),
     Mechanism.EAGER_DISPATCH: "It runs outside `jit`, so Python dispatches every operation by itself{inside}.",
-    Mechanism.ELEMENT_BY_ELEMENT: "It indexes a JAX array over and over outside `jit`, and each time is a computation.",
+    Mechanism.ELEMENT_BY_ELEMENT: "It indexes JAX arrays outside `jit`, where each index runs its own computation.",
     Mechanism.LIBRARY_OVERHEAD: "Each call goes through {subject}'s own Python, which outlasts the computation.",
     Mechanism.LIST_TO_ARRAY: "`jnp.{subject}` looks at each element of a list in Python.",
     Mechanism.COSTLY_UNFLATTEN: (
@@ -96,6 +96,7 @@ SHOULD = {
     Mechanism.FAR_FROM_LIMIT: "At this machine's limits, all of `{function}` would take {expected}.",
     Mechanism.COPY_IN_LOOP: "The program as written has no such copy.",
     Mechanism.LARGE_INTERMEDIATE: "All that `{function}` takes and gives is {expected}.",
+    Mechanism.ROUNDS_AT_ONCE: "One round's buffers are about {expected}. Try `lax.map`, or the loop outside `jit`.",
     Mechanism.GATHERED_WHOLE: (
         "A device's own share is {expected}. If the shards can be computed apart, put the call in `jax.shard_map`."
     ),
@@ -108,7 +109,7 @@ SHOULD = {
     ),
     Mechanism.EXPANDED_CALL: "A call of the usual size would take at most {expected}.",
     Mechanism.SLOW_TO_COMPILE: "So many usually compile in {expected} here.",
-    Mechanism.SLOW_TO_TRACE: "A function of its size is usually traced in {expected} here.",
+    Mechanism.SLOW_TO_TRACE: "As many operations are usually traced in {expected} here.",
     Mechanism.NEW_SHAPE: "One compile takes {expected}. Advice, since it may change the results: pad to a few sizes.",
     Mechanism.NEW_STATIC_VALUE: "One compile takes {expected}. Pass it as an array, or make it once.",
     Mechanism.NEW_STRUCTURE: "One compile takes {expected}. Keep the structure the same from call to call.",
@@ -117,7 +118,7 @@ SHOULD = {
     ),
     Mechanism.NEW_SETTING: "One compile takes {expected}.",
     Mechanism.EAGER_DISPATCH: "Under `jit`, or as one operation on the whole array, it is dispatched once.",
-    Mechanism.ELEMENT_BY_ELEMENT: "Fetch the array once with `np.asarray`, or take all the elements with one index.",
+    Mechanism.ELEMENT_BY_ELEMENT: "Fetch them once with `np.asarray`, take all parts with one index, or use `jit`.",
     Mechanism.COSTLY_UNFLATTEN: "It should only store the leaves: make what it computes a leaf too.",
     Mechanism.MISSED_FAST_PATH: "On the fast path, as many calls take {expected} here.",
 }

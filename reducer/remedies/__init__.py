@@ -55,6 +55,7 @@ REMEDIES: dict[Mechanism, tuple[Remedy, ...]] = {
     Mechanism.READ_BEFORE_UPDATE: (carries.read_after_update,),
     Mechanism.COPY_IN_LOOP: (carries.read_after_update,),
     Mechanism.NOT_DONATED: (donation.donate,),
+    Mechanism.SLOW_KERNEL: LESS_CONTROL_FLOW,
     Mechanism.FAR_FROM_LIMIT: LESS_CONTROL_FLOW,
     Mechanism.LOOP_RESIDUALS: (checkpoint.checkpoint_a_loop,),
     Mechanism.ROUNDS_AT_ONCE: (rolling.scan_for_the_loop,),

@@ -57,7 +57,7 @@ STATEMENTS = {
     Mechanism.NEW_FUNCTION: "`{compiler}` recompiles because each call is of a new function object",
     Mechanism.NEW_SETTING: "`jit` recompiles for each new device, sharding or setting{of_subject}",
     Mechanism.EAGER_DISPATCH: "Outside `jit`, Python dispatches every operation by itself",
-    Mechanism.ELEMENT_BY_ELEMENT: "Indexing an array in a Python loop dispatches a computation for each element",
+    Mechanism.ELEMENT_BY_ELEMENT: "Outside `jit`, each index or slice of an array dispatches a computation",
     Mechanism.LIBRARY_OVERHEAD: "{subject}'s own Python runs on every call, and takes longer than the computation",
     Mechanism.LIST_TO_ARRAY: "`jnp.{subject}` looks at each element of a list in Python",
     Mechanism.COSTLY_UNFLATTEN: "A pytree's `{subject}` computes each time that jax unflattens it",

@@ -69,15 +69,16 @@ class Mender:
         if problem := self._nothing_to_compare_with():
             self.refused.append(problem)
             return False
+        deciding = None
         try:
             while len(self.taken) < MAX_REMEDIES and any(self._try(*each) for each in self._patches()):
-                if self._is_cured():
+                if self._is_cured(deciding := self._deciding_run()):
                     self._drop_needless_parts()
                     return True
         except deadline.OutOfTime:
             self.refused.append(OUT_OF_BUDGET)
         if self.taken:
-            figures = self._figures(self.written, self._sides(self.texts))
+            figures = self._figures(self.written, deciding or self._sides(self.texts))
             self.refused.append(f"It helps, but not enough, to {self._advice}{figures}.")
         return False
 
@@ -91,7 +92,7 @@ class Mender:
                 while not is_cured and len(self.taken) < MAX_REMEDIES:
                     if not any(self._try(other, patch) for other, patch in self._patches() if other in others):
                         break
-                    is_cured = self._is_cured()
+                    is_cured = self._is_cured(self._deciding_run())
             self.refused = refused
             if not is_cured:
                 self.texts, self.taken = whole
@@ -169,8 +170,7 @@ class Mender:
             return difference
         return harm(*(functools.partial(self.runs.timed, each) for each in (self.written, texts)))
 
-    def _is_cured(self) -> bool:
-        sides = self._deciding_run()
+    def _is_cured(self, sides: Sides | None) -> bool:
         return sides is not None and not self.oracle.judge(sides).holds
 
     def _deciding_run(self) -> Sides | None:

@@ -25,7 +25,10 @@ class ByRule(Mender):
         self.taken.append(part)
         return True
 
-    def _is_cured(self):
+    def _deciding_run(self):
+        return None
+
+    def _is_cured(self, sides):
         return set(self.needed) <= set(self.texts)
 
 
@@ -51,4 +54,4 @@ def test_near_the_threshold_two_runs_of_three_decide(seconds, is_cured):
     mender = ByRule("")
     mender.oracle = parse("run_time>3")
     mender.runs.sides = lambda texts, number=0: seconds[number] and Sides(measurement(run_time=seconds[number]))
-    assert Mender._is_cured(mender) == is_cured
+    assert Mender._is_cured(mender, Mender._deciding_run(mender)) == is_cured

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from ..twins import CATALOGUE
 from ..twins.twin import Suspect
 from . import hlo
 from .bench import Compiled, Form
-from .experiments import Experiment, Lab, anomaly_of, original_results
+from .experiments import MOST_OF_THE_COST, Experiment, Lab, anomaly_of, original_results, spot_of
 from .machine import Machine
-from .messages import Anomaly, Basis, Contrast, Cost, Mechanism, Study, parts_of
+from .messages import LEAST_COPIES, Anomaly, Basis, Contrast, Cost, Mechanism, Study, parts_of
 from .operations import Operation, elements, opened, size_in_bytes, spots_of
+from .repetition import is_backward, repetitions
 from .specimens import Specimen
 
 # One line's buffers are a blow-up at so many times the size of all that the computation takes and gives.
@@ -31,7 +32,7 @@ def study_memory(study: Study, specimen: Specimen, operations: list[Operation], 
     whole = sum(held.values()) or 1
     suspect = Suspect(specimen, form, operations, {operation: size / whole for operation, size in held.items()})
     study.spots = spots_of(held, study.cost)
-    study.anomalies = by_itself = _blow_up(suspect, study, lab)
+    study.anomalies = by_itself = lab.best_of(_blow_up(suspect, study, lab), _rounds_at_once(suspect, study, lab))
     seconds = 2 * baseline.compile_seconds + 3 * specimen.one_run
     experiment = Experiment(
         lab, suspect, study.cost, seconds, lambda twin: twin.memory / baseline.memory, lambda: original_results(suspect)
@@ -47,6 +48,24 @@ def _blow_up(suspect: Suspect, study: Study, lab: Lab) -> list[Anomaly]:
     if not study.spots or study.spots[0].cost < lab.least(BLOW_UP) * given:
         return []
     made = [operation for operation in suspect.shares if operation.site.stack == study.spots[0].stack]
+    # A library's check of its result passes all of it through a callback, which is not what made it.
+    made = [each for each in made if not each.primitive.endswith("callback")] or made
     largest = max((var for each in made for var in each.eqn.outvars), key=elements)
     shape, contrast = f"{largest.aval.dtype}{list(largest.aval.shape)}", Contrast(Basis.BLOW_UP, given)
     return anomaly_of(Mechanism.LARGE_INTERMEDIATE, suspect, made, study.spots[0].cost, contrast, examples=(shape,))
+
+
+def _rounds_at_once(suspect: Suspect, study: Study, lab: Lab) -> list[Anomaly]:
+    """Many rounds of a Python loop hold a buffer each, which neither a gradient nor the function's result needs."""
+    results = size_in_bytes(opened(suspect.form.jaxpr).outvars)
+    if any(map(is_backward, suspect.operations)):
+        return []
+    for loop in repetitions(suspect.operations, suspect.specimen.site):
+        held = [operation for operation in loop.operations if suspect.shares.get(operation)]
+        rounds = max(Counter((each.site, each.primitive) for each in held).values(), default=0)
+        cost = study.cost * suspect.share_of(held) - results
+        is_many = loop.mechanism is Mechanism.UNROLLED_LOOP and rounds >= lab.least(LEAST_COPIES)
+        if is_many and cost >= lab.least(MOST_OF_THE_COST) * study.cost:
+            spot, contrast = spot_of(suspect, held, cost, loop.place), Contrast(Basis.BLOW_UP, cost / rounds)
+            return [Anomaly(Mechanism.ROUNDS_AT_ONCE, loop.place, spot, contrast, count=rounds)]
+    return []

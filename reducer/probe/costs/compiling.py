@@ -10,7 +10,7 @@ from ..twins import CATALOGUE
 from ..twins.rolling import scan_for_a_loop
 from ..twins.twin import Suspect
 from .bench import Form
-from .experiments import MOST_OF_THE_TIME, Experiment, Lab, anomaly_of, original_results, spot_of
+from .experiments import MOST_OF_THE_COST, Experiment, Lab, anomaly_of, original_results, spot_of
 from .machine import Machine
 from .messages import LEAST_COPIES, Anomaly, Basis, Contrast, Cost, Mechanism, Spot, Study, hottest
 from .operations import Operation, spots_of
@@ -74,7 +74,9 @@ def find_anomalies(study: Study, suspect: Suspect, phases: Phases, machine: Mach
     twins = lab.twins(CATALOGUE[Cost.COMPILING], suspect)
     twins += [scan_for_a_loop(suspect, each) for each in repeated if each.mechanism is Mechanism.UNROLLED_LOOP]
     with_twins = list(experiment.contrasts(twins)) if phases.compiling > phases.tracing / 2 else []
-    by_itself = by_itself or _slow_to_compile(suspect, phases, machine, lab) or _expanded_call(suspect, rest, lab)
+    by_itself = by_itself or lab.best_of(
+        _slow_to_compile(suspect, phases, machine, lab), _expanded_call(suspect, rest, lab)
+    )
     study.anomalies = slow_tracing + (with_twins or by_itself)
     for constant in (each.spot for each in with_twins if each.mechanism is Mechanism.LARGE_CONSTANT):
         # Here one operation has the time, whatever the count says.
@@ -84,11 +86,11 @@ def find_anomalies(study: Study, suspect: Suspect, phases: Phases, machine: Mach
 
 def is_unusual(suspect: Suspect, phases: Phases, machine: Machine) -> bool:
     """So that a setting of the compiler's might help."""
-    return phases.compiling > UNUSUAL * _usual(suspect, machine.seconds_to_compile)
+    return phases.compiling > UNUSUAL * _usual(suspect.operations, machine.seconds_to_compile)
 
 
-def _usual(suspect: Suspect, seconds_each: float) -> float:
-    return (len(suspect.operations) + SMALLEST_FUNCTION) * seconds_each
+def _usual(operations: list[Operation], seconds_each: float) -> float:
+    return (len(operations) + SMALLEST_FUNCTION) * seconds_each
 
 
 def _blow_up(suspect: Suspect, repetition: Repetition, whole: float) -> Anomaly:
@@ -107,9 +109,8 @@ def _expanded_call(suspect: Suspect, whole: float, lab: Lab) -> list[Anomaly]:
     caller, own = max(calls.items(), key=lambda call: len(call[1]), default=(None, []))
     # With the operations of the functions that it is given.
     made = [each for each in suspect.operations if any(call.caller == caller for call in each.site.calls)]
-    # A call that is made several times makes each of its operations at least that often.
-    times = min(Counter((each.site, each.primitive) for each in own).values(), default=1)
-    if len(own) / times < lab.least(EXPANDED_CALL) or suspect.share_of(made) < lab.least(MOST_OF_THE_TIME):
+    times = _times_called(own)
+    if len(own) / times < lab.least(EXPANDED_CALL) or suspect.share_of(made) < lab.least(MOST_OF_THE_COST):
         return []
     cost, count = whole * suspect.share_of(made), len(made) // times
     name = statistics.mode(each.call_name for each in own)
@@ -117,17 +118,32 @@ def _expanded_call(suspect: Suspect, whole: float, lab: Lab) -> list[Anomaly]:
     return anomaly_of(Mechanism.EXPANDED_CALL, suspect, own, cost, contrast, subject=name, count=count)
 
 
+def _times_called(made: list[Operation]) -> int:
+    """By each way that leads to it, a call makes every one of its operations at least as often as it is made."""
+    by_way: dict[object, Counter[object]] = defaultdict(Counter)
+    for operation in made:
+        by_way[operation.site.outside_jax][operation.site, operation.primitive] += 1
+    return sum(min(counts.values()) for counts in by_way.values()) or 1
+
+
 def _slow_to_trace(suspect: Suspect, phases: Phases, machine: Machine, lab: Lab) -> list[Anomaly]:
-    usual, spot = _usual(suspect, machine.seconds_to_trace), hottest(phases.sampled)
-    if spot is None or phases.tracing < lab.least(FAR_FROM_USUAL) * usual:
+    """Of the whole function, or else of its costliest line against the operations that this line makes."""
+    spot, seen = hottest(phases.sampled), sum(each.cost for each in phases.sampled)
+    if spot is None or not seen:
         return []
-    spot = Spot(spot.stack, phases.tracing, spot.path)
-    inside, count = "".join(spot.path[-1:]), len(suspect.operations)
-    return [Anomaly(Mechanism.SLOW_TO_TRACE, spot.stack[0], spot, Contrast(Basis.LIMIT, usual), inside, count)]
+    own = [each for each in suspect.operations if each.site.stack[-len(spot.stack) :] == spot.stack]
+    for made, share in (suspect.operations, 1.0), (own, spot.cost / seen):
+        usual, cost = _usual(made, machine.seconds_to_trace), share * phases.tracing
+        if share >= MOST_OF_THE_COST and cost >= lab.least(FAR_FROM_USUAL) * usual:
+            found, contrast = Spot(spot.stack, cost, spot.path), Contrast(Basis.LIMIT, usual)
+            return [
+                Anomaly(Mechanism.SLOW_TO_TRACE, spot.stack[0], found, contrast, "".join(spot.path[-1:]), len(made))
+            ]
+    return []
 
 
 def _slow_to_compile(suspect: Suspect, phases: Phases, machine: Machine, lab: Lab) -> list[Anomaly]:
-    usual, operations = _usual(suspect, machine.seconds_to_compile), suspect.operations
+    usual, operations = _usual(suspect.operations, machine.seconds_to_compile), suspect.operations
     if phases.compiling < lab.least(FAR_FROM_USUAL) * usual:
         return []
     contrast = Contrast(Basis.LIMIT, usual)

@@ -17,8 +17,8 @@ from .operations import Operation, spots_of
 LEAST_SAVING = 0.5
 # And of the whole computation's cost, which is all that can be measured, more than noise could.
 BEYOND_NOISE = 0.25
-# What some operations must have of the time to be the reason for it, where no twin shows that.
-MOST_OF_THE_TIME = 0.5
+# What some operations must have of a cost to be the reason for it, where no twin shows that.
+MOST_OF_THE_COST = 0.5
 
 
 @dataclass
@@ -38,6 +38,10 @@ class Lab:
     def least(self, abnormal: float) -> float:
         """Of a candidate, half as much is asked as of the program, or noise would hide a narrow finding."""
         return abnormal / 2 if self.knows_the_anomaly else abnormal
+
+    def best_of(self, *reasons: list[Anomaly]) -> list[Anomaly]:
+        """The first that fits. A candidate keeps all, since the claim's may not come first at its size."""
+        return sum(reasons, []) if self.knows_the_anomaly else next(filter(None, reasons), [])
 
     def has_time(self, seconds: float) -> bool:
         fits = time.monotonic() + seconds < self.end

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from ..twins.twin import Suspect
-from .experiments import MOST_OF_THE_TIME, Lab, anomaly_of
+from .experiments import MOST_OF_THE_COST, Lab, anomaly_of
 from .machine import FAR_FROM_LIMIT, FOR_EACH_ELEMENT, Machine
 from .messages import Anomaly, Basis, Contrast, Mechanism
 from .operations import Operation
@@ -24,7 +24,7 @@ def slow_kernels(suspect: Suspect, cost: float, machine: Machine, lab: Lab) -> l
     for (primitive, peculiarity), made in kinds.items():
         share, limit = suspect.share_of(made), sum(machine.weight(each) * each.rounds for each in made)
         times = share * suspect.specimen.one_run / limit
-        if share >= lab.least(MOST_OF_THE_TIME) and times > lab.least(FAR_FROM_LIMIT):
+        if share >= lab.least(MOST_OF_THE_COST) and times > lab.least(FAR_FROM_LIMIT):
             contrast = Contrast(Basis.LIMIT, cost * share / times)
             examples = (peculiarity,) if peculiarity else ()
             return anomaly_of(
@@ -35,7 +35,7 @@ def slow_kernels(suspect: Suspect, cost: float, machine: Machine, lab: Lab) -> l
 
 def _has_a_limit_of_its_own(operation: Operation, machine: Machine) -> bool:
     """Fusing other operations into it adds little to its time, and it is large enough to outweigh its start."""
-    is_counted = all(loop.primitive == "scan" for loop in operation.loops)
+    is_counted = operation.rounds > 0 and all(loop.primitive == "scan" for loop in operation.loops)
     is_heavy = operation.primitive.startswith((*PRODUCTS, *FOR_EACH_ELEMENT))
     return is_heavy and is_counted and machine.weight(operation) > machine.seconds_per_call
 
@@ -47,5 +47,9 @@ def _peculiarity(operation: Operation) -> str:
     parameters, dtype = operation.eqn.params, operation.eqn.invars[0].aval.dtype.name
     is_grouped = max(parameters.get("feature_group_count", 1), parameters.get("batch_group_count", 1)) > 1
     is_dilated = max((*parameters.get("lhs_dilation", ()), *parameters.get("rhs_dilation", ()), 1)) > 1
-    facts = {f"of {dtype}": dtype not in USUAL_TYPES, "in groups": is_grouped, "with dilation": is_dilated}
+    facts = {
+        f"of {dtype}": dtype not in USUAL_TYPES,
+        "with groups of features": is_grouped,
+        "with dilation, or a stride's gradient,": is_dilated,
+    }
     return next((words for words, holds in facts.items() if holds), "")

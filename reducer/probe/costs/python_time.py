@@ -12,7 +12,7 @@ from typing import Any
 from ..lift.sites import PROBE_FOLDER
 from ..recorder import Recorder
 from ..twins.eager import ShortCalls
-from .experiments import LEAST_SAVING, MOST_OF_THE_TIME, Lab
+from .experiments import LEAST_SAVING, MOST_OF_THE_COST, Lab
 from .messages import WAITING, Anomaly, Basis, Contrast, Line, Mechanism, Spot, Stack, hottest
 from .sites import Frame, Site, is_jaxs, line_of
 
@@ -144,7 +144,7 @@ def _eager(seconds: Seconds, calls: ShortCalls, notable: float, lab: Lab) -> Ite
             return
     dispatching = {site: time for site, time in seconds.items() if _is_dispatching(site)}
     if sum(dispatching.values()) > notable and (spot := hottest(spots_of(dispatching))):
-        is_indexing = _share(dispatching, _is_indexing) > MOST_OF_THE_TIME
+        is_indexing = _share(dispatching, _is_indexing) > MOST_OF_THE_COST
         mechanism = Mechanism.ELEMENT_BY_ELEMENT if is_indexing else Mechanism.EAGER_DISPATCH
         yield _anomaly(mechanism, dispatching, Contrast(Basis.LIMIT, 0.0), spot.stack[0])
 
@@ -152,7 +152,7 @@ def _eager(seconds: Seconds, calls: ShortCalls, notable: float, lab: Lab) -> Ite
 def _library_with_overhead(seconds: Seconds) -> str:
     """The one that the user's line calls, if the time goes to its code and hardly any to operations outside `jit`."""
     package = _package_called(max(seconds, key=seconds.__getitem__))
-    has_the_time = _share(seconds, lambda site: _package_called(site) == package) > MOST_OF_THE_TIME
+    has_the_time = _share(seconds, lambda site: _package_called(site) == package) > MOST_OF_THE_COST
     return package if package != "jax" and has_the_time and _share(seconds, _is_dispatching) < HARDLY_ANY else ""
 
 

@@ -12,7 +12,7 @@ from ..twins import CATALOGUE
 from ..twins.twin import Suspect
 from . import hlo, profiling
 from .bench import Compiled, Form
-from .experiments import BEYOND_NOISE, MOST_OF_THE_TIME, Experiment, Lab, anomaly_of
+from .experiments import BEYOND_NOISE, MOST_OF_THE_COST, Experiment, Lab, anomaly_of
 from .kernels import slow_kernels
 from .machine import FAR_FROM_LIMIT, FOREIGN, Machine, has_a_limit
 from .messages import Anomaly, Basis, Contrast, Cost, Mechanism, Study
@@ -70,9 +70,9 @@ def study_run_time(
     experiment = Experiment(
         lab, suspect, study.cost, seconds, share_left, lambda: baseline.results, lambda twin: twin.shortened(lengths)
     )
-    hidden = list(_hidden_work(suspect, study.cost, lab))
-    kernels = [] if hidden or study.is_estimate else slow_kernels(suspect, study.cost, machine, lab)
-    study.anomalies = by_itself = kernels or hidden + _copies(suspect, profile, study.cost, lab)
+    needless = [*_hidden_work(suspect, study.cost, lab), *_copies(suspect, profile, study.cost, lab)]
+    kernels = [] if study.is_estimate else slow_kernels(suspect, study.cost, machine, lab)
+    study.anomalies = by_itself = lab.best_of(needless, kernels)
     with_twins = list(experiment.contrasts(lab.twins(CATALOGUE[Cost.RUNNING], suspect)))
     study.anomalies = with_twins or by_itself or _far_from_limit(suspect, study)
     return suspect
@@ -81,7 +81,7 @@ def study_run_time(
 def is_off_the_limit(suspect: Suspect, machine: Machine) -> bool:
     """So that a setting of the compiler's might help. None changes the code of a library that XLA only calls."""
     foreign = suspect.share_of(each for each in suspect.operations if each.primitive.startswith(FOREIGN))
-    return foreign < MOST_OF_THE_TIME and suspect.specimen.one_run > OFF_THE_LIMIT * _limit(suspect.operations, machine)
+    return foreign < MOST_OF_THE_COST and suspect.specimen.one_run > OFF_THE_LIMIT * _limit(suspect.operations, machine)
 
 
 def limit_of(study: Study, specimen: Specimen, operations: list[Operation], machine: Machine) -> float:
@@ -128,7 +128,7 @@ def _as_shares(costs: Mapping[Operation, float]) -> dict[Operation, float]:
 def _copies(suspect: Suspect, profile: Profile, cost: float, lab: Lab) -> list[Anomaly]:
     """The jaxpr has no copies: XLA adds one where it cannot update an array in place."""
     share = sum(profile.copying.values()) / (sum(profile.seconds.values()) or 1)
-    if share < lab.least(MOST_OF_THE_TIME):
+    if share < lab.least(MOST_OF_THE_COST):
         return []
     size = max(elements(var) for var in suspect.costliest(profile.copying).eqn.outvars)
     return anomaly_of(
@@ -160,7 +160,7 @@ def _far_from_limit(suspect: Suspect, study: Study) -> list[Anomaly]:
     for operation, share in suspect.shares.items():
         by_stack.update({operation.site.stack: share} if has_a_limit(operation) else {})
     for stack, share in by_stack.most_common(1):
-        if share >= MOST_OF_THE_TIME and study.cost * share > FAR_FROM_LIMIT * study.limit and not study.is_estimate:
+        if share >= MOST_OF_THE_COST and study.cost * share > FAR_FROM_LIMIT * study.limit and not study.is_estimate:
             made = [each for each in suspect.operations if each.site.stack == stack]
             contrast, name = Contrast(Basis.LIMIT, study.limit), suspect.costliest(made).call_name
             return anomaly_of(Mechanism.FAR_FROM_LIMIT, suspect, made, study.cost * share, contrast, subject=name)

@@ -184,7 +184,7 @@ def _transformation(
 
 
 def _associative_scan(reader: Reader, found: Transformed, inputs: list[Value], outputs: list[Value]) -> Op | None:
-    """Its function is given slices of any length, so a `vmap` or `jit` in it is written out."""
+    """Its function is given slices of any length, so a `vmap` in it is written out. None if it is no lambda."""
     reader.keeps_calls = False
     op = Op(found.name, inputs, outputs, found.options, [reader.read_block(found.function, [])])
     reader.keeps_calls = True

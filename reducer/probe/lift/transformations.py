@@ -96,6 +96,8 @@ class _Traced:
                 (shape if axis is None else (*shape[:axis], lanes, *shape[axis:]), dtype)
                 for (shape, dtype), axis in zip(results, axes, strict=True)
             ]
+        if name == "associative_scan":
+            return operands
         jacobian = [(results[0][0] + shape * (1 + (name == "hessian")), dtype) for shape, dtype in operands]
         return {"grad": results + operands, "jvp": 2 * results, "vjp": operands[: -len(results)]}.get(name, jacobian)
 

@@ -1,0 +1,124 @@
+"""What is abnormal with no twin, by a limit or a count. Times and shares are made up."""
+
+import contextlib
+from dataclasses import replace
+from types import SimpleNamespace
+
+import jax
+import jax.numpy as jnp
+import pytest
+from jax import lax
+from jax._src.interpreters import partial_eval
+
+from reducer.probe.costs import buffers, compiling
+from reducer.probe.costs.bench import Form
+from reducer.probe.costs.experiments import Lab
+from reducer.probe.costs.kernels import slow_kernels
+from reducer.probe.costs.machine import Machine
+from reducer.probe.costs.messages import Cost, Mechanism, Spot, Study
+from reducer.probe.costs.operations import operations_of
+from reducer.probe.costs.sites import Site
+from reducer.probe.twins.twin import Suspect
+
+MACHINE = Machine(1e-11, 1e-10, 1e-6, 1e-4, 1e-2)
+LAB = Lab(0.0, tries_twins=False, may_call_the_program=False)
+X = jax.ShapeDtypeStruct((1000, 200), "float32")
+
+
+@pytest.fixture(autouse=True)
+def with_whole_tracebacks(monkeypatch):
+    monkeypatch.setattr(partial_eval, "TracebackScope", contextlib.nullcontext, raising=False)
+
+
+def traced(function, one_run=0.0):
+    """Each operation has the same share."""
+    operations = operations_of(jaxpr := jax.make_jaxpr(function)(X), Site(()))
+    specimen = SimpleNamespace(jaxpr=jaxpr, one_run=one_run, site=Site(()))
+    return Suspect(specimen, None, operations, dict.fromkeys(operations, 1 / len(operations)))
+
+
+def kernels_found(function, primitive, one_run):
+    suspect = traced(function, one_run)
+    suspect = replace(suspect, shares={suspect.with_primitive(primitive)[0]: 0.9})
+    return [(each.subject, *each.examples) for each in slow_kernels(suspect, 2.0, MACHINE, LAB)]
+
+
+def of_integers(x):
+    return x.astype("int16").T @ x.astype("int16")
+
+
+def depthwise(x):
+    return lax.conv_general_dilated(x.T[None], jnp.ones((200, 1, 5)), (1,), "SAME", feature_group_count=200)
+
+
+@pytest.mark.parametrize(
+    "function, said",
+    [
+        (of_integers, ("dot_general", "of int16")),
+        (depthwise, ("conv_general_dilated", "with groups of features")),
+        (lambda x: lax.igamma(x, x), ("igamma",)),
+    ],
+)
+def test_a_kernel_far_from_its_own_limit_is_named_with_what_is_peculiar_about_it(function, said):
+    assert kernels_found(function, said[0], one_run=1.0) == [said]
+    assert kernels_found(function, said[0], one_run=0.003) == []
+
+
+def test_a_small_product_in_a_long_loop_is_no_slow_kernel():
+    def stepped(x):
+        return lax.scan(lambda state, _: (x[:4, :4] @ state, None), x[0, :4], None, length=1000)[0]
+
+    assert kernels_found(stepped, "dot_general", one_run=1.0) == []
+
+
+def compile_anomalies(function):
+    study = Study(Cost.COMPILING, "f", (), 2.0)
+    compiling.find_anomalies(study, traced(function), compiling.Phases(2.0 / 3, 4.0 / 3, []), MACHINE, LAB)
+    return [(anomaly.mechanism, anomaly.subject) for anomaly in study.anomalies]
+
+
+def recurrence(x):
+    return lax.associative_scan(lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]), (x, x))[1].sum()
+
+
+def test_one_call_that_is_written_out_as_hundreds_of_operations_is_abnormal():
+    assert compile_anomalies(jax.grad(recurrence)) == [(Mechanism.EXPANDED_CALL, "associative_scan")]
+
+
+def test_many_small_calls_from_one_line_are_not_one_large_call():
+    def layers(x):
+        return list(map(lambda width: jnp.var(x[:, :width]), range(1, 40)))  # noqa: C417
+
+    assert compile_anomalies(layers) == []
+
+
+def test_nor_is_a_helper_that_many_lines_call():
+    def draw(x):
+        return jax.random.truncated_normal(jax.random.key(0), -x, x)
+
+    def initialised(x):
+        return draw(x), draw(x), draw(x), draw(x), draw(x), draw(x), draw(x), draw(x), draw(x)
+
+    assert len(traced(initialised).operations) > compiling.EXPANDED_CALL
+    assert compile_anomalies(initialised) == []
+
+
+@pytest.mark.parametrize("seconds, is_slow", [(0.3, True), (0.03, False)])
+def test_a_line_that_is_slow_to_trace_is_not_hidden_by_the_many_operations_of_others(seconds, is_slow):
+    def model(x):
+        x = jnp.sin(x)
+        return recurrence(x)
+
+    suspect = traced(model)
+    sampled = [Spot(suspect.operations[0].site.stack, 1.0)]
+    found = compiling._slow_to_trace(suspect, compiling.Phases(seconds, 0.0, sampled), MACHINE, LAB)
+    assert [anomaly.count for anomaly in found] == [1] * is_slow
+
+
+@pytest.mark.parametrize("kept, rounds", [(jnp.sum, [12]), (jnp.abs, [])])
+def test_rounds_that_hold_a_buffer_each_are_abnormal_unless_those_are_the_results(kept, rounds):
+    suspect = traced(lambda x: [kept(lax.sin(x + i)) for i in range(12)])
+    shares = dict.fromkeys(suspect.with_primitive("sin"), 1 / 12)
+    suspect = replace(suspect, form=Form(suspect.specimen.jaxpr, None), shares=shares)
+    found = buffers._rounds_at_once(suspect, Study(Cost.MEMORY, "f", (), 12 * 4 * 1000 * 200), LAB)
+    assert [anomaly.count for anomaly in found] == rounds
