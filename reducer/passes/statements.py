@@ -21,7 +21,18 @@ def drop_dead(program: Program, evidence: Evidence) -> Iterator[Edit]:
     labels = {label.value for label in program.tree.find("Label")}
     for statement in Liveness(program.tree, evidence.pins).dead:
         if statement.kind != "Pass" and not _is_looked_up(statement, labels, evidence):
-            yield Edit.of("dead", 0.95, delete(statement))
+            yield Edit.of("dead", 0.95, *_with_its_field(statement))
+
+
+def _with_its_field(statement: Node) -> list[Change]:
+    """`self.x = ...` goes with its class's `x: type`, since Equinox allows neither without the other."""
+    targets = [target for target in statement.all("targets") if target.kind == "Attribute"]
+    names = {target["attr"].value for target in targets if target["value"].text == "self"}
+    owner = next((outer for outer in statement.ancestors() if outer.kind == "ClassDef"), None) if names else None
+    fields = [
+        each for each in (owner.all("body") if owner else ()) if each.kind == "AnnAssign" and not each.get("value")
+    ]
+    return [delete(statement), *(delete(field) for field in fields if field["target"].text in names)]
 
 
 def _is_looked_up(statement: Node, labels: set[str], evidence: Evidence) -> bool:
@@ -56,7 +67,7 @@ def drop_statements(program: Program, evidence: Evidence) -> Iterator[Edit]:
         if is_method and evidence.times_run(statement["body"]) and not may_be_inherited:
             continue
         odds = 0.9 if unexecuted else 0.1 if statement.kind == "Return" or is_method else 0.6
-        yield Edit.of("return" if statement.kind == "Return" else "statement", odds, delete(statement))
+        yield Edit.of("return" if statement.kind == "Return" else "statement", odds, *_with_its_field(statement))
 
 
 def drop_unexecuted(program: Program, evidence: Evidence) -> Iterator[Edit]:

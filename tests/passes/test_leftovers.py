@@ -4,7 +4,7 @@ import pytest
 from helpers import program_of
 
 from reducer.editing.offers import tidied
-from reducer.passes import anonymize, imports, namespaces, polish
+from reducer.passes import anonymize, imports, namespaces, polish, statements
 from reducer.program.apply import apply
 from reducer.program.edit import compatible
 from reducer.program.evidence import Evidence
@@ -125,3 +125,11 @@ def test_self_is_renamed_only_outside_a_class():
     program = program_of("class Model:\n    def f(self):\n        return self\nself = Model()\nprint(self.f(), self)")
     _, edit = anonymize.renames(program, Evidence(program), ())["self"]
     assert apply(program, [edit]).source.endswith("return self\nx = Model()\nprint(x.f(), x)\n")
+
+
+def test_an_attribute_goes_together_with_its_declared_field():
+    source = "class C:\n    x: int\n    y: int\n    def __init__(self):\n        self.x = 1\n        self.y = 2\nC()"
+    program = program_of(source)
+    results = [apply(program, [edit]).source for edit in statements.drop_statements(program, Evidence(program))]
+    (without_x,) = [text for text in results if "self.x" not in text and "self.y" in text]
+    assert "x: int" not in without_x and "y: int" in without_x
