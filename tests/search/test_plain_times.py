@@ -12,7 +12,6 @@ from oracles.parse import parse
 from reducer.claim.candidate import Final
 from reducer.claim.noise import CONFIRMATION
 from reducer.program.entry import read_entry
-from reducer.trials.environment import Side
 from reducer.trials.trial import Job, Stopped, Trial
 from reducer.workflows.baseline import Baseline
 from reducer.workflows.patch_runs import PatchRuns
@@ -41,7 +40,7 @@ def test_only_a_confirmation_pays_for_a_plain_run_and_it_goes_by_that(plain, is_
 
 def test_a_patched_program_has_the_time_of_plain_python(project):
     Path("m.py").write_text("x = 1\n")
-    first, subject = taking(9.0), SimpleNamespace(entry=read_entry("m.py", ()), sides={"b": Side("python")})
+    first, subject = taking(9.0), SimpleNamespace(entry=read_entry("m.py", ()), args=())
     baseline = Baseline(parse(ORACLE), Sides(first.measurement), [first], Job("x = 1\n"))
     runner = SimpleNamespace(run=lambda job: taking(1.0 if job.plain else 5.0))
     patched = PatchRuns(subject, baseline, {}, runner, project).sides({str(subject.entry.path): "x = 2\n"})
