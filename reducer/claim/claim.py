@@ -28,9 +28,9 @@ NOT_STUDIED = (Mechanism.ORDINARY, Mechanism.DIFFERS, Mechanism.FAULT, Mechanism
 OF_ONE_CALL = (Mechanism.SLOW_FORM_OF_CALL, Mechanism.HIDDEN_WORK, Mechanism.EXPANDED_CALL, Mechanism.SLOW_KERNEL)
 # Very different operations show these, so the mechanism does not say which are the costly ones.
 OF_ANY_OPERATION = (Mechanism.FAR_FROM_LIMIT, Mechanism.DIFFERS, Mechanism.ROLLED_LOOP, Mechanism.COMPILER_SETTING)
-# Only a sampled share of the time tells the first from the second, so a candidate near the line may show either.
-SAMPLED_ALIKE = {Mechanism.ELEMENT_BY_ELEMENT, Mechanism.EAGER_DISPATCH}
 TO_THE_LIMIT = (Mechanism.FAR_FROM_LIMIT, Mechanism.DIFFERS)
+# Dispatch is called indexing if most of its samples are that. Where about half are, a candidate may show either.
+KINDS_OF_DISPATCH = {Mechanism.ELEMENT_BY_ELEMENT, Mechanism.EAGER_DISPATCH}
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class Claim:
 
     def _has_the_mechanism(self, anomaly: Anomaly) -> bool:
         sought = self.sought and self.sought.mechanism
-        return anomaly.mechanism is sought or {anomaly.mechanism, sought} == SAMPLED_ALIKE
+        return anomaly.mechanism is sought or {anomaly.mechanism, sought} == KINDS_OF_DISPATCH
 
     def _is_of_the_same_call(self, anomaly: Anomaly) -> bool:
         finding = self.finding

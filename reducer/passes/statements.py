@@ -28,10 +28,10 @@ def _with_its_field(statement: Node) -> list[Change]:
     """`self.x = ...` goes with its class's `x: type`, since Equinox allows neither without the other."""
     targets = [target for target in statement.all("targets") if target.kind == "Attribute"]
     names = {target["attr"].value for target in targets if target["value"].text == "self"}
-    owner = next((outer for outer in statement.ancestors() if outer.kind == "ClassDef"), None) if names else None
-    fields = [
-        each for each in (owner.all("body") if owner else ()) if each.kind == "AnnAssign" and not each.get("value")
-    ]
+    classes = [outer for outer in statement.ancestors() if outer.kind == "ClassDef"]
+    if not (names and classes):
+        return [delete(statement)]
+    fields = [each for each in classes[0].all("body") if each.kind == "AnnAssign" and not each.get("value")]
     return [delete(statement), *(delete(field) for field in fields if field["target"].text in names)]
 
 

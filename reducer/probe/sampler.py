@@ -45,7 +45,8 @@ class Sampler:
                     gc.enable()
 
     def _sample(self, frame: Any) -> None:
-        # The program soon takes the GIL back, and may give it up only for its next run. So this is read at once.
+        # The program soon takes the GIL back, and this thread may get it again only during a run. So its state
+        # and its frames are read first: later, most samples of Python's time would be taken for run time.
         recorder, frames = self._recorder, []
         is_busy, now = bool(recorder.busy), recorder.clock.now()
         while frame:

@@ -57,9 +57,9 @@ def _blow_up(suspect: Suspect, study: Study, lab: Lab) -> list[Anomaly]:
 
 def _rounds_at_once(suspect: Suspect, study: Study, lab: Lab) -> list[Anomaly]:
     """Many rounds of a Python loop hold a buffer each, which neither a gradient nor the function's result needs."""
-    results = size_in_bytes(opened(suspect.form.jaxpr).outvars)
     if any(map(is_backward, suspect.operations)):
         return []
+    results = size_in_bytes(opened(suspect.form.jaxpr).outvars)
     for loop in repetitions(suspect.operations, suspect.specimen.site):
         held = [operation for operation in loop.operations if suspect.shares.get(operation)]
         rounds = max(Counter((each.site, each.primitive) for each in held).values(), default=0)

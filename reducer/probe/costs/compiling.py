@@ -119,7 +119,7 @@ def _expanded_call(suspect: Suspect, whole: float, lab: Lab) -> list[Anomaly]:
 
 
 def _times_called(made: list[Operation]) -> int:
-    """By each way that leads to it, a call makes every one of its operations at least as often as it is made."""
+    """Each time, a call makes all of its operations, so the rarest one counts the calls from one stack of lines."""
     by_way: dict[object, Counter[object]] = defaultdict(Counter)
     for operation in made:
         by_way[operation.site.outside_jax][operation.site, operation.primitive] += 1

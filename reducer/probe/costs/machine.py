@@ -30,7 +30,7 @@ FOR_EACH_ELEMENT = (
     *("random_", "threefry", "rng_", "igamma", "lgamma", "digamma", "polygamma", "zeta", "bessel", "regularized"),
     *("erf", "sin", "cos", "tan", "asin", "acos", "atan", "pow", "log", "exp", "cbrt", "rem"),
 )
-# Work that flops and bytes do not describe, so that no limit is known for it.
+# Work that flops and bytes do not describe, so that its time can only be guessed: see `Machine.weight`.
 INTRICATE = (
     *FOREIGN,
     *("sort", "top_k", "approx_top_k", "cum", "scatter", "gather", "select_and", "reduce_window", "arg"),

@@ -184,12 +184,17 @@ def _transformation(
 
 
 def _associative_scan(reader: Reader, found: Transformed, inputs: list[Value], outputs: list[Value]) -> Op | None:
-    """Its function is given slices of any length, so a `vmap` in it is written out. None if it is no lambda."""
+    """Its function is given slices of any length, so a `vmap` in it is written out.
+
+    None if that function cannot be written as one lambda, and the whole call is then written out.
+    """
     reader.keeps_calls = False
     op = Op(found.name, inputs, outputs, found.options, [reader.read_block(found.function, [])])
     reader.keeps_calls = True
-    reader.kept_a_call |= fits_a_lambda(op)
-    return op if fits_a_lambda(op) else None
+    if not fits_a_lambda(op):
+        return None
+    reader.kept_a_call = True
+    return op
 
 
 def _has_its_own_derivative(eqn: Any) -> bool:
