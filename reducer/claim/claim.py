@@ -25,12 +25,16 @@ HARMLESS_BYTES, AFFORDABLE_BYTES = 2e8, 1e9
 # These have no contrast that a study of one trial could measure.
 NOT_STUDIED = (Mechanism.ORDINARY, Mechanism.DIFFERS, Mechanism.FAULT, Mechanism.GROWING_LOOP)
 # These are about one call of jax, and another call would be another bug.
-OF_ONE_CALL = (Mechanism.SLOW_FORM_OF_CALL, Mechanism.HIDDEN_WORK, Mechanism.EXPANDED_CALL, Mechanism.SLOW_KERNEL)
+OF_ONE_CALL = (
+    Mechanism.SLOW_FORM_OF_CALL,
+    Mechanism.HIDDEN_WORK,
+    Mechanism.EXPANDED_CALL,
+    Mechanism.SLOW_KERNEL,
+    Mechanism.SLOW_TO_CONVERGE,
+)
 # Very different operations show these, so the mechanism does not say which are the costly ones.
 OF_ANY_OPERATION = (Mechanism.FAR_FROM_LIMIT, Mechanism.DIFFERS, Mechanism.ROLLED_LOOP, Mechanism.COMPILER_SETTING)
 TO_THE_LIMIT = (Mechanism.FAR_FROM_LIMIT, Mechanism.DIFFERS)
-# Dispatch is called indexing if most of its samples are that. Where about half are, a candidate may show either.
-KINDS_OF_DISPATCH = {Mechanism.ELEMENT_BY_ELEMENT, Mechanism.EAGER_DISPATCH}
 
 
 @dataclass(frozen=True)
@@ -112,20 +116,19 @@ class Claim:
             (anomaly, study)
             for study in studies
             for anomaly in study.anomalies
-            if self._has_the_mechanism(anomaly) and self._is_of_the_same_call(anomaly)
+            if self.sought and anomaly.mechanism is self.sought.mechanism and self._is_of_the_same_work(anomaly)
         ]
         return max(found, key=lambda pair: gap_of(*pair), default=None)
 
-    def _has_the_mechanism(self, anomaly: Anomaly) -> bool:
-        sought = self.sought and self.sought.mechanism
-        return anomaly.mechanism is sought or {anomaly.mechanism, sought} == KINDS_OF_DISPATCH
-
-    def _is_of_the_same_call(self, anomaly: Anomaly) -> bool:
+    def _is_of_the_same_work(self, anomaly: Anomaly) -> bool:
+        """A limit is only a contrast for the kinds of operation that the program has. `examples` names those."""
         finding = self.finding
-        if finding is None or anomaly.mechanism not in OF_ONE_CALL:
-            return True
-        is_of_another_kind = anomaly.mechanism is Mechanism.SLOW_KERNEL and anomaly.examples != finding.examples
-        return anomaly.subject == finding.subject and not is_of_another_kind
+        assert finding
+        if anomaly.mechanism is Mechanism.FAR_FROM_LIMIT:
+            return set(anomaly.examples) <= set(finding.examples)
+        if anomaly.mechanism is Mechanism.SLOW_KERNEL and anomaly.examples != finding.examples:
+            return False
+        return anomaly.mechanism not in OF_ONE_CALL or anomaly.subject == finding.subject
 
     @property
     def needs_hot_spots(self) -> bool:

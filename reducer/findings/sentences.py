@@ -41,6 +41,7 @@ WHY = {
     Mechanism.NOT_DONATED: "Its argument is not donated, so each call copies {count:,} elements to change a few.",
     Mechanism.HIDDEN_WORK: "`{subject}` makes {count:,} numbers on its way, though it takes and gives only {example}.",
     Mechanism.SLOW_KERNEL: "XLA's kernel for `{subject}`{kind} is far slower than its sizes call for.",
+    Mechanism.SLOW_TO_CONVERGE: "`{subject}` loops until all elements converge, and on these values that takes long.",
     Mechanism.FAR_FROM_LIMIT: "XLA's code for `{subject}` is far slower than its arithmetic and its bytes call for.",
     Mechanism.LOOP_RESIDUALS: "For the gradient, `{subject}` keeps the values of all its {count:,} rounds.",
     Mechanism.LARGE_INTERMEDIATE: "It makes arrays as large as {example}, which XLA holds whole.",
@@ -93,6 +94,7 @@ WHY = {
 SHOULD = {
     Mechanism.HIDDEN_WORK: "Work in line with its size would take about {expected}.",
     Mechanism.SLOW_KERNEL: "At this machine's limits, it would take about {expected}.",
+    Mechanism.SLOW_TO_CONVERGE: "At this machine's limits, {count} rounds would take about {expected}.",
     Mechanism.FAR_FROM_LIMIT: "At this machine's limits, all of `{function}` would take {expected}.",
     Mechanism.COPY_IN_LOOP: "The program as written has no such copy.",
     Mechanism.LARGE_INTERMEDIATE: "All that `{function}` takes and gives is {expected}.",
@@ -109,7 +111,7 @@ SHOULD = {
     ),
     Mechanism.EXPANDED_CALL: "A call of the usual size would take at most {expected}.",
     Mechanism.SLOW_TO_COMPILE: "So many usually compile in {expected} here.",
-    Mechanism.SLOW_TO_TRACE: "As many operations are usually traced in {expected} here.",
+    Mechanism.SLOW_TO_TRACE: "The {count:,} operations that it makes are usually traced in {expected} here.",
     Mechanism.NEW_SHAPE: "One compile takes {expected}. Advice, since it may change the results: pad to a few sizes.",
     Mechanism.NEW_STATIC_VALUE: "One compile takes {expected}. Pass it as an array, or make it once.",
     Mechanism.NEW_STRUCTURE: "One compile takes {expected}. Keep the structure the same from call to call.",
@@ -125,6 +127,7 @@ SHOULD = {
 # No edit of the program's is known to be at fault here.
 XLAS_OWN = (
     Mechanism.SLOW_KERNEL,
+    Mechanism.SLOW_TO_CONVERGE,
     Mechanism.FAR_FROM_LIMIT,
     Mechanism.COPY_IN_LOOP,
     Mechanism.EXPANDED_CALL,

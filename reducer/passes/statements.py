@@ -25,14 +25,14 @@ def drop_dead(program: Program, evidence: Evidence) -> Iterator[Edit]:
 
 
 def _with_its_field(statement: Node) -> list[Change]:
-    """`self.x = ...` goes with its class's `x: type`, since Equinox allows neither without the other."""
-    targets = [target for target in statement.all("targets") if target.kind == "Attribute"]
-    names = {target["attr"].value for target in targets if target["value"].text == "self"}
-    classes = [outer for outer in statement.ancestors() if outer.kind == "ClassDef"]
-    if not (names and classes):
+    """A constructor's only `self.x = ...` goes with the class's `x: type`: Equinox allows neither without the other."""
+    method = next((outer for outer in statement.ancestors() if outer.kind == "FunctionDef"), None)
+    if not (method and method.name == "__init__" and method.parent.kind == "ClassDef"):
         return [delete(statement)]
-    fields = [each for each in classes[0].all("body") if each.kind == "AnnAssign" and not each.get("value")]
-    return [delete(statement), *(delete(field) for field in fields if field["target"].text in names)]
+    stores = Counter(node.text for node in method.parent.find("Attribute") if node.binds)
+    only = {target.text for target in statement.all("targets") if stores[target.text] == 1}
+    fields = [each for each in method.parent.all("body") if each.kind == "AnnAssign"]
+    return [delete(statement), *(delete(field) for field in fields if f"self.{field['target'].text}" in only)]
 
 
 def _is_looked_up(statement: Node, labels: set[str], evidence: Evidence) -> bool:

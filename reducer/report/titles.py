@@ -35,6 +35,7 @@ STATEMENTS = {
     Mechanism.NOT_DONATED: "Each call copies an argument that is not donated, to change a few elements",
     Mechanism.HIDDEN_WORK: "`{subject}` makes {count:,} numbers on its way, though it takes and gives only {example}",
     Mechanism.SLOW_KERNEL: "XLA's kernel for `{subject}`{kind} is far slower than its sizes call for",
+    Mechanism.SLOW_TO_CONVERGE: "`{subject}` is slow to converge",
     Mechanism.FAR_FROM_LIMIT: "XLA's code for {calls} is far slower than its arithmetic calls for",
     Mechanism.LOOP_RESIDUALS: "The gradient of `{subject}` keeps the residuals of all its {count:,} rounds",
     Mechanism.LARGE_INTERMEDIATE: "XLA holds a whole {example} intermediate for {calls}",

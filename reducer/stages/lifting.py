@@ -23,6 +23,7 @@ from reducer.graph.repeats import NUMBER
 from reducer.graph.roll import rolled
 from reducer.program.program import Program
 from reducer.program.values import FILLS
+from reducer.search.bench import OUT_OF_TIME
 from reducer.search.graphs import GraphSpace
 from reducer.search.loop import DeltaDebugger
 from reducer.search.trail import Trail
@@ -34,6 +35,8 @@ log = logging.getLogger(__name__)
 
 # So many parts around the finding are tried with a knob of their own, and so many knobs for each.
 FIRST_GUESSES = 2
+# On made-up inputs a solver may never end, in any form, and each try then takes its whole time limit.
+MOST_STOPPED = 2
 # The job that ran the user's program, or what was lifted from it already.
 Traceable = Job | Mapping[str, Any]
 
@@ -71,6 +74,8 @@ class Lifter:
                 return ""
             if ruling.answer is Answer.LATE:
                 return "the budget ended"
+            if ruling.reason == OUT_OF_TIME:
+                return "its computation, written in plain JAX, does not end on made-up inputs"
             fails = ruling.answer is Answer.BROKE
             problem = f"its computation, written in plain JAX, {'fails' if fails else 'does not show the same'}"
             problem += f" (it lacks {lost})" if lost else ""
@@ -107,8 +112,11 @@ class Lifter:
 
     def _first_that_holds(self, candidates: Iterable[Candidate]) -> Ruling:
         """If none does, the last one's ruling."""
+        stopped = 0
         for candidate in candidates:
-            if (ruling := self.trail.offer("lifted", candidate)).answer in (Answer.ACCEPTED, Answer.LATE):
+            ruling = self.trail.offer("lifted", candidate)
+            stopped += ruling.reason == OUT_OF_TIME
+            if ruling.answer in (Answer.ACCEPTED, Answer.LATE) or stopped == MOST_STOPPED:
                 break
         return ruling
 

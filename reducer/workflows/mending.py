@@ -72,6 +72,7 @@ class Mender:
         deciding = None
         try:
             while len(self.taken) < MAX_REMEDIES and any(self._try(*each) for each in self._patches()):
+                deciding = None  # the last one was of a shorter patch
                 if self._is_cured(deciding := self._deciding_run()):
                     self._drop_needless_parts()
                     return True

@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from oracles.builtin import SideRatio, lead_of
-from oracles.gauges import Gauge
-from oracles.gauges.base import ROOM
 from reducer import deadline
 from reducer.claim.candidate import Candidate, Seen, Step
 from reducer.editing import offers
@@ -25,7 +23,7 @@ from reducer.search.budget import Budget
 from reducer.search.jobs import job_for
 from reducer.search.pool import Threads
 from reducer.search.trail import Trail
-from reducer.stages.closing import FRESH_RUNS, Choices, Repro
+from reducer.stages.closing import Choices, Repro
 from reducer.stages.reduction import TOO_LATE, NotAbnormal, NotInTime, NotReproduced, Reduction
 from reducer.stages.routes import search
 from reducer.stages.splitting import split
@@ -42,19 +40,15 @@ from reducer.workflows.forms import Forms, Task
 from reducer.workflows.investigating import Diagnosis, has_no_oracle, inquiry_for
 from reducer.workflows.options import Options
 from reducer.workflows.publishing import Publisher, Reduced
+from reducer.workflows.schedule import EXPLAINING_SHARE, SHORTEST_RUN, Schedule, duration, start_up
 from reducer.workflows.sources import Sources
 from reducer.workflows.subject import Subject, prepare
 from reducer.workflows.workspace import Workspace, write_atomically
 
-DEFAULT_BUDGET, DEFAULT_BUDGET_RUNS = 600.0, 30
 # Edits that failed once get a second chance only this long: they seldom take it.
-PATIENCE_RUNS, SHORTEST_RUN = 10, 10.0
-# Explaining may take this share of the time spent before it, and half of that share of the budget is kept for it.
-EXPLAINING_SHARE = 0.2
-WRITING_SECONDS = 3.0
+PATIENCE_RUNS = 10
 # Of a given budget. A first run that took it all would leave nothing to reduce with.
 FIRST_RUN_SHARE = 0.5
-VERSIONS_SHARE = 0.25
 # A check leaves out experiments to answer quickly. A reduction that missed a twin would follow the wrong finding.
 MORE_EXPERIMENTS_SECONDS = 15.0
 GO_ON = "The same command with a larger --budget goes on from here."
@@ -66,20 +60,10 @@ NOT_AS_ONE = (
     "No repro could be made: the sides' two forms do not differ in the same way once they are written in plain JAX, "
     "and side B has no finding of its own that explains the difference."
 )
-# What reductions of the corpus take, in runs of the program.
-USUAL_RUNS = (5, 20)
 
 
 class Interrupted(KeyboardInterrupt):
     """Its message says where the best so far is."""
-
-
-class _Ends(NamedTuple):
-    """When each part of the work must be over, by `time.monotonic`."""
-
-    searching: float
-    explaining: float
-    versions: float
 
 
 class _Outcome(NamedTuple):
@@ -100,7 +84,7 @@ def reduce_program(options: Options, progress: Progress) -> Reduced:
     except deadline.OutOfTime:
         seconds = round(time.monotonic() - started, 1)
         summary = {"format": result.FORMAT, "status": "unconfirmed", "oracle": options.oracle, "seconds": seconds}
-        ended = f"The budget of {_duration(options.budget_seconds or seconds)} ended before the search could begin."
+        ended = f"The budget of {duration(options.budget_seconds or seconds)} ended before the search could begin."
         return Reduced(summary | {"trials": 0, "timed_out": True}, f"{ended} Give a larger --budget.", unfinished=True)
 
 
@@ -170,25 +154,24 @@ class _Run:
             if (as_one := forms.as_one_program()) is None:
                 return self._without_repro(baseline, source, f"{NOT_AS_ONE}\n{forms.advice}", timed_out=False)
             task = as_one
-        seconds, own = self._plan(task.baseline, task.claim.gauge), task.pair_of or task
-        self.progress.following(causes.in_short(own.claim.gauge, subject.entry, own.finding), self.started + seconds)
+        schedule = Schedule.announced(self.options, self.started, task.baseline, task.claim.gauge, self.progress)
+        own, end = task.pair_of or task, self.started + schedule.seconds
+        self.progress.following(causes.in_short(own.claim.gauge, subject.entry, own.finding), end)
         self._prepare_trials(task)
         # From here on each stage has its own deadline, so that running out of time never loses what was found.
         with deadline.lifted():
             try:
-                return self._search_and_publish(task, source, out, seconds)
+                return self._search_and_publish(task, source, out, schedule)
             except NotAbnormal:
                 if subject.has_two_forms and not task.pair_of:  # it would have no gap left to keep
                     return self._without_repro(baseline, source, f"{NOT_AS_ONE}\n{forms.advice}", timed_out=False)
                 self.progress.note("The finding did not show in a second run, so the cost is taken for ordinary work.")
-                return self._search_and_publish(replace(task, finding=None), source, out, seconds)
+                return self._search_and_publish(replace(task, finding=None), source, out, schedule)
 
-    def _search_and_publish(self, task: Task, source: Sources, out: Path, seconds: float) -> Reduced:
+    def _search_and_publish(self, task: Task, source: Sources, out: Path, schedule: Schedule) -> Reduced:
         claim, baseline = task.claim, task.baseline
-        budget, ended = (
-            Budget(time.monotonic, self._ends(seconds).searching),
-            f"The budget of {_duration(seconds)} ended",
-        )
+        budget = Budget(time.monotonic, schedule.end_of_searching)
+        ended = f"The budget of {duration(schedule.seconds)} ended"
         bench = Bench(self.runner.run, claim, budget, self.inquiry)
         reduction = self._reduction(baseline, bench)
         try:
@@ -199,7 +182,7 @@ class _Run:
             if isinstance(problem, NotAbnormal) and claim.finding:
                 raise
             return self._unconfirmed(baseline, source, f"Written as one file and run again, {problem}")
-        budget.end = self._ends(seconds).explaining  # a repro matters more than its explanation
+        budget.end = schedule.end_of_explaining  # a repro matters more than its explanation
         repro, budget.reserve = reduction.finish(), 0.0
         timed_out = not is_done or budget.spent
         if repro is None and (budget.spent or reduction.refusal is TOO_LATE):
@@ -210,9 +193,9 @@ class _Run:
             return self._unconfirmed(baseline, source, reduction.refusal.reason, timed_out)
         outcome = _Outcome(task, bench, repro, timed_out)
         if not task.pair_of:
-            return self._publish(outcome, source, out, seconds)
+            return self._publish(outcome, source, out, schedule)
         with self._as_its_two_forms(outcome) as outcome:
-            return self._publish(outcome, source, out, seconds)
+            return self._publish(outcome, source, out, schedule)
 
     @contextlib.contextmanager
     def _as_its_two_forms(self, outcome: _Outcome) -> Iterator[_Outcome]:
@@ -235,7 +218,7 @@ class _Run:
             else:
                 yield outcome._replace(repro=pair)
 
-    def _publish(self, outcome: _Outcome, source: Sources, out: Path, seconds: float) -> Reduced:
+    def _publish(self, outcome: _Outcome, source: Sources, out: Path, schedule: Schedule) -> Reduced:
         task, bench, repro, timed_out, explanation = outcome
         self.progress.stage("writing its fast twin")
         with bench.budget.bounding_analysis():
@@ -243,7 +226,7 @@ class _Run:
             repro = with_its_twin(bench, repro)
         explanation = explanation or self._explained(bench, repro)
         if self.options.versions:
-            bench.budget.end = self._ends(seconds).versions
+            bench.budget.end = schedule.end_of_versions
             explanation = replace(explanation, versions=self._versions(task, bench, repro))
         self.progress.stage("checking for leaks")
         failed = dict(offers.failures - self._failures_before)
@@ -254,12 +237,6 @@ class _Run:
             if task.finding and not task.pair_of and has_a_patch(self.subject, task.baseline, task.finding):
                 published = replace(published, has_a_patch=True)
         return replace(published, unfinished=timed_out)
-
-    def _ends(self, budget: float) -> _Ends:
-        versions = self.started + budget - WRITING_SECONDS
-        explaining = versions - VERSIONS_SHARE * budget if self.options.versions else versions
-        searching = explaining - EXPLAINING_SHARE / 2 * budget if self.options.explain else explaining
-        return _Ends(searching, explaining, versions)
 
     @property
     def _for_first_runs(self) -> Subject:
@@ -289,26 +266,6 @@ class _Run:
         setup = task.setup(None)
         with deadline.within(lambda: bench.budget.left):
             return versions.try_others(setup, bench, repro, self.progress)
-
-    def _plan(self, baseline: Baseline, gauge: Gauge) -> float:
-        """Says what to expect, and returns the budget in seconds."""
-        one_run = sum(trial.seconds for trial in baseline.trials)
-        budget = self.options.budget_seconds or max(DEFAULT_BUDGET, DEFAULT_BUDGET_RUNS * one_run)
-        low, high = (min(budget, runs * max(one_run, SHORTEST_RUN)) for runs in USUAL_RUNS)
-        self.progress.note(
-            f"One run takes {_duration(one_run)}, and a trial under a second if a size can be turned down. "
-            f"Expect {_duration(low)} to {_duration(high)}; the budget is {_duration(budget)}."
-        )
-        final_run = (
-            min(one_run, gauge.seconds_for(gauge.cost_for(ROOM)) + _start_up(baseline)) if gauge.lead else one_run
-        )
-        least = time.monotonic() - self.started + 2 * one_run + FRESH_RUNS * final_run + WRITING_SECONDS
-        if least > budget:
-            self.progress.note(
-                f"Confirming a repro may alone take about {_duration(least)}, which does not fit in that budget. "
-                "The run will end on time all the same, perhaps without one."
-            )
-        return budget
 
     def _depend_on_files(self, baseline: Baseline) -> None:
         details = baseline.trials[0].details
@@ -353,14 +310,14 @@ class _Run:
             if Path(path).is_relative_to(self.subject.cwd)
         ]
         choices = Choices(options.keep_names, frozenset(options.deny), tuple(data) if options.keep_data else ())
-        reduction = Reduction(trail, choices, baseline.seconds, _start_up(baseline))
+        reduction = Reduction(trail, choices, baseline.seconds, start_up(baseline))
         reduction.patience = self.started + PATIENCE_RUNS * max(baseline.seconds, SHORTEST_RUN)
         reduction.on_repro = lambda repro: write_atomically(self.workspace.confirmed, repro.confirmed.text)
         return reduction
 
     def _stopped_too_soon(self, baseline: Baseline) -> Reduced:
         message = (
-            f"The first run had not met '{baseline.oracle}' when it was stopped after {_duration(baseline.seconds)}. "
+            f"The first run had not met '{baseline.oracle}' when it was stopped after {duration(baseline.seconds)}. "
             "It may take half of the budget, so give a larger --budget."
         )
         return self._without_repro(baseline, Sources(self.subject, baseline, self.runner), message, timed_out=True)
@@ -389,12 +346,3 @@ class _Run:
         if self.workspace.confirmed.exists():
             message += f"\nAn earlier run confirmed a larger one, in {self.workspace.confirmed}."
         return Reduced(summary | {"timed_out": timed_out}, message, unfinished=timed_out)
-
-
-def _start_up(baseline: Baseline) -> float:
-    trial = baseline.trials[0]
-    return max(0.0, trial.seconds - trial.measurement["wall_time"])
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min"

@@ -30,3 +30,13 @@ def test_a_slow_kernel_must_stay_the_same_operation_of_the_same_kind(primitive, 
     claim = Claim.of(parse("run_time>1"), Sides(measurement(run_time=3.0)), of_anomaly(anomaly, study, 3.0))
     study.anomalies = [replace(anomaly, subject=primitive, examples=(peculiarity,))]
     assert bool(claim.anomaly_in([study])) is is_same
+
+
+@pytest.mark.parametrize("costliest, is_same", [((), True), (("gather",), True), (("sort",), False)])
+def test_work_far_from_its_limit_may_not_turn_into_new_work_that_has_none(costliest, is_same):
+    line, limit = Line("m.py", 5), Contrast(Basis.LIMIT, 0.1)
+    anomaly = Anomaly(Mechanism.FAR_FROM_LIMIT, line, Spot((line,), 3.0), limit, "matmul", examples=("exp", "gather"))
+    study = Study(Cost.RUNNING, "f", (line,), 3.0)
+    claim = Claim.of(parse("run_time>1"), Sides(measurement(run_time=3.0)), of_anomaly(anomaly, study, 3.0))
+    study.anomalies = [replace(anomaly, subject="other", examples=costliest)]
+    assert bool(claim.anomaly_in([study])) is is_same

@@ -133,3 +133,11 @@ def test_an_attribute_goes_together_with_its_declared_field():
     results = [apply(program, [edit]).source for edit in statements.drop_statements(program, Evidence(program))]
     (without_x,) = [text for text in results if "self.x" not in text and "self.y" in text]
     assert "x: int" not in without_x and "y: int" in without_x
+
+
+@pytest.mark.parametrize("method, stores", [("__init__", "self.x = 1; self.x = 2"), ("reset", "self.x = 1")])
+def test_a_field_stays_for_another_store_or_a_generated_constructor(method, stores):
+    program = program_of(f"class C:\n    x: int\n    def {method}(self):\n        {stores}\nC().{method}()")
+    results = [apply(program, [edit]).source for edit in statements.drop_statements(program, Evidence(program))]
+    without = [text for text in results if "self.x = 1" not in text and method in text.partition("C()")[0]]
+    assert without and all("x: int" in text for text in without)

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import pytest
 from jax import lax
 from jax._src.interpreters import partial_eval
+from jax.scipy import special
 
-from reducer.probe.costs import buffers, compiling
+from reducer.probe.costs import buffers, compiling, running
 from reducer.probe.costs.bench import Form
 from reducer.probe.costs.experiments import Lab
-from reducer.probe.costs.kernels import slow_kernels
+from reducer.probe.costs.kernels import slow_iterations, slow_kernels
 from reducer.probe.costs.machine import Machine
 from reducer.probe.costs.messages import Cost, Mechanism, Spot, Study
 from reducer.probe.costs.operations import operations_of
@@ -71,9 +72,21 @@ def test_a_small_product_in_a_long_loop_is_no_slow_kernel():
     assert kernels_found(stepped, "dot_general", one_run=1.0) == []
 
 
-def compile_anomalies(function):
+def own_loop(x):
+    return lax.while_loop(lambda y: y.max() > 1, lambda y: y * 0.999, x)
+
+
+@pytest.mark.parametrize(
+    "function, one_run, said",
+    [(lambda x: special.exp1(x), 1000.0, ["exp1"]), (lambda x: special.exp1(x), 1.0, []), (own_loop, 1000.0, [])],
+)
+def test_a_loop_of_jaxs_own_that_takes_far_more_than_the_usual_rounds_is_abnormal(function, one_run, said):
+    assert [each.subject for each in slow_iterations(traced(function, one_run), 2.0, MACHINE, LAB)] == said
+
+
+def compile_anomalies(function, lab=LAB):
     study = Study(Cost.COMPILING, "f", (), 2.0)
-    compiling.find_anomalies(study, traced(function), compiling.Phases(2.0 / 3, 4.0 / 3, []), MACHINE, LAB)
+    compiling.find_anomalies(study, traced(function), compiling.Phases(2.0 / 3, 4.0 / 3, []), MACHINE, lab)
     return [(anomaly.mechanism, anomaly.subject) for anomaly in study.anomalies]
 
 
@@ -83,6 +96,16 @@ def recurrence(x):
 
 def test_one_call_that_is_written_out_as_hundreds_of_operations_is_abnormal():
     assert compile_anomalies(jax.grad(recurrence)) == [(Mechanism.EXPANDED_CALL, "associative_scan")]
+
+
+def test_a_candidate_still_shows_that_call_inside_a_short_loop():
+    def layers(x):
+        for _ in range(5):
+            x = jax.grad(recurrence)(x)
+        return x
+
+    (in_the_program,) = compile_anomalies(layers)
+    assert in_the_program in compile_anomalies(layers, replace(LAB, knows_the_anomaly=True))
 
 
 def test_many_small_calls_from_one_line_are_not_one_large_call():
@@ -115,10 +138,30 @@ def test_a_line_that_is_slow_to_trace_is_not_hidden_by_the_many_operations_of_ot
     assert [anomaly.count for anomaly in found] == [1] * is_slow
 
 
-@pytest.mark.parametrize("kept, rounds", [(jnp.sum, [12]), (jnp.abs, [])])
-def test_rounds_that_hold_a_buffer_each_are_abnormal_unless_those_are_the_results(kept, rounds):
-    suspect = traced(lambda x: [kept(lax.sin(x + i)) for i in range(12)])
-    shares = dict.fromkeys(suspect.with_primitive("sin"), 1 / 12)
-    suspect = replace(suspect, form=Form(suspect.specimen.jaxpr, None), shares=shares)
+@pytest.mark.parametrize("kept, after, rounds", [(jnp.sum, list, [12]), (jnp.abs, list, []), (jnp.abs, sum, [])])
+def test_rounds_that_hold_a_buffer_each_are_abnormal_unless_those_are_read_after_the_loop(kept, after, rounds):
+    def looped(x):
+        results = [kept(lax.sin(x + i)) for i in range(12)]
+        return after(results)
+
+    suspect = traced(looped)
+    suspect = replace(suspect, shares=dict.fromkeys(suspect.with_primitive("sin"), 1 / 12))
     found = buffers._rounds_at_once(suspect, Study(Cost.MEMORY, "f", (), 12 * 4 * 1000 * 200), LAB)
     assert [anomaly.count for anomaly in found] == rounds
+
+
+def test_a_callback_that_only_checks_a_large_array_is_not_what_made_it():
+    def checked(x):
+        return jax.pure_callback(abs, X, lax.sin(x)).sum()
+
+    suspect = traced(checked)
+    (made,), (passed_on,) = suspect.with_primitive("sin"), suspect.with_primitive("pure_callback")
+    suspect = replace(suspect, form=Form(suspect.specimen.jaxpr, None), shares={made: 0.4, passed_on: 0.6})
+    study = Study(Cost.MEMORY, "f", (), 1e9, [Spot(made.site.stack, 1e9)])
+    assert [anomaly.spot.path[-1] for anomaly in buffers._blow_up(suspect, study, LAB)] == ["sin"]
+
+
+@pytest.mark.parametrize("one_run, is_far", [(3e-4, False), (3e-2, True)])
+def test_a_call_that_is_mostly_its_launch_is_not_far_from_the_limit(one_run, is_far):
+    study = Study(Cost.RUNNING, "f", (), 2.0, limit=0.02)
+    assert bool(running._far_from_limit(traced(lambda x: x + 1, one_run), study)) is is_far

@@ -1,12 +1,15 @@
 """The choice between the routes, with a simulated program whose trace is a given text."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from corpus.simulation import Simulation, World
 from reducer.claim.candidate import Candidate
+from reducer.claim.judge import Answer, Ruling
 from reducer.program.program import Program
+from reducer.search.bench import OUT_OF_TIME
 from reducer.stages.lifting import Lifter
 from reducer.stages.reduction import Given
 from reducer.stages.routes import search
@@ -61,3 +64,15 @@ def test_a_trace_that_counts_on_growth_and_has_no_knob_gives_way_at_once(monkeyp
     assert search(reduction, Given.of(Program(world.source), Job(world.source)))
     assert stages[:3] == ["lifting", "reducing the graph", "observing"]
     assert "beta" in reduction.finish().confirmed.text
+
+
+@pytest.mark.parametrize("reason, tries", [(OUT_OF_TIME, 2), ("TypeError", 5)])
+def test_lifting_gives_up_on_forms_that_never_end_but_not_on_those_that_fail_at_once(reason, tries):
+    offered = []
+
+    def offer(kind, candidate):
+        offered.append(candidate)
+        return Ruling(Answer.BROKE, candidate, (), reason)
+
+    Lifter._first_that_holds(SimpleNamespace(trail=SimpleNamespace(offer=offer)), range(5))
+    assert len(offered) == tries

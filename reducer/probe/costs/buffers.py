@@ -12,7 +12,8 @@ from .experiments import MOST_OF_THE_COST, Experiment, Lab, anomaly_of, original
 from .machine import Machine
 from .messages import LEAST_COPIES, Anomaly, Basis, Contrast, Cost, Mechanism, Study, parts_of
 from .operations import Operation, elements, opened, size_in_bytes, spots_of
-from .repetition import is_backward, repetitions
+from .repetition import is_backward, outermost
+from .rewriting import boundary
 from .specimens import Specimen
 
 # One line's buffers are a blow-up at so many times the size of all that the computation takes and gives.
@@ -56,11 +57,12 @@ def _blow_up(suspect: Suspect, study: Study, lab: Lab) -> list[Anomaly]:
 
 
 def _rounds_at_once(suspect: Suspect, study: Study, lab: Lab) -> list[Anomaly]:
-    """Many rounds of a Python loop hold a buffer each, which neither a gradient nor the function's result needs."""
+    """Many rounds of a Python loop hold a buffer each, which neither a gradient nor the code after the loop needs."""
     if any(map(is_backward, suspect.operations)):
         return []
-    results = size_in_bytes(opened(suspect.form.jaxpr).outvars)
-    for loop in repetitions(suspect.operations, suspect.specimen.site):
+    for loop in suspect.repetitions:
+        outer = outermost(loop.operations)
+        results = size_in_bytes(boundary(outer[0].body, [each.eqn for each in outer])[1])
         held = [operation for operation in loop.operations if suspect.shares.get(operation)]
         rounds = max(Counter((each.site, each.primitive) for each in held).values(), default=0)
         cost = study.cost * suspect.share_of(held) - results

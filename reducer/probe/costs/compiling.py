@@ -14,7 +14,7 @@ from .experiments import MOST_OF_THE_COST, Experiment, Lab, anomaly_of, original
 from .machine import Machine
 from .messages import LEAST_COPIES, Anomaly, Basis, Contrast, Cost, Mechanism, Spot, Study, hottest
 from .operations import Operation, spots_of
-from .repetition import Repetition, repetitions
+from .repetition import Repetition
 from .specimens import Specimen
 
 # So many times the usual time for as many operations is abnormal by itself.
@@ -57,8 +57,7 @@ def _weight(operation: Operation) -> int:
 
 
 def find_anomalies(study: Study, suspect: Suspect, phases: Phases, machine: Machine, lab: Lab) -> None:
-    found = repetitions(suspect.operations, suspect.specimen.site)
-    repeated = [each for each in found if suspect.is_costly(each.operations)][:1]
+    repeated = [each for each in suspect.repetitions if suspect.is_costly(each.operations)][:1]
     slow_tracing = _slow_to_trace(suspect, phases, machine, lab)
     rest = study.cost - sum(anomaly.spot.cost for anomaly in slow_tracing)
     by_itself = [_blow_up(suspect, each, rest) for each in repeated if each.copies >= lab.least(LEAST_COPIES)]
@@ -74,8 +73,8 @@ def find_anomalies(study: Study, suspect: Suspect, phases: Phases, machine: Mach
     twins = lab.twins(CATALOGUE[Cost.COMPILING], suspect)
     twins += [scan_for_a_loop(suspect, each) for each in repeated if each.mechanism is Mechanism.UNROLLED_LOOP]
     with_twins = list(experiment.contrasts(twins)) if phases.compiling > phases.tracing / 2 else []
-    by_itself = by_itself or lab.best_of(
-        _slow_to_compile(suspect, phases, machine, lab), _expanded_call(suspect, rest, lab)
+    by_itself = lab.best_of(
+        by_itself, _slow_to_compile(suspect, phases, machine, lab), _expanded_call(suspect, rest, lab)
     )
     study.anomalies = slow_tracing + (with_twins or by_itself)
     for constant in (each.spot for each in with_twins if each.mechanism is Mechanism.LARGE_CONSTANT):
@@ -119,11 +118,11 @@ def _expanded_call(suspect: Suspect, whole: float, lab: Lab) -> list[Anomaly]:
 
 
 def _times_called(made: list[Operation]) -> int:
-    """Each time, a call makes all of its operations, so the rarest one counts the calls from one stack of lines."""
-    by_way: dict[object, Counter[object]] = defaultdict(Counter)
+    """A call makes each of its operations at least once, so the rarest one tells how often a stack of lines called."""
+    by_stack: dict[object, Counter[object]] = defaultdict(Counter)
     for operation in made:
-        by_way[operation.site.outside_jax][operation.site, operation.primitive] += 1
-    return sum(min(counts.values()) for counts in by_way.values()) or 1
+        by_stack[operation.site.outside_jax][operation.site, operation.primitive] += 1
+    return sum(min(counts.values()) for counts in by_stack.values()) or 1
 
 
 def _slow_to_trace(suspect: Suspect, phases: Phases, machine: Machine, lab: Lab) -> list[Anomaly]:
@@ -132,9 +131,12 @@ def _slow_to_trace(suspect: Suspect, phases: Phases, machine: Machine, lab: Lab)
     if spot is None or not seen:
         return []
     own = [each for each in suspect.operations if each.site.stack[-len(spot.stack) :] == spot.stack]
-    for made, share in (suspect.operations, 1.0), (own, spot.cost / seen):
+    # A line such as `jax.eval_shape(model.init)` traces many operations, and leaves none to be counted.
+    is_uncounted = not own and any(call.startswith("jax.") for call in spot.path)
+    of_the_line = [] if is_uncounted else [(own, spot.cost / seen)]
+    for made, share in (suspect.operations, 1.0), *of_the_line:
         usual, cost = _usual(made, machine.seconds_to_trace), share * phases.tracing
-        if share >= MOST_OF_THE_COST and cost >= lab.least(FAR_FROM_USUAL) * usual:
+        if share >= lab.least(MOST_OF_THE_COST) and cost >= lab.least(FAR_FROM_USUAL) * usual:
             found, contrast = Spot(spot.stack, cost, spot.path), Contrast(Basis.LIMIT, usual)
             return [
                 Anomaly(Mechanism.SLOW_TO_TRACE, spot.stack[0], found, contrast, "".join(spot.path[-1:]), len(made))

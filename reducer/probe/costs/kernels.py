@@ -1,8 +1,9 @@
-"""One operation that runs far longer than this machine needs for it, however much honest work is beside it."""
+"""One operation, or one call of jax, that runs far longer than this machine needs, whatever work is beside it."""
 
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import Any
 
 from ..twins.twin import Suspect
 from .experiments import MOST_OF_THE_COST, Lab, anomaly_of
@@ -13,6 +14,8 @@ from .operations import Operation
 PRODUCTS = ("dot_general", "conv_general_dilated")
 # Every back end has tuned products for these.
 USUAL_TYPES = ("float32", "float64")
+# A series or an iteration that converges well has reached single precision after about so many rounds.
+USUAL_ROUNDS = 20
 
 
 def slow_kernels(suspect: Suspect, cost: float, machine: Machine, lab: Lab) -> list[Anomaly]:
@@ -30,6 +33,22 @@ def slow_kernels(suspect: Suspect, cost: float, machine: Machine, lab: Lab) -> l
             return anomaly_of(
                 Mechanism.SLOW_KERNEL, suspect, made, cost * share, contrast, subject=primitive, examples=examples
             )
+    return []
+
+
+def slow_iterations(suspect: Suspect, cost: float, machine: Machine, lab: Lab) -> list[Anomaly]:
+    """A function of jax that loops until it has converged, against what the usual number of rounds would take."""
+    for call, made in suspect.costly_calls(lambda operation: operation.site.calls[-1:]):
+        loops = [each for each in made if each.primitive == "while"]
+        # Nothing says how many rounds are usual for a loop that runs the program's own code, or a library's.
+        is_jaxs_own = all(inner.site.outside_jax == loop.site.outside_jax for loop in loops for inner in loop.subtree)
+        share, one_round = suspect.share_of(made), sum(machine.weight(each) * each.rounds for each in made)
+        if loops and is_jaxs_own and share >= lab.least(MOST_OF_THE_COST):
+            times = share * suspect.specimen.one_run / (USUAL_ROUNDS * one_round)
+            if times > lab.least(FAR_FROM_LIMIT):
+                contrast, name = Contrast(Basis.LIMIT, cost * share / times), call.name or loops[0].call_name
+                details: dict[str, Any] = {"subject": name, "count": USUAL_ROUNDS}
+                return anomaly_of(Mechanism.SLOW_TO_CONVERGE, suspect, made, cost * share, contrast, **details)
     return []
 
 

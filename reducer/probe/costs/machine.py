@@ -7,6 +7,7 @@ import json
 import math
 import os
 import time
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
 import jax
@@ -88,6 +89,11 @@ def bytes_moved(operation: Operation) -> int:
 def has_a_limit(operation: Operation) -> bool:
     is_known = not operation.primitive.startswith(INTRICATE)
     return is_known and all(loop.primitive == "scan" for loop in operation.loops)
+
+
+def without_a_limit(operations: Iterable[Operation]) -> tuple[str, ...]:
+    """The kinds of work among them that flops and bytes do not describe."""
+    return tuple(sorted({kind for each in operations for kind in INTRICATE if each.primitive.startswith(kind)}))
 
 
 def this_machine(kept_in: str, lasting: str, is_quiet: bool, is_a_target: bool) -> Machine:

@@ -54,6 +54,7 @@ class Mechanism(str, Enum):
     NOT_DONATED = "not_donated"
     HIDDEN_WORK = "hidden_work"
     SLOW_KERNEL = "slow_kernel"
+    SLOW_TO_CONVERGE = "slow_to_converge"
     FAR_FROM_LIMIT = "far_from_limit"
     # In memory.
     LOOP_RESIDUALS = "loop_residuals"
@@ -154,7 +155,7 @@ class Anomaly:
     count: int = 0
     """Of its rounds, branches, levels, compiles or elements."""
     examples: tuple[str, ...] = ()
-    """Of shapes or values."""
+    """Of shapes, values or kinds of operation."""
 
 
 @dataclass(frozen=True)

@@ -144,9 +144,10 @@ def _eager(seconds: Seconds, calls: ShortCalls, notable: float, lab: Lab) -> Ite
             return
     dispatching = {site: time for site, time in seconds.items() if _is_dispatching(site)}
     if sum(dispatching.values()) > notable and (spot := hottest(spots_of(dispatching))):
-        is_indexing = _share(dispatching, _is_indexing) > MOST_OF_THE_COST
-        mechanism = Mechanism.ELEMENT_BY_ELEMENT if is_indexing else Mechanism.EAGER_DISPATCH
-        yield _anomaly(mechanism, dispatching, Contrast(Basis.LIMIT, 0.0), spot.stack[0])
+        indexing = _share(dispatching, _is_indexing)
+        for mechanism, share in (Mechanism.ELEMENT_BY_ELEMENT, indexing), (Mechanism.EAGER_DISPATCH, 1 - indexing):
+            if share >= lab.least(MOST_OF_THE_COST):
+                yield _anomaly(mechanism, dispatching, Contrast(Basis.LIMIT, 0.0), spot.stack[0])
 
 
 def _library_with_overhead(seconds: Seconds) -> str:

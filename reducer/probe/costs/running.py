@@ -13,8 +13,8 @@ from ..twins.twin import Suspect
 from . import hlo, profiling
 from .bench import Compiled, Form
 from .experiments import BEYOND_NOISE, MOST_OF_THE_COST, Experiment, Lab, anomaly_of
-from .kernels import slow_kernels
-from .machine import FAR_FROM_LIMIT, FOREIGN, Machine, has_a_limit
+from .kernels import slow_iterations, slow_kernels
+from .machine import FAR_FROM_LIMIT, FOREIGN, Machine, has_a_limit, without_a_limit
 from .messages import Anomaly, Basis, Contrast, Cost, Mechanism, Study
 from .operations import Operation, elements, spots_of
 from .rewriting import boundary
@@ -31,6 +31,8 @@ OFF_THE_LIMIT = 4.0
 HIDDEN_WORK = 100
 # A smaller copy costs no more than any other operation.
 LARGE_COPY = 1 << 16
+# Launching a computation and waiting for it takes a good part of this many seconds, whatever it computes.
+SHORT_CALL = 1e-3
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,9 @@ def study_run_time(
         lab, suspect, study.cost, seconds, share_left, lambda: baseline.results, lambda twin: twin.shortened(lengths)
     )
     needless = [*_hidden_work(suspect, study.cost, lab), *_copies(suspect, profile, study.cost, lab)]
-    kernels = [] if study.is_estimate else slow_kernels(suspect, study.cost, machine, lab)
-    study.anomalies = by_itself = lab.best_of(needless, kernels)
+    by_limits = [] if study.is_estimate else [slow_kernels, slow_iterations]
+    too_slow = [find(suspect, study.cost, machine, lab) for find in by_limits]
+    study.anomalies = by_itself = lab.best_of(needless, *too_slow)
     with_twins = list(experiment.contrasts(lab.twins(CATALOGUE[Cost.RUNNING], suspect)))
     study.anomalies = with_twins or by_itself or _far_from_limit(suspect, study)
     return suspect
@@ -156,6 +159,8 @@ def _hidden_work(suspect: Suspect, cost: float, lab: Lab) -> Iterator[Anomaly]:
 
 def _far_from_limit(suspect: Suspect, study: Study) -> list[Anomaly]:
     """A line's time against the limit for the whole computation, since XLA fuses one line's work into another's."""
+    if suspect.specimen.one_run < SHORT_CALL and not study.timed:
+        return []
     by_stack = Counter[Any]()
     for operation, share in suspect.shares.items():
         by_stack.update({operation.site.stack: share} if has_a_limit(operation) else {})
@@ -163,5 +168,6 @@ def _far_from_limit(suspect: Suspect, study: Study) -> list[Anomaly]:
         if share >= MOST_OF_THE_COST and study.cost * share > FAR_FROM_LIMIT * study.limit and not study.is_estimate:
             made = [each for each in suspect.operations if each.site.stack == stack]
             contrast, name = Contrast(Basis.LIMIT, study.limit), suspect.costliest(made).call_name
-            return anomaly_of(Mechanism.FAR_FROM_LIMIT, suspect, made, study.cost * share, contrast, subject=name)
+            details: dict[str, Any] = {"subject": name, "examples": without_a_limit(suspect.operations)}
+            return anomaly_of(Mechanism.FAR_FROM_LIMIT, suspect, made, study.cost * share, contrast, **details)
     return []

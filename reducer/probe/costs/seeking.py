@@ -15,6 +15,7 @@ from ..twins import CATALOGUE
 from ..twins.twin import Suspect, Twin
 from .bench import Compiled, same_results
 from .experiments import Lab, original_results, spot_of
+from .machine import without_a_limit
 from .messages import Anomaly, Basis, Contrast, Cost, Mechanism, Sought, Study
 from .operations import Operation
 
@@ -28,7 +29,7 @@ class AnyPart(Suspect):
 
 def by_twin(sought: Sought, suspect: Suspect, cost: float, lab: Lab) -> list[Anomaly]:
     """`cost` is the part of the function's cost that a twin may change. The first twin that halves it will do."""
-    suspect, found = AnyPart(**vars(suspect)), list[Anomaly]()
+    suspect, found = AnyPart(suspect.specimen, suspect.form, suspect.operations, suspect.shares), list[Anomaly]()
     for twin in sorted(_twins(sought, suspect, lab), key=lambda twin: twin.edit != sought.edit):
         try:
             share_left = _share_left(sought.kind, suspect, cost, compiled := Compiled(twin.build()))
@@ -48,9 +49,13 @@ def by_twin(sought: Sought, suspect: Suspect, cost: float, lab: Lab) -> list[Ano
 
 
 def by_limit(sought: Sought, study: Study, suspect: Suspect) -> list[Anomaly]:
-    """However near to the machine's limit it is. The claim says how far it must be."""
-    spot, name = spot_of(suspect, suspect.operations, study.cost), suspect.costliest(suspect.operations).call_name
-    return [Anomaly(sought.mechanism, spot.stack[0], spot, Contrast(Basis.LIMIT, study.limit), name)]
+    """However near to the machine's limit it is. The claim says how far it must be.
+
+    A sort, say, is far from that limit even when all is well. If one has most of the cost, the claim is told.
+    """
+    spot, costliest = spot_of(suspect, suspect.operations, study.cost), suspect.costliest(suspect.operations)
+    contrast, unknown = Contrast(Basis.LIMIT, study.limit), without_a_limit([costliest])
+    return [Anomaly(sought.mechanism, spot.stack[0], spot, contrast, costliest.call_name, examples=unknown)]
 
 
 def _twins(sought: Sought, suspect: Suspect, lab: Lab) -> Iterator[Twin]:

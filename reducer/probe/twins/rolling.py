@@ -15,7 +15,7 @@ import numpy as np
 from ..costs.bench import Form
 from ..costs.messages import Mechanism
 from ..costs.operations import Operation, is_literal
-from ..costs.repetition import Repetition, is_backward, outermost, repetitions
+from ..costs.repetition import Repetition, is_backward, outermost
 from ..costs.rewriting import boundary, call_of, evaluate, evaluate_all, exchanged, variables, with_bodies_replaced
 from .twin import Suspect, Twin
 
@@ -38,7 +38,7 @@ def scan_for_a_loop(suspect: Suspect, loop: Repetition) -> Twin:
 
 def scan_for_rounds_at_once(suspect: Suspect) -> Iterator[Twin]:
     """XLA may order an unrolled loop so that the buffers of all its rounds are alive together. A `scan` has one."""
-    for loop in repetitions(suspect.operations, suspect.specimen.site):
+    for loop in suspect.repetitions:
         if loop.mechanism is Mechanism.UNROLLED_LOOP and suspect.is_costly(loop.operations):
             yield replace(scan_for_a_loop(suspect, loop), mechanism=Mechanism.ROUNDS_AT_ONCE)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from ..costs.bench import Form
 from ..costs.messages import Line, Mechanism
 from ..costs.operations import Operation
+from ..costs.repetition import Repetition, repetitions
 from ..costs.sites import Call
 from ..costs.specimens import Specimen
 
@@ -25,6 +27,10 @@ class Suspect:
     operations: list[Operation]
     shares: Mapping[Operation, float]
     """Of the cost. They add up to 1."""
+
+    @functools.cached_property
+    def repetitions(self) -> list[Repetition]:
+        return repetitions(self.operations, self.specimen.site)
 
     def share_of(self, operations: Iterable[Operation]) -> float:
         return sum(self.shares.get(operation, 0.0) for operation in set(operations))
