@@ -47,7 +47,10 @@ def _jitted(code: Code, file: File, call: ast.Call) -> Iterator[Patch]:
                 partial, more = home.name_for("functools.partial")
                 names = ", ".join(f'"{each.name}"' for each in static)
                 jit, imports = f"{partial}({jit}, static_argnames=[{names}])", imports + more
-            yield Patch(advice, home, [*imports, home.before(function, f"@{jit}")], _objection(code, function, static))
+            changes = [*imports, home.before(function, f"@{jit}")]
+            if home is file:
+                changes += _fetched_by_the_caller(code, file, call, function, imports)
+            yield Patch(advice, home, changes, _objection(code, function, static))
             return
     objections = (_objection(code, function) for function in callees(code, call.func))
     objection = next(filter(None, objections), "") or effect_of_calling(code, call)
@@ -55,6 +58,25 @@ def _jitted(code: Code, file: File, call: ast.Call) -> Iterator[Patch]:
     jit, imports = file.name_for("jax.jit")
     changes = _made_once(code, file, call.func, f"{jit}({file.text_of(call.func)})")
     yield Patch(advice, file, imports + (changes or file.wrap(call.func, f"{jit}(", ")")), objection)
+
+
+def _fetched_by_the_caller(
+    code: Code, file: File, call: ast.Call, function: ast.FunctionDef, imported: list[Change]
+) -> list[Change]:
+    """A function that returns `np.asarray` of each result cannot be traced, so that step moves out of it."""
+    match [node for node in ast.walk(function) if isinstance(node, ast.Return) and code.scope_of(node) is function]:
+        case [ast.Return(value=ast.Tuple(elts=results))]:
+            pass
+        case [ast.Return(value=ast.expr() as result)]:
+            results = [result]
+        case _:
+            return []
+    fetches = [each for each in results if isinstance(each, ast.Call) and code.library(each.func) == "numpy.asarray"]
+    if len(fetches) != len(results) or any(len(each.args) != 1 or each.keywords for each in fetches):
+        return []
+    fetch, imports = file.name_for("jax.device_get")
+    unwrapped = [file.replace(each, file.operand(each.args[0])) for each in fetches]
+    return [*(each for each in imports if each not in imported), *unwrapped, *file.wrap(call, f"{fetch}(", ")")]
 
 
 def _static_parameters(code: Code, call: ast.Call, function: ast.FunctionDef) -> list[Variable]:

@@ -237,3 +237,18 @@ def test_an_update_that_nnx_carries_out_of_its_jit_is_no_lost_effect(jit, sign):
         "    optimizer.update(model, k)\nfor i in range(9):\n    f(model, optimizer, i)  # slow"
     )
     assert_objects(patches(traced.trace_static_argument, source, varying="i"), sign)
+
+
+@pytest.mark.parametrize(
+    "returned, left, is_moved",
+    [
+        ("np.asarray(x), np.asarray(y)", "x, y", True),
+        ("np.asarray(y)", "y", True),
+        ("np.asarray(y, int)", "np.asarray(y, int)", False),
+        ("x, np.asarray(y)", "x, np.asarray(y)", False),
+    ],
+)
+def test_results_are_fetched_outside_a_function_that_is_jitted(returned, left, is_moved):
+    source = f"def f(x):\n    y = jnp.sin(x)\n    return {returned}\nfor i in range(9):\n    out = f(i)  # slow"
+    text = patches(jit_eager.jit_the_call, source)[0].text
+    assert f"    return {left}\n" in text and ("jax.device_get(f(i))" in text) is is_moved
