@@ -140,7 +140,7 @@ class Claim:
     @property
     def may_grow_freely(self) -> bool:
         """A ratio or a measured twin tells the bug at any size, so growth may make up for any cost that is cut."""
-        has_a_twin = self.sought and self.sought.basis in (Basis.TWIN, Basis.COMPILER) and not self.needs_hot_spots
+        has_a_twin = self.sought and self.sought.basis is Basis.TWIN and not self.needs_hot_spots
         return self.may_grow and bool(has_a_twin or not self.gauge.absolute)
 
     @property

@@ -87,7 +87,7 @@ def reduce(
         str, Option(metavar="ADDRESS", show_default=False, help="Run trials on this Dask scheduler's workers.")
     ] = "",
     as_json: AsJson = False,
-    no_explain: Annotated[bool, Option("--no-explain", help="Leave out why it is slow.")] = False,
+    no_explain: Annotated[bool, Option("--no-explain", help="Leave out the experiments on the repro.")] = False,
     versions: Annotated[bool, Option("--versions", help="Also try the newest jax and some XLA flags.")] = False,
     allow_write: AllowWrite = None,
     allow_network: AllowNetwork = False,
