@@ -111,7 +111,7 @@ SHOULD = {
     ),
     Mechanism.EXPANDED_CALL: "A call of the usual size would take at most {expected}.",
     Mechanism.SLOW_TO_COMPILE: "So many usually compile in {expected} here.",
-    Mechanism.SLOW_TO_TRACE: "The {count:,} operations that it makes are usually traced in {expected} here.",
+    Mechanism.SLOW_TO_TRACE: "Tracing only its JAX operations usually takes {expected} here.",
     Mechanism.NEW_SHAPE: "One compile takes {expected}. Advice, since it may change the results: pad to a few sizes.",
     Mechanism.NEW_STATIC_VALUE: "One compile takes {expected}. Pass it as an array, or make it once.",
     Mechanism.NEW_STRUCTURE: "One compile takes {expected}. Keep the structure the same from call to call.",

@@ -55,8 +55,15 @@ def of_one_side(studies: Sequence[Study], measurement: Measurement, focus: str |
     ordinary.sort(key=lambda finding: -_weight(finding, finding.cost, measurement, focus))
     if focus not in IN_BYTES:
         ordinary = [each for each in ordinary if each.metric not in IN_BYTES]
+    ordinary = _of_other_lines(ordinary, abnormal)
     notable = [each for each in ordinary if _weight(each, each.cost, measurement, focus) >= LEAST_SHARE]
     return abnormal + (notable[:MOST_ORDINARY] if notable or abnormal else ordinary[:1])
+
+
+def _of_other_lines(ordinary: Sequence[Finding], abnormal: Sequence[Finding]) -> list[Finding]:
+    """A line may run several computations. It is called ordinary once, and not if it has just been called abnormal."""
+    first = {each.place: each for each in reversed([*abnormal, *ordinary])}
+    return [each for each in ordinary if first[each.place] is each]
 
 
 def could_lead(study: Study, studies: Sequence[Study], measurement: Measurement, focus: str | None) -> bool:

@@ -21,9 +21,15 @@ FUNCTION_ROLES = {
     **dict.fromkeys(("cond", "switch"), "branch"),
     **dict.fromkeys(("grad", "value_and_grad"), "loss"),
     "while_loop": "body",
+    "cond_fun": "cond",
 }
 MODULE_ROLES = {"jax.numpy": "jnp", "numpy": "np"}
-PARAMETER_ROLES = {"scan": ("carry", "x"), "fori_loop": ("i", "carry"), "while_loop": ("carry",)}
+PARAMETER_ROLES = {
+    "scan": ("carry", "x"),
+    "fori_loop": ("i", "carry"),
+    "while_loop": ("carry",),
+    "cond_fun": ("carry",),
+}
 
 
 class Way(Enum):
@@ -153,10 +159,11 @@ def _role(word: str, node: Node, program: Program, evidence: Evidence) -> str:
 
 
 def _consumer(function: Node) -> str:
-    """The name of the JAX function that it is passed to."""
+    """The name of the JAX function that it is passed to, or `cond_fun` for the test of a `while_loop`."""
     variable = function["name"].variable if function.kind == "FunctionDef" else None
     for mention in variable.uses if variable else [function]:
         argument = mention.parent.parent if mention.parent.kind in ("Tuple", "List") else mention.parent
         if argument.kind == "Arg" and argument.parent.callee.startswith("jax."):
-            return argument.parent.callee.rpartition(".")[2]
+            name = argument.parent.callee.rpartition(".")[2]
+            return "cond_fun" if name == "while_loop" and argument.parent.all("args")[0] is argument else name
     return ""

@@ -31,10 +31,18 @@ def jit_the_call(case: Case) -> Iterator[Patch]:
 def _is_worth_jitting(code: Code, call: ast.Call, is_measured: bool) -> bool:
     """One of jax's own operations is dispatched once either way, unless a twin has shown otherwise."""
     library = code.library(call.func)
-    if NOT_COMPUTING.match(library) or library.endswith(WRAPPERS) or is_jitted(code, call.func):
+    if NOT_COMPUTING.match(library) or library.endswith(WRAPPERS):
+        return False
+    if is_jitted(code, call.func) and not (is_measured and _has_a_wrapper_around_its_jit(code, call.func)):
         return False
     is_an_arrays_method = not library and getattr(call.func, "attr", "") in ("block_until_ready", "item", "append")
     return not is_an_arrays_method and (is_measured or not library.startswith("jax."))
+
+
+def _has_a_wrapper_around_its_jit(code: Code, called: ast.expr) -> bool:
+    """Such as `custom_jvp`, whose Python then runs on every call."""
+    decorators = (getattr(each, "decorator_list", ()) for each in definitions(code, called))
+    return any(each and not code.is_jit(each[0]) for each in decorators)
 
 
 def _jitted(code: Code, file: File, call: ast.Call) -> Iterator[Patch]:

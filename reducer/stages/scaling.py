@@ -85,11 +85,24 @@ class Scaler:
         calls = self.gauge.calls_per_trace if self.trail.step.lifted_from else 1
         # A trial that was stopped gave only a lower bound.
         cost = max(run.reading.cost, self.gauge.cause.cost / calls if run.trial.stopped else 0.0)
-        return any(self._settle(lead, cost) for lead in self.screener.leads(cost))
+        last_resort = []
+        for lead in self.screener.leads(cost):
+            if not (small := self._settled(lead, cost)):
+                continue
+            if self._leaves_trials_dear(lead, small):
+                last_resort.append(small)
+            elif self.trail.offer("with its goal", small.candidate).accepted:
+                return True
+        return any(self.trail.offer("with its goal", small.candidate).accepted for small in last_resort)
 
-    def _settle(self, lead: Lead, cost: float) -> bool:
-        """Makes the lead the knob, if it is still the same bug at some value."""
-        trail, full, large = self.trail, knob.value_of(lead.program), self.trail.ruling()
+    def _leaves_trials_dear(self, lead: Lead, small: Ruling) -> bool:
+        """As a count of three calls does. A graph gets no second knob later, so another number may serve better."""
+        is_lowest = knob.value_of(small.program) <= TWO_SIZES
+        return is_lowest and not (self._in_source or lead.counted) and small.cost > NEAR**2 * self.claim.working_cost
+
+    def _settled(self, lead: Lead, cost: float) -> Ruling | None:
+        """With the lead as its knob, if it is still the same bug at some value."""
+        full, large = knob.value_of(lead.program), self.trail.ruling()
         sizer = Sizer(Scale(full, full, full, counted=lead.counted))
         sizer.add(lead.run, 0.0 if lead.run.trial.stopped else None)
         if self.gauge.endless and large.run.trial.stopped and not lead.counted and sizer.costs:
@@ -101,10 +114,10 @@ class Scaler:
         else:
             sizer.add(replace(large.run, program=lead.program), cost)
         if not (small := self._lowest(lead, sizer, full) if sizer.costs else None) or not small.cost:
-            return False
+            return None
         # Its trials are stored, so to judge it against its goal costs nothing.
         with_goal = replace(small.candidate, scale=calibrated(self.claim, small, large, cost), proof=HARMLESS)
-        return trail.offer("with its goal", with_goal).accepted
+        return replace(small, candidate=with_goal)
 
     def _lowest(self, lead: Lead, sizer: Sizer, full: int) -> Ruling | None:
         """At the working cost, or else as near above it as is accepted."""

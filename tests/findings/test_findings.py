@@ -41,6 +41,11 @@ def test_an_abnormal_finding_comes_before_honest_work_that_costs_more():
     assert places(weighing.of_one_side(studies, ran(10), None)) == [(2, True), (1, False)]
 
 
+def test_a_line_is_called_ordinary_once_and_never_after_it_was_called_abnormal():
+    studies = [study("f", {1: 3.0}), study("g", {1: 3.0}), study("h", {2: 2.0}), study("k", {2: 2.0}, saves=1.9)]
+    assert places(weighing.of_one_side(studies, ran(10), None)) == [(2, True), (1, False)]
+
+
 @pytest.mark.parametrize("whole, saves, focus, is_abnormal", [
     (100, 2.0, None, False), (1, 0.3, None, False), (1, 0.3, "run_time", True), (5, 2.0, None, True)
 ])  # fmt: skip

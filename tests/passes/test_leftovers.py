@@ -141,3 +141,11 @@ def test_a_field_stays_for_another_store_or_a_generated_constructor(method, stor
     results = [apply(program, [edit]).source for edit in statements.drop_statements(program, Evidence(program))]
     without = [text for text in results if "self.x = 1" not in text and method in text.partition("C()")[0]]
     assert without and all("x: int" in text for text in without)
+
+
+def test_a_while_loops_test_and_body_are_named_for_what_they_do():
+    source = (
+        "import jax\ndef going(s):\n    return s\ndef advance(s):\n    return s\njax.lax.while_loop(going, advance, 0)"
+    )
+    names = anonymize.renames(program := program_of(source), Evidence(program), ())
+    assert (names["going"][0], names["advance"][0]) == ("cond", "body")

@@ -19,6 +19,7 @@ from reducer.probe.costs.machine import Machine
 from reducer.probe.costs.messages import Cost, Mechanism, Spot, Study
 from reducer.probe.costs.operations import operations_of
 from reducer.probe.costs.sites import Site
+from reducer.probe.hlo_shapes import arrays_in
 from reducer.probe.twins.twin import Suspect
 
 MACHINE = Machine(1e-11, 1e-10, 1e-6, 1e-4, 1e-2)
@@ -158,10 +159,16 @@ def test_a_callback_that_only_checks_a_large_array_is_not_what_made_it():
     (made,), (passed_on,) = suspect.with_primitive("sin"), suspect.with_primitive("pure_callback")
     suspect = replace(suspect, form=Form(suspect.specimen.jaxpr, None), shares={made: 0.4, passed_on: 0.6})
     study = Study(Cost.MEMORY, "f", (), 1e9, [Spot(made.site.stack, 1e9)])
-    assert [anomaly.spot.path[-1] for anomaly in buffers._blow_up(suspect, study, LAB)] == ["sin"]
+    assert [anomaly.spot.path[-1] for anomaly in buffers._blow_up(suspect, study, {}, LAB)] == ["sin"]
 
 
 @pytest.mark.parametrize("one_run, is_far", [(3e-4, False), (3e-2, True)])
 def test_a_call_that_is_mostly_its_launch_is_not_far_from_the_limit(one_run, is_far):
     study = Study(Cost.RUNNING, "f", (), 2.0, limit=0.02)
     assert bool(running._far_from_limit(traced(lambda x: x + 1, one_run), study)) is is_far
+
+
+@pytest.mark.parametrize("in_xla, said", [("f32[200000]", "float32[1000, 200]"), ("f32[9000,200]", "f32[9000,200]")])
+def test_an_array_that_only_xla_makes_is_named_if_it_is_the_largest(in_xla, said):
+    made = traced(lambda x: lax.sin(x)).operations
+    assert buffers._largest_array(made, {made[0]: arrays_in(in_xla)}) == said

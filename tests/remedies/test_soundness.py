@@ -3,7 +3,18 @@
 import pytest
 from made_up_findings import case_of
 
-from reducer.remedies import closed_over, donation, flags, jit_eager, jit_once, numpy_first, options, select, traced
+from reducer.remedies import (
+    closed_over,
+    donation,
+    flags,
+    jit_eager,
+    jit_once,
+    numpy_first,
+    optimizers,
+    options,
+    select,
+    traced,
+)
 
 HEADER = (
     "import logging, math, random, time\nfrom functools import partial\n"
@@ -252,3 +263,31 @@ def test_results_are_fetched_outside_a_function_that_is_jitted(returned, left, i
     source = f"def f(x):\n    y = jnp.sin(x)\n    return {returned}\nfor i in range(9):\n    out = f(i)  # slow"
     text = patches(jit_eager.jit_the_call, source)[0].text
     assert f"    return {left}\n" in text and ("jax.device_get(f(i))" in text) is is_moved
+
+
+@pytest.mark.parametrize("decorators, count", [("@jax.custom_jvp\n@jax.jit", 1), ("@jax.jit\n@jax.custom_jvp", 0)])
+def test_a_jitted_function_is_jitted_again_only_around_another_wrapper(decorators, count):
+    source = f"{decorators}\ndef f(x):\n    return x\nfor i in range(9):\n    out = f(i)  # slow"
+    assert len(patches(jit_eager.jit_the_call, source, edit="`jax.jit` around that call")) == count
+
+
+FOLDS = (
+    "RATE = 0.1\n@jax.jit\ndef f(state):\n    return state\n{}\nfor i in range(9):\n    {}\n    f(State(tx))  # slow"
+)
+
+
+@pytest.mark.parametrize(
+    "maker, made, patched, sign",
+    [
+        ("", "tx = optax.chain(optax.clip(1), optax.sgd(0.1))", "the_optimizer = optax.chain(", ""),
+        ("def make():\n    return optax.sgd(RATE)", "tx = make()", "@functools.cache\ndef make", ""),
+        ("def make():\n    return optax.sgd(RATE)", "RATE /= 2; tx = make()", "@functools.cache\ndef make", "`RATE`"),
+        ("", "tx = optax.sgd(i)", None, ""),
+    ],
+)
+def test_an_optimiser_is_made_once_if_it_is_the_same_each_time(maker, made, patched, sign):
+    case = case_of(f"{HEADER}{FOLDS.format(maker, made)}\n", examples=("a new init_fn object",))
+    found = list(optimizers.make_optimizer_once(case))
+    assert [patched in patch.text for patch in found] == [True] * bool(patched)
+    if patched:
+        assert_objects(found, sign)

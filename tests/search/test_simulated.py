@@ -1,7 +1,9 @@
 """The shipped search, driven by made-up measurements."""
 
 import math
+import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from helpers import candidate
@@ -330,6 +332,22 @@ def test_a_wrong_guess_at_the_knob_is_stopped_once_it_has_cost_too_much():
         trial for job, trial in simulation.trials.items() if job not in known and simulation.world.rounds(job) == 800
     ]
     assert trail.program.knob and wrong and all(trial.seconds < 20 for trial in wrong)
+
+
+@pytest.mark.parametrize("values, chosen", [((3, 900), 900), ((3,), 3)])
+def test_a_graphs_knob_that_cannot_make_trials_quick_is_taken_only_if_no_other_can(values, chosen):
+    class TwoSizes(World):
+        def rounds(self, source):
+            return math.prod(map(int, re.findall(r"= (\d+)", source)))
+
+    def guess(value):
+        program = Program(f"n = {value}\nother = {2700 // value}\n{plain.source}", knob="n")
+        return SimpleNamespace(value=value, name="", applied=lambda _: program)
+
+    plain = World.random(0, filler=0)
+    trail = started(Simulation(TwoSizes(f"calls = 3\nsize = 900\n{plain.source}", plain.shares, 2700, 60.0)))
+    Scaler(trail, lambda _: list(map(guess, values))).find_knob()
+    assert trail.step.scale.original == chosen
 
 
 def test_undoing_a_second_knob_brings_back_the_first():

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 
+from ..hlo_shapes import Array
 from ..twins import CATALOGUE
 from ..twins.twin import Suspect
 from . import hlo
@@ -25,15 +27,19 @@ def study_memory(study: Study, specimen: Specimen, operations: list[Operation], 
     baseline = Compiled(form.with_jaxpr(hlo.tagged(form.jaxpr, operations)))
     module = hlo.Module(baseline.executable.as_text(), operations, machine.weight)
     held: dict[Operation, float] = defaultdict(float)
+    arrays: dict[Operation, list[Array]] = defaultdict(list)
     alive = module.at_the_peak()
     study.parts = parts_of((array.text, array.bytes) for instruction in alive for array in instruction.arrays)
     for instruction in alive:
         if operation := module.maker(instruction):
             held[operation] += instruction.bytes
+            arrays[operation] += instruction.arrays
     whole = sum(held.values()) or 1
     suspect = Suspect(specimen, form, operations, {operation: size / whole for operation, size in held.items()})
     study.spots = spots_of(held, study.cost)
-    study.anomalies = by_itself = lab.best_of(_blow_up(suspect, study, lab), _rounds_at_once(suspect, study, lab))
+    study.anomalies = by_itself = lab.best_of(
+        _blow_up(suspect, study, arrays, lab), _rounds_at_once(suspect, study, lab)
+    )
     seconds = 2 * baseline.compile_seconds + 3 * specimen.one_run
     experiment = Experiment(
         lab, suspect, study.cost, seconds, lambda twin: twin.memory / baseline.memory, lambda: original_results(suspect)
@@ -41,7 +47,8 @@ def study_memory(study: Study, specimen: Specimen, operations: list[Operation], 
     study.anomalies = list(experiment.contrasts(lab.twins(CATALOGUE[Cost.MEMORY], suspect))) or by_itself
 
 
-def _blow_up(suspect: Suspect, study: Study, lab: Lab) -> list[Anomaly]:
+def _blow_up(suspect: Suspect, study: Study, arrays: Mapping[Operation, list[Array]], lab: Lab) -> list[Anomaly]:
+    """`arrays` are XLA's, at the peak."""
     body = opened(suspect.form.jaxpr)
     # Random numbers are data that it is given in the form of a key.
     drawn = [var for each in suspect.operations if each.primitive == "random_bits" for var in each.eqn.outvars]
@@ -51,9 +58,17 @@ def _blow_up(suspect: Suspect, study: Study, lab: Lab) -> list[Anomaly]:
     made = [operation for operation in suspect.shares if operation.site.stack == study.spots[0].stack]
     # A library's check of its result passes all of it through a callback, which is not what made it.
     made = [each for each in made if not each.primitive.endswith("callback")] or made
-    largest = max((var for each in made for var in each.eqn.outvars), key=elements)
-    shape, contrast = f"{largest.aval.dtype}{list(largest.aval.shape)}", Contrast(Basis.BLOW_UP, given)
+    shape, contrast = _largest_array(made, arrays), Contrast(Basis.BLOW_UP, given)
     return anomaly_of(Mechanism.LARGE_INTERMEDIATE, suspect, made, study.spots[0].cost, contrast, examples=(shape,))
+
+
+def _largest_array(made: list[Operation], arrays: Mapping[Operation, list[Array]]) -> str:
+    """As the trace has it, unless XLA made a larger one inside an operation, as it does for a sparse product."""
+    traced = max((var for each in made for var in each.eqn.outvars), key=elements)
+    larger = [array for each in made for array in arrays.get(each, ()) if array.elements > elements(traced)]
+    return (
+        max(larger, key=lambda array: array.bytes).text if larger else f"{traced.aval.dtype}{list(traced.aval.shape)}"
+    )
 
 
 def _rounds_at_once(suspect: Suspect, study: Study, lab: Lab) -> list[Anomaly]:
