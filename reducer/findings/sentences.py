@@ -64,12 +64,13 @@ WHY = {
     Mechanism.NESTED_DERIVATIVES: (
         "{count} derivatives are nested here, and each multiplies the operations, to {example}."
     ),
+    Mechanism.CALLBACK_UNDER_VMAP: "Under `vmap`, jax writes out a debug callback for each of the {count:,} elements.",
     Mechanism.EXPANDED_CALL: "jax writes this one call of `{subject}` out as {count:,} operations, for XLA to compile.",
     Mechanism.MANY_BRANCHES: "XLA compiles each of the {count} branches of this `switch` by itself.",
     Mechanism.LARGE_CONSTANT: (
         "`{function}` closes over an array of {size}. That makes it a constant, on which XLA computes as it compiles."
     ),
-    Mechanism.SLOW_TO_COMPILE: "`{function}` has only {count:,} operations.",
+    Mechanism.SLOW_TO_COMPILE: "`{function}` has only {operations}{kind}.",
     Mechanism.SLOW_TO_TRACE: "Python works here while `{function}` is traced{inside}.",
     Mechanism.NEW_SHAPE: "`{function}` is compiled {count} times, for new shapes or types{of_subject}{examples}.",
     Mechanism.NEW_STATIC_VALUE: "`{function}` is compiled {count} times, for new static values{of_subject}{examples}.",
@@ -109,8 +110,9 @@ SHOULD = {
     Mechanism.NESTED_DERIVATIVES: (
         "Without the nesting it would take about {expected}. `jax.experimental.jet` avoids it."
     ),
+    Mechanism.CALLBACK_UNDER_VMAP: "One callback for the whole batch, outside the `vmap`, would take about {expected}.",
     Mechanism.EXPANDED_CALL: "A call of the usual size would take at most {expected}.",
-    Mechanism.SLOW_TO_COMPILE: "So many usually compile in {expected} here.",
+    Mechanism.SLOW_TO_COMPILE: "A function of that length usually compiles in {expected} here.",
     Mechanism.SLOW_TO_TRACE: "Tracing only its JAX operations usually takes {expected} here.",
     Mechanism.NEW_SHAPE: "One compile takes {expected}. Advice, since it may change the results: pad to a few sizes.",
     Mechanism.NEW_STATIC_VALUE: "One compile takes {expected}. Pass it as an array, or make it once.",
@@ -242,6 +244,7 @@ def filled(template: str, finding: Finding, **more: str) -> str:
         subject=finding.subject,
         function=finding.function,
         count=finding.count,
+        operations=f"{finding.count:,} operations" if finding.count != 1 else "one operation",
         size=show(finding.count, "peak_memory"),
         example="".join(finding.examples[:1]),
         kind="".join(f" {words}" for words in finding.examples[:1]),

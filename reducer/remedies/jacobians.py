@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from reducer.remedies.case import Case, Patch
-from reducer.remedies.file import has_only
+from reducer.remedies.file import File, has_only
 from reducer.remedies.soundness.code import Code
 from reducer.remedies.soundness.reach import definitions, reached
 
@@ -34,10 +34,10 @@ def jvp_for_a_diagonal(case: Case) -> Iterator[Patch]:
     code = case.code
     for file, made in case.transformations_at(case.finding.place, *OTHER_MODE):
         call = code.call_of(made)
-        if not (isinstance(made, ast.Call) and call and has_only(made, 1) and has_only(call, 1) and call.args):
+        if not (isinstance(made, ast.Call) and call and (of_one_input := _of_one_input(file, made, call))):
             continue
         (jvp, imports), (ones, more) = file.name_for("jax.jvp"), file.name_for("jax.numpy.ones_like")
-        function, x = file.text_of(made.args[0]), file.text_of(call.args[0])
+        function, x = of_one_input
         slopes, outer = f"{jvp}({function}, ({x},), ({ones}({x}),))[1]", code.parent(call)
         if isinstance(outer, ast.Call) and file.name_of(outer.func) in ("diag", "diagonal") and has_only(outer, 1):
             change = file.replace(outer, slopes)
@@ -47,6 +47,24 @@ def jvp_for_a_diagonal(case: Case) -> Iterator[Patch]:
         mixing = next(_unseen_functions(code, made.args[0], set()), None) or next(inside, None)
         objection = f"{code.cite(mixing)} may make a result depend on another element" if mixing else ""
         yield Patch("use one `jax.jvp` for the diagonal", file, [*imports, *more, change], objection)
+
+
+def _of_one_input(file: File, made: ast.Call, call: ast.Call) -> tuple[str, str] | None:
+    """The function with its other arguments fixed, and the argument that it is differentiated by."""
+    match made.args[1:], made.keywords:
+        case [], []:
+            position = 0
+        case ([ast.Constant(int(position))], []) | ([], [ast.keyword("argnums", ast.Constant(int(position)))]):
+            pass
+        case _:
+            return None
+    if not (made.args and position < len(call.args) and has_only(call, len(call.args))):
+        return None
+    texts, name = [file.text_of(each) for each in call.args], file.fresh("x")
+    if len(texts) == 1:
+        return file.text_of(made.args[0]), texts[0]
+    arguments = ", ".join([*texts[:position], name, *texts[position + 1 :]])
+    return f"lambda {name}: {file.operand(made.args[0])}({arguments})", texts[position]
 
 
 def _inside(code: Code, root: ast.AST) -> Iterator[ast.AST]:

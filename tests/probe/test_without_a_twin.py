@@ -109,6 +109,20 @@ def test_a_candidate_still_shows_that_call_inside_a_short_loop():
     assert in_the_program in compile_anomalies(layers, replace(LAB, knows_the_anomaly=True))
 
 
+def test_a_debug_callback_under_vmap_is_a_copy_for_each_element():
+    def checked(row):
+        jax.debug.print("{}", row.sum())
+
+    assert compile_anomalies(lambda x: jax.vmap(checked)(x[:20])) == [(Mechanism.CALLBACK_UNDER_VMAP, "")]
+    assert compile_anomalies(checked) == []
+
+
+def test_a_short_function_that_is_slow_to_compile_names_its_many_operands():
+    suspect = traced(lambda x: lax.concatenate([x] * 300, 0))
+    (found,) = compiling._slow_to_compile(suspect, compiling.Phases(0.0, 60.0, []), MACHINE, LAB)
+    assert found.examples == ("on as many as 300 arrays",)
+
+
 def test_many_small_calls_from_one_line_are_not_one_large_call():
     def layers(x):
         return list(map(lambda width: jnp.var(x[:, :width]), range(1, 40)))  # noqa: C417

@@ -7,6 +7,7 @@ from reducer.remedies import (
     closed_over,
     donation,
     flags,
+    jacobians,
     jit_eager,
     jit_once,
     numpy_first,
@@ -291,3 +292,10 @@ def test_an_optimiser_is_made_once_if_it_is_the_same_each_time(maker, made, patc
     assert [patched in patch.text for patch in found] == [True] * bool(patched)
     if patched:
         assert_objects(found, sign)
+
+
+@pytest.mark.parametrize("chosen", [", 1", ", argnums=1"])
+def test_a_diagonal_by_one_of_several_arguments_keeps_the_others_fixed(chosen):
+    source = f"def f(w, x):\n    return w * x\nout = jnp.diag(jax.jacfwd(f{chosen})(a, b))  # slow"
+    (patch,) = patches(jacobians.jvp_for_a_diagonal, source)
+    assert "out = jax.jvp(lambda x2: f(a, x2), (b,), (jnp.ones_like(b),))[1]" in patch.text

@@ -27,6 +27,8 @@ SMALLEST_FUNCTION = 30
 EXPANDED_CALL = 5 * SMALLEST_FUNCTION
 # XLA fuses a run of elementwise operations into one kernel. Each of these begins another, and counts for so many.
 KERNELS, KERNEL_WEIGHT = ("dot_general", "conv_general", "reduce_", "arg", "cum", "sort", "scatter", "random_bits"), 5
+# XLA's time for one operation grows faster than the count of its operands, so from so many that count is named.
+MANY_OPERANDS = 100
 
 
 @dataclass(frozen=True)
@@ -148,5 +150,14 @@ def _slow_to_compile(suspect: Suspect, phases: Phases, machine: Machine, lab: La
     usual, operations = _usual(suspect.operations, machine.seconds_to_compile), suspect.operations
     if phases.compiling < lab.least(FAR_FROM_USUAL) * usual:
         return []
-    contrast = Contrast(Basis.LIMIT, usual)
-    return anomaly_of(Mechanism.SLOW_TO_COMPILE, suspect, operations, phases.compiling, contrast, count=len(operations))
+    contrast, operands = Contrast(Basis.LIMIT, usual), max((len(each.eqn.invars) for each in operations), default=0)
+    examples = (f"on as many as {operands:,} arrays",) if operands >= MANY_OPERANDS else ()
+    return anomaly_of(
+        Mechanism.SLOW_TO_COMPILE,
+        suspect,
+        operations,
+        phases.compiling,
+        contrast,
+        count=len(operations),
+        examples=examples,
+    )

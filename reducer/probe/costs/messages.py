@@ -68,6 +68,7 @@ class Mechanism(str, Enum):
     UNROLLED_LOOP = "unrolled_loop"
     INLINED_RECURSION = "inlined_recursion"
     NESTED_DERIVATIVES = "nested_derivatives"
+    CALLBACK_UNDER_VMAP = "callback_under_vmap"
     EXPANDED_CALL = "expanded_call"
     MANY_BRANCHES = "many_branches"
     LARGE_CONSTANT = "large_constant"

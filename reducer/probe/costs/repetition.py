@@ -1,4 +1,4 @@
-"""Finds what makes a few lines of Python into very many operations: a loop, a recursion, or nested derivatives."""
+"""Finds what makes a few lines of Python into very many operations: a loop, a recursion, or a transformation."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from .sites import DERIVATIVES, Site, line_at
 # With fewer rounds or levels, rewriting it would gain too little to be worth a finding.
 LEAST_ROUNDS, LEAST_LEVELS, LEAST_ORDER = 3, 4, 4
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+# The functions of jax that unroll a batched callback, in newer and in older releases.
+UNROLLING_RULES = ("debug_batching_rule", "debug_callback_batching_rule")
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Repetition:
     place: Line
     operations: list[Operation]
     count: int
-    """Of rounds, levels or derivatives."""
+    """Of rounds, levels, derivatives or elements."""
     copies: float
     """How many operations there are for each that is written."""
 
@@ -38,6 +40,7 @@ def repetitions(operations: Sequence[Operation], called_at: Site) -> list[Repeti
         by_site[operation.site].append(operation)
     outside = len(called_at.users_frames)
     found = [*_nested_derivatives(by_site), *_unrolled_loops(by_site, outside), *_recursions(by_site, outside)]
+    found += _batched_callbacks(by_site)
     return sorted(found, key=lambda each: -len(each.operations) * (1 - 1 / each.copies))
 
 
@@ -115,6 +118,17 @@ def _nested_derivatives(by_site: dict[Site, list[Operation]]) -> Iterator[Repeti
         inside = [operation for site in sites for operation in by_site[site]]
         order = max(len(site.calls_of(*DERIVATIVES)) for site in sites)
         yield Repetition(Mechanism.NESTED_DERIVATIVES, place, inside, order, _copies(inside))
+
+
+def _batched_callbacks(by_site: dict[Site, list[Operation]]) -> Iterator[Repetition]:
+    """Under `vmap`, jax itself loops in Python over the elements of a `jax.debug.print` or `jax.debug.callback`."""
+    unrolled: dict[Line, list[Operation]] = defaultdict(list)
+    for site, made in by_site.items():
+        if site.stack and any(code.co_name.startswith(UNROLLING_RULES) for code, _ in site.frames):
+            unrolled[site.stack[0]] += made
+    for place, inside in unrolled.items():
+        if (count := sum(each.primitive.startswith("debug_") for each in inside)) >= LEAST_ROUNDS:
+            yield Repetition(Mechanism.CALLBACK_UNDER_VMAP, place, _in_order(inside), count, count)
 
 
 def _copies(operations: Sequence[Operation]) -> float:
