@@ -165,5 +165,7 @@ def _consumer(function: Node) -> str:
         argument = mention.parent.parent if mention.parent.kind in ("Tuple", "List") else mention.parent
         if argument.kind == "Arg" and argument.parent.callee.startswith("jax."):
             name = argument.parent.callee.rpartition(".")[2]
-            return "cond_fun" if name == "while_loop" and argument.parent.all("args")[0] is argument else name
+            is_first = argument.parent.positional[:1] == [mention]
+            is_the_test = is_first or argument.parent.keywords.get("cond_fun") is mention
+            return "cond_fun" if name == "while_loop" and is_the_test else name
     return ""

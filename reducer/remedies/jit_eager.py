@@ -57,7 +57,7 @@ def _jitted(code: Code, file: File, call: ast.Call) -> Iterator[Patch]:
                 jit, imports = f"{partial}({jit}, static_argnames=[{names}])", imports + more
             changes = [*imports, home.before(function, f"@{jit}")]
             if home is file:
-                changes += _fetched_by_the_caller(code, file, call, function, imports)
+                changes += _fetched_by_the_caller(code, file, call, function)
             yield Patch(advice, home, changes, _objection(code, function, static))
             return
     objections = (_objection(code, function) for function in callees(code, call.func))
@@ -68,10 +68,8 @@ def _jitted(code: Code, file: File, call: ast.Call) -> Iterator[Patch]:
     yield Patch(advice, file, imports + (changes or file.wrap(call.func, f"{jit}(", ")")), objection)
 
 
-def _fetched_by_the_caller(
-    code: Code, file: File, call: ast.Call, function: ast.FunctionDef, imported: list[Change]
-) -> list[Change]:
-    """A function that returns `np.asarray` of each result cannot be traced, so that step moves out of it."""
+def _fetched_by_the_caller(code: Code, file: File, call: ast.Call, function: ast.FunctionDef) -> list[Change]:
+    """A function that returns `np.asarray` of each result cannot be traced, so the caller fetches them instead."""
     match [node for node in ast.walk(function) if isinstance(node, ast.Return) and code.scope_of(node) is function]:
         case [ast.Return(value=ast.Tuple(elts=results))]:
             pass
@@ -82,9 +80,10 @@ def _fetched_by_the_caller(
     fetches = [each for each in results if isinstance(each, ast.Call) and code.library(each.func) == "numpy.asarray"]
     if len(fetches) != len(results) or any(len(each.args) != 1 or each.keywords for each in fetches):
         return []
-    fetch, imports = file.name_for("jax.device_get")
-    unwrapped = [file.replace(each, file.operand(each.args[0])) for each in fetches]
-    return [*(each for each in imports if each not in imported), *unwrapped, *file.wrap(call, f"{fetch}(", ")")]
+    (fetch, imports), (asarray, more) = file.name_for("jax.device_get"), file.name_for("jax.numpy.asarray")
+    # A result may be a list, which must still become one array.
+    traced = [file.replace(each.func, asarray) for each in fetches]
+    return [*imports, *more, *traced, *file.wrap(call, f"{fetch}(", ")")]
 
 
 def _static_parameters(code: Code, call: ast.Call, function: ast.FunctionDef) -> list[Variable]:

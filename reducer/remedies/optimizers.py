@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from reducer.remedies.case import Case, Patch
-from reducer.remedies.file import File
+from reducer.remedies.file import File, Function
 from reducer.remedies.soundness.code import Code
 from reducer.remedies.soundness.effects import python_effect
 from reducer.remedies.soundness.reach import returned
@@ -20,19 +20,31 @@ def make_optimizer_once(case: Case) -> Iterator[Patch]:
     """It keeps no state, so one serves for all."""
     if not any(map(NEW_OPTIMIZER.match, case.finding.examples)):
         return
-    code, step = case.code, case.function()
-    # The step is now traced once, where it was traced for each optimiser.
-    if_traced_once = step and (python_effect(code, step[1]) or changing_input(code, step[1], since=step[1])) or ""
+    code, if_traced_once = case.code, _differs_if_traced_once(case)
     for file in code.files:
         for node in file.nodes:
             if isinstance(node, ast.FunctionDef) and _only_makes_one(code, node):
                 cache, imports = file.name_for("functools.cache")
-                objection = if_traced_once or python_effect(code, node) or changing_input(code, node, since=node)
-                yield Patch(ADVICE, file, [*imports, file.before(node, f"@{cache}")], objection)
-            elif isinstance(node, ast.Call) and _is_made_again_from_literals(code, file, node):
+                changes = [*imports, file.before(node, f"@{cache}")]
+            elif isinstance(node, ast.Call) and _is_made_again_from_no_variable(code, file, node):
                 name = file.fresh("the_optimizer")
                 changes = [file.define(node, f"{name} = {file.text_of(node)}\n"), file.replace(node, name)]
-                yield Patch(ADVICE, file, changes, if_traced_once)
+            else:
+                continue
+            yield Patch(ADVICE, file, changes, _differs_if_run_once(code, node) or if_traced_once)
+
+
+def _differs_if_run_once(code: Code, node: ast.AST) -> str:
+    return python_effect(code, node) or changing_input(code, node, since=node)
+
+
+def _differs_if_traced_once(case: Case) -> str:
+    """Any jitted function may take the state, and was then traced again for each optimiser."""
+    if not (step := case.function()):
+        return "the source of the jitted function is not known"
+    files = case.code.files
+    jitted = [node for file in files for node in file.nodes if isinstance(node, Function) and file.jits_of(node)]
+    return next(filter(None, (_differs_if_run_once(case.code, each) for each in (step[1], *jitted))), "")
 
 
 def _is_optaxs(code: Code, value: ast.AST) -> bool:
@@ -45,8 +57,8 @@ def _only_makes_one(code: Code, function: ast.FunctionDef) -> bool:
     return bool(results) and not has_parameters and all(_is_optaxs(code, each) for each in results)
 
 
-def _is_made_again_from_literals(code: Code, file: File, call: ast.Call) -> bool:
-    """Of a chain, the whole. It reads no variable, so it can stand anywhere."""
+def _is_made_again_from_no_variable(code: Code, file: File, call: ast.Call) -> bool:
+    """Of a chain, the whole. It names only libraries, so it can stand at the top level."""
     around = list(file.ancestors(call))
     is_whole = _is_optaxs(code, call) and not any(_is_optaxs(code, outer) for outer in around)
     is_repeated = any(isinstance(outer, ast.For | ast.While | ast.FunctionDef) for outer in around)

@@ -20,6 +20,7 @@ from reducer.probe.costs.messages import Cost, Mechanism, Spot, Study
 from reducer.probe.costs.operations import operations_of
 from reducer.probe.costs.sites import Site
 from reducer.probe.hlo_shapes import arrays_in
+from reducer.probe.twins import retracing
 from reducer.probe.twins.twin import Suspect
 
 MACHINE = Machine(1e-11, 1e-10, 1e-6, 1e-4, 1e-2)
@@ -79,7 +80,12 @@ def own_loop(x):
 
 @pytest.mark.parametrize(
     "function, one_run, said",
-    [(lambda x: special.exp1(x), 1000.0, ["exp1"]), (lambda x: special.exp1(x), 1.0, []), (own_loop, 1000.0, [])],
+    [
+        (lambda x: special.exp1(x), 1000.0, ["exp1"]),
+        (lambda x: special.exp1(x), 1.0, []),
+        (lambda x: jax.scipy.sparse.linalg.cg(x[:200], x[0]), 1000.0, []),
+        (own_loop, 1000.0, []),
+    ],
 )
 def test_a_loop_of_jaxs_own_that_takes_far_more_than_the_usual_rounds_is_abnormal(function, one_run, said):
     assert [each.subject for each in slow_iterations(traced(function, one_run), 2.0, MACHINE, LAB)] == said
@@ -109,11 +115,17 @@ def test_a_candidate_still_shows_that_call_inside_a_short_loop():
     assert in_the_program in compile_anomalies(layers, replace(LAB, knows_the_anomaly=True))
 
 
-def test_a_debug_callback_under_vmap_is_a_copy_for_each_element():
+@pytest.mark.parametrize("wrapped", [lambda function: function, jax.jit])
+def test_a_debug_callback_under_vmap_is_a_copy_for_each_element(monkeypatch, wrapped):
+    for name in (*retracing.TRANSFORMATIONS, "jacobian"):
+        monkeypatch.setattr(jax, name, getattr(jax, name))
+    monkeypatch.setattr(jax, "clear_caches", lambda: None)
+    retracing.wrap_transformations()
+
     def checked(row):
         jax.debug.print("{}", row.sum())
 
-    assert compile_anomalies(lambda x: jax.vmap(checked)(x[:20])) == [(Mechanism.CALLBACK_UNDER_VMAP, "")]
+    assert compile_anomalies(lambda x: jax.vmap(wrapped(checked))(x[:20])) == [(Mechanism.CALLBACK_UNDER_VMAP, "")]
     assert compile_anomalies(checked) == []
 
 

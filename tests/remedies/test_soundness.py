@@ -254,8 +254,8 @@ def test_an_update_that_nnx_carries_out_of_its_jit_is_no_lost_effect(jit, sign):
 @pytest.mark.parametrize(
     "returned, left, is_moved",
     [
-        ("np.asarray(x), np.asarray(y)", "x, y", True),
-        ("np.asarray(y)", "y", True),
+        ("np.asarray(x), np.asarray(y)", "jnp.asarray(x), jnp.asarray(y)", True),
+        ("np.asarray([x, y])", "jnp.asarray([x, y])", True),
         ("np.asarray(y, int)", "np.asarray(y, int)", False),
         ("x, np.asarray(y)", "x, np.asarray(y)", False),
     ],
@@ -283,6 +283,8 @@ FOLDS = (
         ("", "tx = optax.chain(optax.clip(1), optax.sgd(0.1))", "the_optimizer = optax.chain(", ""),
         ("def make():\n    return optax.sgd(RATE)", "tx = make()", "@functools.cache\ndef make", ""),
         ("def make():\n    return optax.sgd(RATE)", "RATE /= 2; tx = make()", "@functools.cache\ndef make", "`RATE`"),
+        ("", "tx = optax.sgd(np.random.rand())", "the_optimizer = ", "np.random"),
+        ("g = jax.jit(lambda state: RATE)", "RATE /= 2; tx = optax.sgd(0.1)", "the_optimizer = ", "`RATE`"),
         ("", "tx = optax.sgd(i)", None, ""),
     ],
 )

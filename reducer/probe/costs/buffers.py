@@ -76,13 +76,19 @@ def _rounds_at_once(suspect: Suspect, study: Study, lab: Lab) -> list[Anomaly]:
     if any(map(is_backward, suspect.operations)):
         return []
     for loop in suspect.repetitions:
-        outer = outermost(loop.operations)
-        results = size_in_bytes(boundary(outer[0].body, [each.eqn for each in outer])[1])
         held = [operation for operation in loop.operations if suspect.shares.get(operation)]
         rounds = max(Counter((each.site, each.primitive) for each in held).values(), default=0)
-        cost = study.cost * suspect.share_of(held) - results
+        cost = study.cost * suspect.share_of(held) - _bytes_read_later(loop.operations)
         is_many = loop.mechanism is Mechanism.UNROLLED_LOOP and rounds >= lab.least(LEAST_COPIES)
         if is_many and cost >= lab.least(MOST_OF_THE_COST) * study.cost:
             spot, contrast = spot_of(suspect, held, cost, loop.place), Contrast(Basis.BLOW_UP, cost / rounds)
             return [Anomaly(Mechanism.ROUNDS_AT_ONCE, loop.place, spot, contrast, count=rounds)]
     return []
+
+
+def _bytes_read_later(operations: list[Operation]) -> int:
+    """They may be in a jitted function that is called several times, with results of its own each time."""
+    by_call: dict[Operation | None, list[Operation]] = defaultdict(list)
+    for operation in outermost(operations):
+        by_call[operation.parent].append(operation)
+    return sum(size_in_bytes(boundary(made[0].body, [each.eqn for each in made])[1]) for made in by_call.values())

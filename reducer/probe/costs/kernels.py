@@ -10,6 +10,7 @@ from .experiments import MOST_OF_THE_COST, Lab, anomaly_of
 from .machine import FAR_FROM_LIMIT, FOR_EACH_ELEMENT, Machine
 from .messages import Anomaly, Basis, Contrast, Mechanism
 from .operations import Operation
+from .sites import is_jaxs
 
 PRODUCTS = ("dot_general", "conv_general_dilated")
 # Every back end has tuned products for these.
@@ -37,19 +38,22 @@ def slow_kernels(suspect: Suspect, cost: float, machine: Machine, lab: Lab) -> l
 
 
 def slow_iterations(suspect: Suspect, cost: float, machine: Machine, lab: Lab) -> list[Anomaly]:
-    """A function of jax that loops until it has converged, against what the usual number of rounds would take."""
+    """A special function that loops until it has converged, against what the usual number of rounds would take."""
     for call, made in suspect.costly_calls(lambda operation: operation.site.calls[-1:]):
-        loops = [each for each in made if each.primitive == "while"]
-        # Nothing says how many rounds are usual for a loop that runs the program's own code, or a library's.
-        is_jaxs_own = all(inner.site.outside_jax == loop.site.outside_jax for loop in loops for inner in loop.subtree)
+        loops = [each for each in made if each.primitive == "while" and _is_of_a_special_function(each)]
         share, one_round = suspect.share_of(made), sum(machine.weight(each) * each.rounds for each in made)
-        if loops and is_jaxs_own and share >= lab.least(MOST_OF_THE_COST):
+        if loops and share >= lab.least(MOST_OF_THE_COST):
             times = share * suspect.specimen.one_run / (USUAL_ROUNDS * one_round)
             if times > lab.least(FAR_FROM_LIMIT):
                 contrast, name = Contrast(Basis.LIMIT, cost * share / times), call.name or loops[0].call_name
                 details: dict[str, Any] = {"subject": name, "count": USUAL_ROUNDS}
                 return anomaly_of(Mechanism.SLOW_TO_CONVERGE, suspect, made, cost * share, contrast, **details)
     return []
+
+
+def _is_of_a_special_function(loop: Operation) -> bool:
+    """Of any other loop, such as a solver's, nothing says how many rounds are usual."""
+    return any(is_jaxs(code.co_filename) and code.co_filename.endswith("special.py") for code, _ in loop.site.frames)
 
 
 def _has_a_limit_of_its_own(operation: Operation, machine: Machine) -> bool:

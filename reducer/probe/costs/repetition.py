@@ -18,8 +18,6 @@ from .sites import DERIVATIVES, Site, line_at
 # With fewer rounds or levels, rewriting it would gain too little to be worth a finding.
 LEAST_ROUNDS, LEAST_LEVELS, LEAST_ORDER = 3, 4, 4
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-# The functions of jax that unroll a batched callback, in newer and in older releases.
-UNROLLING_RULES = ("debug_batching_rule", "debug_callback_batching_rule")
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ def repetitions(operations: Sequence[Operation], called_at: Site) -> list[Repeti
         by_site[operation.site].append(operation)
     outside = len(called_at.users_frames)
     found = [*_nested_derivatives(by_site), *_unrolled_loops(by_site, outside), *_recursions(by_site, outside)]
-    found += _batched_callbacks(by_site)
+    found += _batched_callbacks(by_site, outside)
     return sorted(found, key=lambda each: -len(each.operations) * (1 - 1 / each.copies))
 
 
@@ -120,15 +118,16 @@ def _nested_derivatives(by_site: dict[Site, list[Operation]]) -> Iterator[Repeti
         yield Repetition(Mechanism.NESTED_DERIVATIVES, place, inside, order, _copies(inside))
 
 
-def _batched_callbacks(by_site: dict[Site, list[Operation]]) -> Iterator[Repetition]:
+def _batched_callbacks(by_site: dict[Site, list[Operation]], outside: int) -> Iterator[Repetition]:
     """Under `vmap`, jax itself loops in Python over the elements of a `jax.debug.print` or `jax.debug.callback`."""
-    unrolled: dict[Line, list[Operation]] = defaultdict(list)
+    by_call: dict[object, list[Operation]] = defaultdict(list)
     for site, made in by_site.items():
-        if site.stack and any(code.co_name.startswith(UNROLLING_RULES) for code, _ in site.frames):
-            unrolled[site.stack[0]] += made
-    for place, inside in unrolled.items():
-        if (count := sum(each.primitive.startswith("debug_") for each in inside)) >= LEAST_ROUNDS:
-            yield Repetition(Mechanism.CALLBACK_UNDER_VMAP, place, _in_order(inside), count, count)
+        is_in_the_users_loop = any(map(_loops_around, site.stack[: len(site.stack) - outside]))
+        if site.calls_of("vmap") and not is_in_the_users_loop:
+            by_call[site.users_frames] += made
+    for made in by_call.values():
+        if (count := sum(each.primitive.startswith("debug_") for each in made)) >= LEAST_ROUNDS:
+            yield Repetition(Mechanism.CALLBACK_UNDER_VMAP, made[0].site.stack[0], _in_order(made), count, count)
 
 
 def _copies(operations: Sequence[Operation]) -> float:

@@ -19,6 +19,9 @@ from .machine import without_a_limit
 from .messages import Anomaly, Basis, Contrast, Cost, Mechanism, Sought, Study
 from .operations import Operation
 
+# The shares here are estimates, and an operation with no limit may take many times what is estimated for it.
+MAY_BE_COSTLY = 0.05
+
 
 class AnyPart(Suspect):
     """Every edit is worth a try, since its shares are only estimates."""
@@ -51,10 +54,11 @@ def by_twin(sought: Sought, suspect: Suspect, cost: float, lab: Lab) -> list[Ano
 def by_limit(sought: Sought, study: Study, suspect: Suspect) -> list[Anomaly]:
     """However near to the machine's limit it is. The claim says how far it must be.
 
-    A sort, say, is far from that limit even when all is well. If one has most of the cost, the claim is told.
+    A sort, say, is far from that limit even when all is well. So the claim is told of any that may be costly.
     """
     spot, costliest = spot_of(suspect, suspect.operations, study.cost), suspect.costliest(suspect.operations)
-    contrast, unknown = Contrast(Basis.LIMIT, study.limit), without_a_limit([costliest])
+    unknown = without_a_limit(each for each, share in suspect.shares.items() if share >= MAY_BE_COSTLY)
+    contrast = Contrast(Basis.LIMIT, study.limit)
     return [Anomaly(sought.mechanism, spot.stack[0], spot, contrast, costliest.call_name, examples=unknown)]
 
 
