@@ -52,7 +52,7 @@ def _gain(oracle: Oracle, function: str, old: Sides, new: Sides) -> float:
     as fast. Half of that saving must show in the program's figure too, or the cost has merely moved.
     """
     whole, lead = _gain_of_the_whole(oracle, old, new), lead_of(oracle)
-    if isinstance(lead, CallRatio) or not (lead and function and oracle.judge(new).noisy):
+    if isinstance(lead, CallRatio) or not (lead and function):
         return whole
     before, after = (sum(c[lead.metric] for c in sides.b.computations if c.name == function) for sides in (old, new))
     shows_in_the_whole = old.b[lead.metric] - new.b[lead.metric] >= (before - after) / 2

@@ -28,7 +28,7 @@ def show_repro(reduced: Reduced) -> None:
     for line in filter(None, _found(summary)):
         say(line)
     if reduced.has_a_patch:
-        say("`reduce fix`, with the same program and oracle, has a patch to try on your own code.")
+        say("`reduce fix`, with the same program and oracle, knows an edit for this, and can try it on your own code.")
     before, after = summary["before"], summary["after"]
     say(
         f"\nFrom {before['lines']} lines to {after['lines']} ({before['tokens']} tokens to {after['tokens']}), in "

@@ -143,6 +143,8 @@ class Blame:
             return f"It is {slow} because it lacks a change that {stretch.good.name} has. Merge that, or rebase."
         subject = f' ("{commit.subject}")' if commit.subject else ""
         where = f"commit {commit.name}{subject}" if commit.id else "your uncommitted changes"
+        if self.ending is Ending.OUT_OF_TIME and count == self.of_hunks > 1:
+            return f"The cause is in {where}. The budget ended before the {count} hunks were narrowed down."
         share = "The one hunk" if self.of_hunks == 1 else f"{count} of the {self.of_hunks} hunks"
         makes = "makes it" if count == 1 else "together make it"
         places = ", ".join([*map(str, self.spots[:MOST_PLACES_NAMED]), *["..."] * (count > MOST_PLACES_NAMED)])

@@ -209,7 +209,8 @@ class Reduction:
             raise NotInTime
 
     def _offer_as_one_file(self, given: Given) -> Ruling:
-        trail, start, can_grow = self.trail, self._the_program(given), self._room() is not None
+        trail, start = self.trail, self._the_program(given)
+        can_grow = bool(trail.gauge.noise and self._room())
         for program in given.programs():
             ruling = trail.offer("as one file", Candidate(program, start, None, ONE_RUN if can_grow else HARMLESS))
             if can_grow and ruling.margin < SPARE:
@@ -223,7 +224,7 @@ class Reduction:
     def _room(self) -> Scale | None:
         """For a cut that leaves only a part of the cost, for which more rounds may make up."""
         claim, gauge = self.trail.claim, self.trail.gauge
-        can_grow = gauge.absolute and gauge.noise and claim.may_grow
+        can_grow = gauge.absolute and (gauge.noise or gauge.repeats_matter) and claim.may_grow
         return with_room_to_grow(claim, counted=bool(gauge.cause.work)) if can_grow else None
 
     def _has_time(self) -> bool:

@@ -40,7 +40,10 @@ def bisect(options: Options, good: str, bad: str, progress: Progress) -> dict[st
     oracle = parse(options.oracle) if options.oracle else Undecided(two_sides=True)
     runs = ReleaseRuns(package, options, oracle, progress)
     if not (bad := "" if _is_a_name(bad) else bad) and package not in runs.own.versions:
-        raise ReduceError(f"{runs.own.path} has no {package}. Name a slow release, as in --bad {package}==1.2.")
+        raise ReduceError(
+            f"{runs.own.path} has no {package}. For a commit or a tag, write git:{package}. "
+            f"For a package, name a slow release, as in --bad {package}==1.2."
+        )
     first, last = good and _release(good, "--good"), _release(bad or runs.own.versions[package], "--bad")
     if first and Version(first) >= Version(last):
         raise ReduceError(f"--good must be an earlier release than --bad, and {first} is not before {last}.")

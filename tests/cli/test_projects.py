@@ -1,6 +1,8 @@
 """Whole commands on projects as people have them."""
 
 import json
+import re
+import sys
 
 import pytest
 from helpers import cli, write
@@ -98,3 +100,18 @@ def test_a_test_passes_whatever_the_shell_tells_pytest_and_may_use_its_cache(pro
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("PYTEST_ADDOPTS", "-qq --color=yes")
     assert reducer.check("test_it.py::test_it", "compiles>2")["status"] == "slow"
+
+
+def test_a_threshold_that_counts_other_compiles_too_does_not_keep_them_in_the_repro(project, forked_trials):
+    others = "".join(f"jax.jit(lambda x: x - {number})(1.0)\n" for number in range(4))
+    write(project, {"train.py": LOOP.replace("range(1, 5)", "range(1, 6)") + others})
+    done = cli(project, "train.py", "--oracle", "compiles>8", "--no-explain")
+    repro = (project / "train-repro" / "repro.py").read_text()
+    assert repro.count("jax.jit") == 1 and "A size grew" in done.stdout
+    assert set(re.findall(r"^ +\d+  (\S+)$", done.stdout, re.MULTILINE)) == {"train.py:5"}
+
+
+def test_a_missing_module_names_the_interpreter_that_lacks_it(project, forked_trials):
+    write(project, {"train.py": "import jax, not_installed_here"})
+    with pytest.raises(reducer.ReduceError, match=f"It ran in {re.escape(sys.executable)}.*--python"):
+        reducer.check("train.py", "compiles>2")
