@@ -121,7 +121,7 @@ class Claim:
         return max(found, key=lambda pair: gap_of(*pair), default=None)
 
     def _is_of_the_same_work(self, anomaly: Anomaly) -> bool:
-        """A limit is only a contrast for the kinds of operation that the program has. `examples` names those."""
+        """Under a limit, `examples` names the kinds of operation, and a candidate may bring in no new one."""
         finding = self.finding
         assert finding
         if anomaly.mechanism is Mechanism.FAR_FROM_LIMIT:

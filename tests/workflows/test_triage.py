@@ -108,6 +108,14 @@ def test_a_step_summary_that_github_would_drop_is_cut_short():
     assert len(cut) <= triage_report.STEP_SUMMARY_BYTES - 1000 and cut.startswith(triage_report.SHORTENED + b"table")
 
 
+@pytest.mark.parametrize("of_hunks, names_them", [(2, False), (5, True)])
+def test_hunks_that_the_budget_left_no_time_to_narrow_down_are_not_blamed(of_hunks, names_them):
+    good, bad = Commit("a" * 40, "", ()), Commit("b" * 40, "", ())
+    spots = (Spot("m.py", "c" * 10, 1, 1), Spot("m.py", "c" * 10, 9, 9))
+    change = Blame(Ending.OUT_OF_TIME, stretch=Stretch(good, (), bad), commit=bad, spots=spots, of_hunks=of_hunks)
+    assert bad.name in change.headline and ("m.py:1" in change.headline) is names_them
+
+
 def test_the_guilty_hunk_leads_the_summary_is_annotated_and_stays_text():
     good, bad = Commit("a" * 40, "", ()), Commit("b" * 40, "", (), "50% <b> ##[error]")
     spots = (Spot("a,b:c\n.py", "c" * 10, 4, 5),)

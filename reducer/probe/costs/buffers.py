@@ -66,9 +66,9 @@ def _largest_array(made: list[Operation], arrays: Mapping[Operation, list[Array]
     """As the trace has it, unless XLA made a larger one inside an operation, as it does for a sparse product."""
     traced = max((var for each in made for var in each.eqn.outvars), key=elements)
     larger = [array for each in made for array in arrays.get(each, ()) if array.elements > elements(traced)]
-    return (
-        max(larger, key=lambda array: array.bytes).text if larger else f"{traced.aval.dtype}{list(traced.aval.shape)}"
-    )
+    if larger:
+        return max(larger, key=lambda array: array.bytes).text
+    return f"{traced.aval.dtype}{list(traced.aval.shape)}"
 
 
 def _rounds_at_once(suspect: Suspect, study: Study, lab: Lab) -> list[Anomaly]:

@@ -54,7 +54,7 @@ def by_twin(sought: Sought, suspect: Suspect, cost: float, lab: Lab) -> list[Ano
 def by_limit(sought: Sought, study: Study, suspect: Suspect) -> list[Anomaly]:
     """However near to the machine's limit it is. The claim says how far it must be.
 
-    A sort, say, is far from that limit even when all is well. So the claim is told of any that may be costly.
+    A sort, say, is far from that limit even when all is well. So the claim is told of such operations.
     """
     spot, costliest = spot_of(suspect, suspect.operations, study.cost), suspect.costliest(suspect.operations)
     unknown = without_a_limit(each for each, share in suspect.shares.items() if share >= MAY_BE_COSTLY)
