@@ -28,8 +28,8 @@ NOTABLE_COMPILING = 0.1
 # What the first of two calls prints before its time.
 WARM_UP = "warm-up"
 # The names and strings in the added lines that no public code has, so that the leak check knows them.
-NAMES = ("start", "name", "memory_stats", *inspecting.NAMES)
-STRINGS = ("jax_log_compiles", WARM_UP, "timed", "peak_bytes_in_use", "MB", *inspecting.PATTERNS.values())
+NAMES = ("start", "name", "memory_stats", "_cache_size", *inspecting.NAMES)
+STRINGS = ("jax_log_compiles", "compiles", WARM_UP, "timed", "peak_bytes_in_use", "MB", *inspecting.PATTERNS.values())
 
 
 def present(program: Program, *, oracle: Oracle, evidence: Evidence, sides: Sides) -> str:
@@ -41,7 +41,7 @@ def present(program: Program, *, oracle: Oracle, evidence: Evidence, sides: Side
         quick = lead.of(lead.slow, sides) < QUICK_CALL
         changes = [change for name in program.timed for change in _time_call(program, name, lead.metric, quick)]
     elif lead and lead.metric == "compiles":
-        changes = _log_compiles(program)
+        changes = _count_compiles(program, evidence, sides) or _log_compiles(program)
     elif lead and lead.metric == "collective_bytes":
         sent = evidence.culprit.collectives
         kind = max(inspecting.PATTERNS, key=lambda kind: sent.get(kind, 0))
@@ -168,6 +168,28 @@ def _first_call(program: Program, name: str) -> Node | None:
     """Of those that are made by name outside any function."""
     calls = (call for call in program.tree.find("Call") if call["func"].text.rpartition(".")[2] == name)
     return next((call for call in calls if call.scope.parent is None), None)
+
+
+def _count_compiles(program: Program, evidence: Evidence, sides: Sides) -> list[Change]:
+    """If all compiles are of one function that is jitted once, its cache has an entry for each."""
+    jits = [node for node in program.tree.find("Attribute") if node.text == "jax.jit"]
+    if (
+        len(jits) != 1
+        or evidence.culprit.compiles != sides.b.metrics.get("compiles")
+        or "clear_cache" in program.source
+    ):
+        return []
+    made = jits[0].statement
+    if made.parent.kind != "Module":
+        return []
+    if made.kind == "FunctionDef" and made.all("decorators")[0].contains(jits[0]):
+        name = made["name"]
+    elif made.kind == "Assign" and made["value"] is jits[0].parent:
+        name = made["targets"]
+    else:
+        return []
+    is_bound_once = name.kind == "Name" and name.variable and len(name.variable.bindings) == 1
+    return [_at_end(program, f'print({name.text}._cache_size(), "compiles")')] if is_bound_once else []
 
 
 def _log_compiles(program: Program) -> list[Change]:

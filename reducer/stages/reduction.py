@@ -80,6 +80,7 @@ class Reduction:
         self.refusal = Refusal("")
         """Why the last step that was not confirmed was not."""
         self._confirmed: Program | None = None
+        self._took_a_shortcut = False
         self._started, self._time, self._weight_when_closed = self.budget.now(), self.budget.left, math.inf
 
     def start(self, given: Given, lifting: bool) -> bool:
@@ -131,6 +132,7 @@ class Reduction:
     def go_on(self) -> None:
         """A route that turns out to lead nowhere leaves the trail empty."""
         trail = self.trail
+        self._try_a_shortcut()
         for name, stage in self._stages().items():
             if name not in trail.state.finished_stages and self._has_time():
                 trail.progress.stage(name)
@@ -243,9 +245,18 @@ class Reduction:
         is_in_vain = self.repro is None and fewest > self._started + self._time - self.budget.now()
         self.budget.reserve = 0.0 if is_in_vain else reserve
 
+    def _try_a_shortcut(self) -> None:
+        """It may use the time that is kept back for confirming: with its count turned down, that takes far less."""
+        trail = self.trail
+        if len(trail.state.steps) == 1 and not (trail.step.lifted_from or trail.state.finished_stages):
+            with self.budget.closing(), self.budget.bounding_analysis():
+                self._took_a_shortcut = take_a_shortcut(trail, self._room())
+                if self._took_a_shortcut:
+                    self._find_knob()
+
     def _trim(self) -> None:
         trail = self.trail
-        if take_a_shortcut(trail, self._room()) or trail.gauge.repeats_matter and hoist(trail, self._room()):
+        if not self._took_a_shortcut and trail.gauge.repeats_matter and hoist(trail, self._room()):
             self._find_knob()  # the count of its loop, which makes all that follows cheap
         for passes in TRIMS:
             cut(trail, passes)
