@@ -202,7 +202,8 @@ def covered(spans: Iterable[Span], metric: str, now: float, since: float = 0.0) 
 def columns(code: Any, instruction: int) -> tuple[int, int]:
     """Where on its line the call in flight stands, in bytes. Python 3.10 knows only the line."""
     positions = code.co_positions() if hasattr(code, "co_positions") else ()
-    _, _, start, end = next(itertools.islice(positions, instruction // 2, None), (0, 0, 0, 0))
+    # Python 3.10 gives -1 for a frame that has not begun to run.
+    _, _, start, end = next(itertools.islice(positions, max(0, instruction) // 2, None), (0, 0, 0, 0))
     return start or 0, end or 0
 
 

@@ -65,7 +65,7 @@ class Sampler:
             if code.co_filename.startswith("<frozen importlib"):
                 return  # a fork has its libraries already, so this would differ from a fresh process
             if recorder.is_users(code.co_filename):
-                own.append((code, frame.f_lineno, frame.f_lasti))
+                own.append((code, frame.f_lineno or code.co_firstlineno, frame.f_lasti))
             elif recorder.is_users(frame.f_globals.get("__file__") or "<"):
                 inside = inside if own else OWN_CODE  # made for one of the program's classes, as by `dataclass`
             elif not own and (package := module.partition(".")[0]) not in sys.stdlib_module_names:

@@ -41,8 +41,8 @@ def test_the_threshold_that_the_shell_took_is_recovered(reduced):
 
 def test_the_repro_is_tiny_and_prints_its_figure_alone_in_an_empty_folder(reduced, tmp_path):
     repro = (reduced[0] / "model-repro" / "repro.py").read_text()
-    printed = subprocess.run([sys.executable, "-c", repro], cwd=tmp_path, capture_output=True, text=True).stderr
-    assert printed.count("Finished XLA compilation") > 5
+    printed = subprocess.run([sys.executable, "-c", repro], cwd=tmp_path, capture_output=True, text=True).stdout
+    assert printed.endswith(" compiles\n") and int(printed.split()[0]) > 5
     assert "static_argnums" in repro and "JAX_PLATFORMS" not in repro
     assert len(list(filter(None, repro.splitlines()))) <= 11
 

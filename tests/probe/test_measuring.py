@@ -8,7 +8,7 @@ from helpers import write
 from oracles.reading import Stop
 from reducer.probe import compile_cache, load
 from reducer.probe.quiet import Quiet
-from reducer.probe.recorder import Record, Recorder, Span, covered
+from reducer.probe.recorder import Record, Recorder, Span, columns, covered
 from reducer.program.place import PROGRAM_FILE
 
 embeds_constants = pytest.mark.skipif(jax.__version_info__ >= (0, 12), reason="this jax passes constants as arguments")
@@ -340,3 +340,8 @@ jax.jit(f)(1.0)
 """
     (found,) = [c for c in run_trial(source).measurement.computations if c.name == "f"]
     assert (found.inlined["case"], found.control_flow_sites["case"]) == (32, 3)
+
+
+def test_a_sample_may_catch_a_frame_that_has_not_begun_to_run():
+    code = compile("print(1)", "program.py", "exec")
+    assert columns(code, -1) == columns(code, 0)
