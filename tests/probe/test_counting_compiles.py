@@ -1,5 +1,8 @@
 """A repro's count of compiles reads a private method of jax, so it is tried on each release that the probe is."""
 
+import subprocess
+import sys
+
 import pytest
 
 from oracles import Sides
@@ -25,4 +28,6 @@ def test_a_repro_prints_its_count_if_one_function_has_all_compiles_and_else_logs
     measured = run_trial(program.source).measurement
     evidence = Evidence(program, culprit=measured.culprit("compiles"))
     repro = present(program, oracle=parse("compiles>2"), evidence=evidence, sides=Sides(measured))
-    assert run_trial(repro).measurement.stdout == printed and ("jax_log_compiles" in repro) is not bool(printed)
+    assert ("jax_log_compiles" in repro) is not bool(printed)
+    if printed:  # under plain Python, as its reader runs it: the probe keeps some calls out of that cache
+        assert subprocess.run([sys.executable, "-c", repro], capture_output=True, text=True).stdout == printed
