@@ -105,22 +105,21 @@ def test_a_file_with_bare_carriage_returns_is_patched(project, ends):
     assert (project / "a.py").read_bytes() == b"x = 0%by = 2%bz = 3\n" % ends
 
 
-UNROLLED = """
-    import jax, jax.numpy as jnp
+SLOW_TO_TRACE_ON_ANY_MACHINE = """
+    import time, jax, jax.numpy as jnp
     weights = [jax.random.uniform(jax.random.key(0), (n, 8)) for n in (2, 3, 5)]
     @jax.jit
     def step(x):
-        for _ in range(600):
-            x = jnp.sin(x) + 1
-        return x
+        time.sleep(0.4)
+        return jnp.sin(x)
     step(1.0)
 """
 
 
 def test_check_names_the_line_inside_the_step_and_no_one_off_operation_as_a_recompile(project, forked_trials):
-    write(project, {"m.py": UNROLLED})
+    write(project, {"m.py": SLOW_TO_TRACE_ON_ANY_MACHINE})
     printed = cli(project, "check", "m.py", "--oracle", "trace_time>1us").stdout
-    assert "x = jnp.sin(x) + 1" in printed and "is compiled" not in printed
+    assert "| time.sleep(0.4)" in printed and "is compiled" not in printed
 
 
 def test_an_interrupted_check_shows_what_it_has(project, tmp_path):

@@ -14,7 +14,7 @@ ROBOTS = """
     import jax.numpy as jnp
 
     def reset(floor):
-        return jax.lax.fori_loop(0, 30_000, lambda _, x: jnp.minimum(x, jnp.roll(x, 1) + 1), floor)
+        return jax.lax.fori_loop(0, 100_000, lambda _, x: jnp.minimum(x, jnp.roll(x, 1) + 1), floor)
 
     def advance(done, floor):
         return jax.lax.cond(done, reset, lambda old: old, floor * 2)
