@@ -16,7 +16,7 @@ Origins = list[tuple[str, int] | None]
 def trace_back(bundle: Bundle | None, entry: Entry, found: Repro, traced: Mapping[str, tuple[str, int]]) -> list[str]:
     """Follows lines through the accepted steps: one that changed descends from the likest of those that went.
 
-    `traced` has the origins of the lines that were written from a trace. A repro of that route has no bundle.
+    `traced` has the origins of the lines that a trace or a shortcut wrote. A repro from a trace has no bundle.
     """
     history, repro, lines = found.history, found.confirmed.text, bundle.source.split("\n")[:-1] if bundle else []
     origins: Origins = [origin if origin[0] else None for origin in bundle.origins] if bundle else []

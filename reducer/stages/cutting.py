@@ -31,11 +31,15 @@ def take_a_shortcut(trail: Trail, room: Scale | None) -> bool:
             candidate = trail.candidate(program, before=step.with_no_place(), scale=step.scale or room)
             if trail.offer("a shortcut", candidate).accepted:
                 trail.state.notes |= {"stand_in": "a library's jitted function"} if finding.library else {}
-                # None of its lines is the user's, and all of them stand for the finding's.
-                place = (finding.place.file, finding.place.number)
-                trail.state.origins |= {line.strip(): place for line in program.source.splitlines()}
+                # The lines that are not the user's stand for the finding's.
+                written = _lines(program) - _lines(step.program)
+                trail.state.origins |= dict.fromkeys(sorted(written), (finding.place.file, finding.place.number))
                 return True
     return False
+
+
+def _lines(program: Program) -> set[str]:
+    return {line.strip() for line in program.source.splitlines()}
 
 
 def hoist(trail: Trail, room: Scale | None) -> bool:

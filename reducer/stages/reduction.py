@@ -246,9 +246,10 @@ class Reduction:
         self.budget.reserve = 0.0 if is_in_vain else reserve
 
     def _try_a_shortcut(self) -> None:
-        """It may use the time that is kept back for confirming: with its count turned down, that takes far less."""
+        """A shortcut is far quicker to confirm than the program, so it may use the time that is kept for that."""
         trail = self.trail
-        if len(trail.state.steps) == 1 and not (trail.step.lifted_from or trail.state.finished_stages):
+        is_unedited = trail.program == trail.state.steps[0].program
+        if is_unedited and not (trail.step.lifted_from or trail.state.finished_stages):
             with self.budget.closing(), self.budget.bounding_analysis():
                 self._took_a_shortcut = take_a_shortcut(trail, self._room())
                 if self._took_a_shortcut:

@@ -1,5 +1,6 @@
 """The choice between the routes, with a simulated program whose trace is a given text."""
 
+import math
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -76,3 +77,13 @@ def test_lifting_gives_up_on_forms_that_never_end_but_not_on_those_that_fail_at_
 
     Lifter._first_that_holds(SimpleNamespace(trail=SimpleNamespace(offer=offer)), range(5))
     assert len(offered) == tries
+
+
+def test_a_shortcut_is_tried_once_also_if_the_program_was_accepted_twice_near_its_threshold(monkeypatch):
+    tried, world = [], World.random(0, filler=10)
+    monkeypatch.setattr("reducer.stages.reduction.SPARE", math.inf)
+    monkeypatch.setattr(
+        "reducer.stages.reduction.take_a_shortcut", lambda trail, _: tried.append(len(trail.state.steps))
+    )
+    search(Simulation(world).reduction(), Given.of(Program(world.source)))
+    assert tried == [2]
