@@ -16,7 +16,7 @@ from reducer.program.edit import Change, insert_before, rewrite, splice, text_wi
 from reducer.program.evidence import Evidence
 from reducer.program.precedence import TUPLE, fitted, required
 from reducer.program.program import KEEP, Program
-from reducer.program.scopes import fresh_name
+from reducer.program.scopes import Variable, fresh_name
 from reducer.program.slices import SETTINGS
 from reducer.program.syntax import LOOPS, Node
 
@@ -171,7 +171,7 @@ def _first_call(program: Program, name: str) -> Node | None:
 
 
 def _count_compiles(program: Program, evidence: Evidence, sides: Sides) -> list[Change]:
-    """If all compiles are of one function that is jitted once, its cache has an entry for each."""
+    """If all compiles are of one function that is jitted once and called directly, its cache has an entry for each."""
     jits = [node for node in program.tree.find("Attribute") if node.text == "jax.jit"]
     if (
         len(jits) != 1
@@ -182,14 +182,21 @@ def _count_compiles(program: Program, evidence: Evidence, sides: Sides) -> list[
     made = jits[0].statement
     if made.parent.kind != "Module":
         return []
-    if made.kind == "FunctionDef" and made.all("decorators")[0].contains(jits[0]):
+    if made.kind == "FunctionDef" and any(outermost.contains(jits[0]) for outermost in made.all("decorators")[:1]):
         name = made["name"]
-    elif made.kind == "Assign" and made["value"] is jits[0].parent:
+    elif made.kind == "Assign" and made["value"].callee == "jax.jit":
         name = made["targets"]
     else:
         return []
-    is_bound_once = name.kind == "Name" and name.variable and len(name.variable.bindings) == 1
-    return [_at_end(program, f'print({name.text}._cache_size(), "compiles")')] if is_bound_once else []
+    is_counted = name.kind == "Name" and name.variable and _is_only_called_at_the_top(name.variable)
+    return [_at_end(program, f'print({name.text}._cache_size(), "compiles")')] if is_counted else []
+
+
+def _is_only_called_at_the_top(function: Variable) -> bool:
+    """A call inside a function may be traced, as under `vmap`, and then it adds nothing to the cache."""
+    return len(function.bindings) == 1 and all(
+        use.parent.kind == "Call" and use.parent["func"] is use and use.scope.parent is None for use in function.uses
+    )
 
 
 def _log_compiles(program: Program) -> list[Change]:

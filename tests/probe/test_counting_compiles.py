@@ -20,6 +20,9 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
         ("f = jax.jit(lambda x: x + 1)", "f(np.ones(i + 1))", "3 compiles\n"),
         ("@jax.jit\ndef f(x):\n    return x + 1", "f(np.ones(i + 1))", "3 compiles\n"),
         ("f = jax.jit(lambda x: x + 1)", "f(jax.numpy.ones(i + 1))", ""),
+        ("f = jax.jit(lambda x: x + 1)", "jax.vmap(f)(np.ones((2, i + 1)))", ""),
+        ("f = jax.jit(lambda x: x + 1)", "f.lower(np.ones(i + 1)).compile()", ""),
+        ("def run(x, f=jax.jit(abs)):\n    return f(x)", "run(np.ones(i + 1))", ""),
         ("x = 1.0", "jax.jit(lambda x: x + 1)(x)", ""),
     ],
 )
