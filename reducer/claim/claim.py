@@ -121,7 +121,7 @@ class Claim:
         return max(found, key=lambda pair: gap_of(*pair), default=None)
 
     def _is_of_the_same_work(self, anomaly: Anomaly) -> bool:
-        """Under a limit, `examples` names the kinds of operation, and a candidate may bring in no new one."""
+        """A candidate must not be far from the limit by a new kind of operation that has no limit, such as a sort."""
         finding = self.finding
         assert finding
         if anomaly.mechanism is Mechanism.FAR_FROM_LIMIT:

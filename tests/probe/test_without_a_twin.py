@@ -11,7 +11,7 @@ from jax import lax
 from jax._src.interpreters import partial_eval
 from jax.scipy import special
 
-from reducer.probe.costs import buffers, compiling, running
+from reducer.probe.costs import buffers, compiling, running, seeking
 from reducer.probe.costs.bench import Form
 from reducer.probe.costs.experiments import Lab
 from reducer.probe.costs.kernels import slow_iterations, slow_kernels
@@ -115,18 +115,35 @@ def test_a_candidate_still_shows_that_call_inside_a_short_loop():
     assert in_the_program in compile_anomalies(layers, replace(LAB, knows_the_anomaly=True))
 
 
-@pytest.mark.parametrize("wrapped", [lambda function: function, jax.jit])
-def test_a_debug_callback_under_vmap_is_a_copy_for_each_element(monkeypatch, wrapped):
+def checked(row):
+    jax.debug.print("{}", row.sum())
+
+
+@pytest.mark.parametrize(
+    "function, is_found",
+    [
+        (lambda x: jax.vmap(checked)(x[:20]), True),
+        (lambda x: jax.vmap(jax.jit(checked))(x[:20]), True),
+        (lambda x: [jax.vmap(checked)(x[:20]) for _ in range(2)], True),
+        (lambda x: jnp.vectorize(lambda value: checked(value) or value)(x[0, :20]), True),
+        (lambda x: jax.vmap(lambda _: jax.tree.map(checked, [x] * 20))(x), False),
+        (checked, False),
+    ],
+)
+def test_a_debug_callback_under_vmap_is_a_copy_for_each_element(monkeypatch, function, is_found):
     for name in (*retracing.TRANSFORMATIONS, "jacobian"):
         monkeypatch.setattr(jax, name, getattr(jax, name))
     monkeypatch.setattr(jax, "clear_caches", lambda: None)
     retracing.wrap_transformations()
+    assert compile_anomalies(function) == [(Mechanism.CALLBACK_UNDER_VMAP, "")] * is_found
 
-    def checked(row):
-        jax.debug.print("{}", row.sum())
 
-    assert compile_anomalies(lambda x: jax.vmap(wrapped(checked))(x[:20])) == [(Mechanism.CALLBACK_UNDER_VMAP, "")]
-    assert compile_anomalies(checked) == []
+@pytest.mark.parametrize("sorts, products, kinds", [(30, 30, ("sort",)), (1, 100, ())])
+def test_work_with_no_known_limit_counts_by_the_share_of_its_kind(sorts, products, kinds):
+    suspect = traced(lambda x: [lax.sort(x) for _ in range(sorts)] + [lax.mul(x, x) for _ in range(products)])
+    study = Study(Cost.RUNNING, "f", (), 1.0, [], limit=0.1)
+    (found,) = seeking.by_limit(SimpleNamespace(mechanism=Mechanism.FAR_FROM_LIMIT), study, suspect)
+    assert found.examples == kinds
 
 
 def test_a_short_function_that_is_slow_to_compile_names_its_many_operands():

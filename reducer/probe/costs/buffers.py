@@ -87,7 +87,7 @@ def _rounds_at_once(suspect: Suspect, study: Study, lab: Lab) -> list[Anomaly]:
 
 
 def _bytes_read_later(operations: list[Operation]) -> int:
-    """They may be in a jitted function that is called several times, with results of its own each time."""
+    """Of the operations' results, summed over each call of the jitted function that has them."""
     by_call: dict[Operation | None, list[Operation]] = defaultdict(list)
     for operation in outermost(operations):
         by_call[operation.parent].append(operation)

@@ -18,6 +18,8 @@ from .sites import DERIVATIVES, Site, line_at
 # With fewer rounds or levels, rewriting it would gain too little to be worth a finding.
 LEAST_ROUNDS, LEAST_LEVELS, LEAST_ORDER = 3, 4, 4
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+# The functions of jax that unroll a batched callback, in newer and in older releases.
+UNROLLING_RULES = ("debug_batching_rule", "debug_callback_batching_rule")
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def repetitions(operations: Sequence[Operation], called_at: Site) -> list[Repeti
         by_site[operation.site].append(operation)
     outside = len(called_at.users_frames)
     found = [*_nested_derivatives(by_site), *_unrolled_loops(by_site, outside), *_recursions(by_site, outside)]
-    found += _batched_callbacks(by_site, outside)
+    found += _batched_callbacks(by_site)
     return sorted(found, key=lambda each: -len(each.operations) * (1 - 1 / each.copies))
 
 
@@ -118,16 +120,24 @@ def _nested_derivatives(by_site: dict[Site, list[Operation]]) -> Iterator[Repeti
         yield Repetition(Mechanism.NESTED_DERIVATIVES, place, inside, order, _copies(inside))
 
 
-def _batched_callbacks(by_site: dict[Site, list[Operation]], outside: int) -> Iterator[Repetition]:
+def _batched_callbacks(by_site: dict[Site, list[Operation]]) -> Iterator[Repetition]:
     """Under `vmap`, jax itself loops in Python over the elements of a `jax.debug.print` or `jax.debug.callback`."""
     by_call: dict[object, list[Operation]] = defaultdict(list)
     for site, made in by_site.items():
-        is_in_the_users_loop = any(map(_loops_around, site.stack[: len(site.stack) - outside]))
-        if site.calls_of("vmap") and not is_in_the_users_loop:
+        if site.stack:
             by_call[site.users_frames] += made
     for made in by_call.values():
-        if (count := sum(each.primitive.startswith("debug_") for each in made)) >= LEAST_ROUNDS:
+        if (count := _unrolled_by_jax([each for each in made if each.primitive.startswith("debug_")])) >= LEAST_ROUNDS:
             yield Repetition(Mechanism.CALLBACK_UNDER_VMAP, made[0].site.stack[0], _in_order(made), count, count)
+
+
+def _unrolled_by_jax(callbacks: list[Operation]) -> int:
+    """A jitted function is batched from its trace. There the copies lack the rule's frame, but share one traceback."""
+    by_the_rule = sum(
+        any(code.co_name.startswith(UNROLLING_RULES) for code, _ in each.site.frames) for each in callbacks
+    )
+    batched = {id(each.eqn): each.eqn for each in callbacks if each.site.calls_of("vmap")}
+    return max([by_the_rule, *Counter(id(eqn.source_info.traceback) for eqn in batched.values()).values()])
 
 
 def _copies(operations: Sequence[Operation]) -> float:

@@ -19,7 +19,7 @@ from .machine import without_a_limit
 from .messages import Anomaly, Basis, Contrast, Cost, Mechanism, Sought, Study
 from .operations import Operation
 
-# The shares here are estimates, and an operation with no limit may take many times what is estimated for it.
+# The shares here are estimates, and a kind of operation with no limit may take many times what is estimated for it.
 MAY_BE_COSTLY = 0.05
 
 
@@ -57,7 +57,11 @@ def by_limit(sought: Sought, study: Study, suspect: Suspect) -> list[Anomaly]:
     A sort, say, is far from that limit even when all is well. So the claim is told of such operations.
     """
     spot, costliest = spot_of(suspect, suspect.operations, study.cost), suspect.costliest(suspect.operations)
-    unknown = without_a_limit(each for each, share in suspect.shares.items() if share >= MAY_BE_COSTLY)
+    unknown = tuple(
+        kind
+        for kind in without_a_limit(suspect.operations)
+        if suspect.share_of(each for each in suspect.operations if each.primitive.startswith(kind)) >= MAY_BE_COSTLY
+    )
     contrast = Contrast(Basis.LIMIT, study.limit)
     return [Anomaly(sought.mechanism, spot.stack[0], spot, contrast, costliest.call_name, examples=unknown)]
 
