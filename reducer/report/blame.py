@@ -134,6 +134,11 @@ class Blame:
         return "" if figure is None or self.is_fault else show(figure, self.unit)
 
     @property
+    def ended_before_narrowing(self) -> bool:
+        """Then `spots` are all the hunks of the commit, and nothing is known against any one of them."""
+        return self.ending is Ending.OUT_OF_TIME and len(self.spots) == self.of_hunks > 1
+
+    @property
     def headline(self) -> str:
         """Of a result with hunks."""
         commit, stretch, slow = self.commit, self.stretch, self._words[0]
@@ -143,7 +148,7 @@ class Blame:
             return f"It is {slow} because it lacks a change that {stretch.good.name} has. Merge that, or rebase."
         subject = f' ("{commit.subject}")' if commit.subject else ""
         where = f"commit {commit.name}{subject}" if commit.id else "your uncommitted changes"
-        if self.ending is Ending.OUT_OF_TIME and count == self.of_hunks > 1:
+        if self.ended_before_narrowing:
             return f"The cause is in {where}. The budget ended before the {count} hunks were narrowed down."
         share = "The one hunk" if self.of_hunks == 1 else f"{count} of the {self.of_hunks} hunks"
         makes = "makes it" if count == 1 else "together make it"
@@ -185,7 +190,7 @@ class Blame:
         are_costs = not (self.is_fault or self.is_cut_short)
         if are_costs and self.bad and self.with_them and self.bad > ANOTHER_STEP * self.with_them:
             lines.append(f"With all changes it is {self._shown(self.bad)}, so another change adds to it.")
-        if self.ending is Ending.OUT_OF_TIME:
+        if self.ending is Ending.OUT_OF_TIME and not self.ended_before_narrowing:
             lines.append("The budget ended the search, so fewer hunks may do.")
         return lines
 

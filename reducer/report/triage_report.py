@@ -215,8 +215,8 @@ def annotations(findings: list[Finding]) -> list[str]:
     for group in _groups([finding for finding in findings if finding.status == "slow"]).values():
         first = group[0]
         message = as_data("\n".join(filter(None, [*first.about_the_change, first.title])))
-        spots = [spot for spot in first.change.spots if spot.file] if first.change else []
-        places = [{"file": spot.file, "line": spot.line, "endLine": spot.end_line} for spot in spots]
+        spots = first.change.spots if first.change and not first.change.ended_before_narrowing else ()
+        places = [{"file": spot.file, "line": spot.line, "endLine": spot.end_line} for spot in spots if spot.file]
         for place in places or [{}] if message else []:
             properties = place | {"title": first.headline}
             # These two characters would end a property.

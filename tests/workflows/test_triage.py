@@ -114,6 +114,9 @@ def test_hunks_that_the_budget_left_no_time_to_narrow_down_are_not_blamed(of_hun
     spots = (Spot("m.py", "c" * 10, 1, 1), Spot("m.py", "c" * 10, 9, 9))
     change = Blame(Ending.OUT_OF_TIME, stretch=Stretch(good, (), bad), commit=bad, spots=spots, of_hunks=of_hunks)
     assert bad.name in change.headline and ("m.py:1" in change.headline) is names_them
+    annotations = triage_report.annotations([Finding("m.py", "slow", "ratio>2 holds", culprit="1234", change=change)])
+    assert [("file=m.py" in annotation) for annotation in annotations] == ([True, True] if names_them else [False])
+    assert annotations[0].count("The budget ended") == 1
 
 
 def test_the_guilty_hunk_leads_the_summary_is_annotated_and_stays_text():
