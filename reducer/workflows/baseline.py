@@ -260,7 +260,7 @@ def checked(trial: Trial, subject: Subject, side: str) -> Trial:
             ending = "".join(f"    {line}\n" for line in printed.splitlines()[-TRACEBACK_LINES:]) + ending
         advice = f"Make it run with plain {'pytest' if subject.entry.is_test else 'python'} first."
         if "ModuleNotFoundError" in trial.error and side == "b":
-            advice = f"It ran in {subject.sides[side].python}. Activate the program's environment, or give --python."
+            advice += f" It ran in {subject.sides[side].python}: if it needs another environment, give --python."
         elif subject.oracle.needs.focus != "error" and side == "b":
             asserts = trial.details.get("failed_a_check") or "AssertionError" in trial.error + printed
             advice += f" {FOR_ASSERTIONS}" if asserts else " To reduce this failure itself, give --oracle error."

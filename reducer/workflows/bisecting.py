@@ -31,6 +31,8 @@ from reducer.workflows.subject import check_target
 
 # The probe does not run on an earlier one.
 OLDEST_JAX = "0.4.30"
+# A ref such as `main` or `v1.2` looks like a package or a release.
+FOR_REFS = "For a commit, a branch or a tag, write git: before it."
 
 
 def bisect(options: Options, good: str, bad: str, progress: Progress) -> dict[str, Any]:
@@ -41,12 +43,13 @@ def bisect(options: Options, good: str, bad: str, progress: Progress) -> dict[st
     runs = ReleaseRuns(package, options, oracle, progress)
     if not (bad := "" if _is_a_name(bad) else bad) and package not in runs.own.versions:
         raise ReduceError(
-            f"{runs.own.path} has no {package}. For a commit or a tag, write git:{package}. "
-            f"For a package, name a slow release, as in --bad {package}==1.2."
+            f"{runs.own.path} has no {package}. Name a slow release of it, as in --bad {package}==1.2. {FOR_REFS}"
         )
     first, last = good and _release(good, "--good"), _release(bad or runs.own.versions[package], "--bad")
     if first and Version(first) >= Version(last):
-        raise ReduceError(f"--good must be an earlier release than --bad, and {first} is not before {last}.")
+        raise ReduceError(
+            f"--good must be an earlier release than --bad, and {package} {first} is not before {last}. {FOR_REFS}"
+        )
     bisection = _Bisection(runs, oracle, first, last, options, progress)
     try:
         with deadline.within(options.countdown()):
@@ -70,7 +73,9 @@ def _release(spec: str, flag: str) -> str:
     try:
         return str(Version(spec.rpartition("==")[2]))
     except InvalidVersion:
-        raise ReduceError(f"{flag} takes a release, such as jax==0.4.31 or diffrax==0.5.0, not {spec!r}.") from None
+        raise ReduceError(
+            f"{flag} takes a release, such as jax==0.4.31 or diffrax==0.5.0, not {spec!r}. {FOR_REFS}"
+        ) from None
 
 
 class _Bisection:

@@ -87,12 +87,15 @@ def _on_side_b(run: Run, first: Trial, outside: Path) -> Iterator[Finding]:
             "collectives", _ran(summed), _problem(summed) or f"a sum over {first.details['devices']} devices ran"
         )
     run(f"open({str(outside)!r}, 'w')")
-    outcome = "went through" if outside.exists() else "was stopped"
-    yield Finding("sandbox, for Python", not outside.exists(), f"a write outside the scratch copy {outcome}")
+    yield Finding("sandbox, for Python", not outside.exists(), f"a write outside the scratch copy {_outcome(outside)}")
     if version := landlock_version():
         run(f"import ctypes\nctypes.CDLL(None).creat({bytes(outside)!r}, 0o600)")
-    details = f"the same write, tried against Landlock ABI {version}" if version else "this system has no Landlock"
+    details = f"it {_outcome(outside)} under Landlock ABI {version}" if version else "this system has no Landlock"
     yield Finding("sandbox, for native code", bool(version) and not outside.exists(), details)
+
+
+def _outcome(of_a_write_to: Path) -> str:
+    return "went through" if of_a_write_to.exists() else "was stopped"
 
 
 def _ran(trial: Trial) -> bool:

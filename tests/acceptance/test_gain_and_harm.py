@@ -51,10 +51,11 @@ def test_what_stays_slower_when_it_is_measured_again_is_harm(after, slower):
     assert harm(lambda _: run(), after.__getitem__).partition(" goes from")[0] == slower
 
 
-@pytest.mark.parametrize("rest, problem", [(4.0, ""), (4.79, "it does not clearly help")])
-def test_a_clear_gain_of_the_findings_function_counts_beside_honest_work_unless_it_only_moved(rest, problem):
+@pytest.mark.parametrize("rest, problem", [(40, ""), (47, "it does not clearly help")])
+@pytest.mark.parametrize("metric", ["run_time", "compiles"])
+def test_a_clear_gain_of_the_findings_function_counts_beside_honest_work_unless_it_only_moved(metric, rest, problem):
     old, new = (
-        Sides(measurement(Computation("step", run_time=step), Computation("rest", run_time=other)))
-        for step, other in ((1.0, 4.0), (0.2, rest))
+        Sides(measurement(Computation("step", **{metric: step}), Computation("rest", **{metric: other})))
+        for step, other in ((10, 40), (2, rest))
     )
-    assert no_gain(parse("run_time>4.5"), lambda _: old, lambda _: new, "step") == problem
+    assert no_gain(parse(f"{metric}>30"), lambda _: old, lambda _: new, "step") == problem
