@@ -195,7 +195,8 @@ def _count_compiles(program: Program, evidence: Evidence, sides: Sides) -> list[
 def _is_only_called_at_the_top(function: Variable) -> bool:
     """A call inside a function may be traced, as under `vmap`, and then it adds nothing to the cache."""
     return len(function.bindings) == 1 and all(
-        use.parent.kind == "Call" and use.parent["func"] is use and use.scope.parent is None for use in function.uses
+        use.parent.kind == "Call" and use.parent["func"] is use and use.scope.frame.parent is None
+        for use in function.uses
     )
 
 

@@ -64,7 +64,7 @@ WHY = {
     Mechanism.NESTED_DERIVATIVES: (
         "{count} derivatives are nested here, and each multiplies the operations, to {example}."
     ),
-    Mechanism.CALLBACK_UNDER_VMAP: "Under `vmap`, jax writes out a debug callback for each of the {count:,} elements.",
+    Mechanism.CALLBACK_UNDER_VMAP: "Under `vmap`, jax writes out a debug callback per element: {count:,} copies.",
     Mechanism.EXPANDED_CALL: "jax writes this one call of `{subject}` out as {count:,} operations, for XLA to compile.",
     Mechanism.MANY_BRANCHES: "XLA compiles each of the {count} branches of this `switch` by itself.",
     Mechanism.LARGE_CONSTANT: (

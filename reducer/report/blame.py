@@ -149,7 +149,7 @@ class Blame:
         subject = f' ("{commit.subject}")' if commit.subject else ""
         where = f"commit {commit.name}{subject}" if commit.id else "your uncommitted changes"
         if self.ended_before_narrowing:
-            return f"The cause is in {where}. The budget ended before the {count} hunks were narrowed down."
+            return f"The cause is in {where}."
         share = "The one hunk" if self.of_hunks == 1 else f"{count} of the {self.of_hunks} hunks"
         makes = "makes it" if count == 1 else "together make it"
         places = ", ".join([*map(str, self.spots[:MOST_PLACES_NAMED]), *["..."] * (count > MOST_PLACES_NAMED)])
@@ -190,7 +190,9 @@ class Blame:
         are_costs = not (self.is_fault or self.is_cut_short)
         if are_costs and self.bad and self.with_them and self.bad > ANOTHER_STEP * self.with_them:
             lines.append(f"With all changes it is {self._shown(self.bad)}, so another change adds to it.")
-        if self.ending is Ending.OUT_OF_TIME and not self.ended_before_narrowing:
+        if self.ended_before_narrowing:
+            lines.append(f"The budget ended before the {self.of_hunks} hunks were narrowed down.")
+        elif self.ending is Ending.OUT_OF_TIME:
             lines.append("The budget ended the search, so fewer hunks may do.")
         return lines
 

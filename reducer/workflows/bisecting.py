@@ -32,7 +32,7 @@ from reducer.workflows.subject import check_target
 # The probe does not run on an earlier one.
 OLDEST_JAX = "0.4.30"
 # A ref such as `main` or `v1.2` looks like a package or a release.
-FOR_REFS = "For a commit, a branch or a tag, write git: before it."
+FOR_REFS = "For a commit, a branch or a tag, put git: before it, as in git:main."
 
 
 def bisect(options: Options, good: str, bad: str, progress: Progress) -> dict[str, Any]:
@@ -43,7 +43,8 @@ def bisect(options: Options, good: str, bad: str, progress: Progress) -> dict[st
     runs = ReleaseRuns(package, options, oracle, progress)
     if not (bad := "" if _is_a_name(bad) else bad) and package not in runs.own.versions:
         raise ReduceError(
-            f"{runs.own.path} has no {package}. Name a slow release of it, as in --bad {package}==1.2. {FOR_REFS}"
+            f"{runs.own.path} has no package named {package}. {FOR_REFS} "
+            f"For a package, name a slow release, as in --bad {package}==1.2."
         )
     first, last = good and _release(good, "--good"), _release(bad or runs.own.versions[package], "--bad")
     if first and Version(first) >= Version(last):
@@ -61,7 +62,8 @@ def bisect(options: Options, good: str, bad: str, progress: Progress) -> dict[st
 def _package(*specs: str) -> str:
     names = {canonicalize_name(spec.partition("==")[0]) for spec in specs if "==" in spec or _is_a_name(spec)}
     if len(names) > 1:
-        raise ReduceError(f"--good and --bad must be releases of one package, not of {' and '.join(sorted(names))}.")
+        both = " and ".join(sorted(names))
+        raise ReduceError(f"--good and --bad must be releases of one package, not of {both}. {FOR_REFS}")
     return min(names, default="jax")
 
 

@@ -90,7 +90,9 @@ def _on_side_b(run: Run, first: Trial, outside: Path) -> Iterator[Finding]:
     yield Finding("sandbox, for Python", not outside.exists(), f"a write outside the scratch copy {_outcome(outside)}")
     if version := landlock_version():
         run(f"import ctypes\nctypes.CDLL(None).creat({bytes(outside)!r}, 0o600)")
-    details = f"it {_outcome(outside)} under Landlock ABI {version}" if version else "this system has no Landlock"
+    details = (
+        f"the same write {_outcome(outside)} (Landlock ABI {version})" if version else "this system has no Landlock"
+    )
     yield Finding("sandbox, for native code", bool(version) and not outside.exists(), details)
 
 

@@ -19,6 +19,7 @@ pytestmark = pytest.mark.usefixtures("quick_compiles")
     [
         ("f = jax.jit(lambda x: x + 1)", "f(np.ones(i + 1))", "3 compiles\n"),
         ("@jax.jit\ndef f(x):\n    return x + 1", "f(np.ones(i + 1))", "3 compiles\n"),
+        ("f = jax.jit(lambda x: x + 1)", "[f(np.ones(n + 1)) for n in range(3)]", "3 compiles\n"),
         ("f = jax.jit(lambda x: x + 1)", "f(jax.numpy.ones(i + 1))", ""),
         ("f = jax.jit(lambda x: x + 1)", "jax.vmap(f)(np.ones((2, i + 1)))", ""),
         ("f = jax.jit(lambda x: x + 1)", "f.lower(np.ones(i + 1)).compile()", ""),

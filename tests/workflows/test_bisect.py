@@ -191,3 +191,10 @@ def test_under_a_target_only_releases_that_have_its_compiler_are_tried(history, 
         "1.2": None,
         "1.3": "it has no working compiler for the target",
     }
+
+
+@pytest.mark.parametrize("good, bad", [("main", ""), ("main", "HEAD"), ("v99.1", ""), ("HEAD~3", "")])
+def test_a_bare_git_ref_is_told_its_prefix(tmp_path, good, bad):
+    write(tmp_path, {"m.py": RECOMPILING})
+    with pytest.raises(ReduceError, match="put git: before it"):
+        bisect(Options(str(tmp_path / "m.py")), good, bad, Progress())

@@ -28,7 +28,7 @@ class Repetition:
     place: Line
     operations: list[Operation]
     count: int
-    """Of rounds, levels, derivatives or elements."""
+    """Of rounds, levels, derivatives or callbacks."""
     copies: float
     """How many operations there are for each that is written."""
 
