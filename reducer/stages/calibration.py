@@ -4,6 +4,8 @@ import math
 from dataclasses import replace
 
 from oracles.gauges.base import ROOM
+from oracles.reading import MOST
+from reducer.claim import checks
 from reducer.claim.candidate import SPARE
 from reducer.claim.claim import Claim
 from reducer.claim.fit import fit
@@ -23,6 +25,19 @@ def growing_freely(claim: Claim, value: int) -> Scale:
     """Its goal counts only if the knob turns out to have a ceiling."""
     goal = claim.gauge.cost_for(ROOM) if claim.gauge.absolute else 0.0
     return Scale(value, lower=max(1, round(value / LOWER)), original=value, goal=goal)
+
+
+def has_a_firm_knob(claim: Claim, first: Ruling) -> bool:
+    """No audit undoes a first step, so it must not owe its knob to one lucky timing.
+
+    Beside a large fixed cost, any number may seem to move it. And a knob that barely reaches the goal leaves no room
+    for edits.
+    """
+    scale = first.candidate.scale
+    assert scale
+    with_spare = replace(first.candidate, scale=replace(scale, goal=SPARE * scale.goal))
+    reaches_the_goal = checks.follows_the_knob(claim, with_spare, first.middle).times >= 1
+    return reaches_the_goal and first.cost > MOST * first.run.reading.cost
 
 
 def calibrated(claim: Claim, small: Ruling, large: Ruling, cost: float) -> Scale:

@@ -27,7 +27,7 @@ from reducer.search.bench import OUT_OF_TIME
 from reducer.search.graphs import GraphSpace
 from reducer.search.loop import DeltaDebugger
 from reducer.search.trail import Trail
-from reducer.stages.calibration import growing_freely
+from reducer.stages.calibration import growing_freely, has_a_firm_knob
 from reducer.stages.scaling import Scaler
 from reducer.trials.trial import Job
 
@@ -103,7 +103,7 @@ class Lifter:
                 program, scale = self.graphs.program(replace(part, knob=guess)), growing_freely(claim, guess.value)
                 candidate = Candidate(program, start, scale, ONE_RUN, is_watched=False)
                 ruling = trail.bench.note(f"at the finding, {guess}", trail.bench.ruling_where_it_shows(candidate, 2))
-                if ruling.accepted:
+                if ruling.accepted and has_a_firm_knob(claim, ruling):
                     trail.accept(ruling)
                     return True
                 if ruling.answer is Answer.LATE or checks.keeps_the_hot_spots in ruling.failed:

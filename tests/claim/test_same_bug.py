@@ -15,7 +15,7 @@ from reducer.claim.scale import Scale
 from reducer.program.place import PROGRAM_FILE, Place
 from reducer.program.program import Program
 from reducer.search.jobs import job_for
-from reducer.stages.calibration import with_room_to_grow
+from reducer.stages.calibration import has_a_firm_knob, with_room_to_grow
 from reducer.trials.trial import Trial
 
 
@@ -225,6 +225,20 @@ def test_no_step_counts_on_growth_that_the_knob_cannot_give(ceiling, accepted):
     bench = bench_for("compile_time>30", measurement(compiled(xla=50, inlined={"add": 100_000})), run)
     scale = Scale(value=9, lower=3, original=10, limit=400_000, goal=50, counted=True, ceiling=ceiling)
     assert bench.ruling_on(candidate(Program("n = 9\nf(n)\n", knob="n"), scale)).accepted == accepted
+
+
+@pytest.mark.parametrize(
+    "fixed_cost, ceiling, is_firm",
+    [(0.1, math.inf, True), (0.7, math.inf, False), (0.0, 1500, True), (0.0, 1100, False)],
+)
+def test_a_first_knob_must_drive_most_of_the_cost_and_reach_the_goal_with_room(fixed_cost, ceiling, is_firm):
+    def run(job):
+        return Trial(measurement(compiled(run_time=fixed_cost + int(job.source.split()[2]) / 200)), 1)
+
+    bench = bench_for("run_time>4", measurement(compiled(run_time=10)), run)
+    scale = Scale(value=100, lower=25, original=100, goal=5, ceiling=ceiling)
+    ruling = bench.ruling_on(candidate(Program("n = 100\nf(n)\n", knob="n"), scale))
+    assert ruling.accepted and has_a_firm_knob(bench.claim, ruling) == is_firm
 
 
 def in_python(seconds, wall_time, name="flax.apply"):
