@@ -28,13 +28,9 @@ def growing_freely(claim: Claim, value: int) -> Scale:
 
 
 def has_a_firm_knob(claim: Claim, first: Ruling) -> bool:
-    """No audit undoes a first step, so it must not owe its knob to one lucky timing.
-
-    Beside a large fixed cost, any number may seem to move it. And a knob that barely reaches the goal leaves no room
-    for edits.
-    """
-    scale = first.candidate.scale
-    assert scale
+    """Beside a large fixed cost any number may seem to be one, and one that barely reaches the goal allows no edit."""
+    if not (first.accepted and (scale := first.candidate.scale)):
+        return False
     with_spare = replace(first.candidate, scale=replace(scale, goal=SPARE * scale.goal))
     reaches_the_goal = checks.follows_the_knob(claim, with_spare, first.middle).times >= 1
     return reaches_the_goal and first.cost > MOST * first.run.reading.cost

@@ -11,7 +11,7 @@ from oracles.gauges.base import REPEATED
 from reducer.claim import checks
 from reducer.claim.candidate import Candidate, Step
 from reducer.claim.judge import Answer, Ruling
-from reducer.claim.noise import ONE_RUN
+from reducer.claim.noise import AUDIT, ONE_RUN
 from reducer.claim.scale import Scale
 from reducer.graph.hoist import around_lines, around_the_suspect, hoisted
 from reducer.graph.knobs import knobs
@@ -92,22 +92,28 @@ class Lifter:
 
     def _start_at_the_finding(self, raw: Mapping[str, Any], start: Step) -> bool:
         """With one call of the finding's lines, and no loop around them. Their own size grows to make up for that."""
-        trail, claim = self.trail, self.trail.claim
+        claim = self.trail.claim
         if not (claim.may_grow_freely and claim.finding and claim.finding.contrast):
             return False
         graph = _shorter(replace(Graph.from_json(raw), calls=0 if self.gauge.only_compiles else 1))
         # With the honest work gone, they should have the gap of those lines alone.
         start = replace(start, seen=replace(start.seen, gap=claim.gap_of_its_lines))
-        for part in itertools.islice(self._around_the_finding(graph), FIRST_GUESSES):
-            for guess in itertools.islice(knobs(part), FIRST_GUESSES):
-                program, scale = self.graphs.program(replace(part, knob=guess)), growing_freely(claim, guess.value)
-                candidate = Candidate(program, start, scale, ONE_RUN, is_watched=False)
-                ruling = trail.bench.note(f"at the finding, {guess}", trail.bench.ruling_where_it_shows(candidate, 2))
-                if ruling.accepted and has_a_firm_knob(claim, ruling):
-                    trail.accept(ruling)
-                    return True
-                if ruling.answer is Answer.LATE or checks.keeps_the_hot_spots in ruling.failed:
-                    break  # no other knob would mend that
+        parts = itertools.islice(self._around_the_finding(graph), FIRST_GUESSES)
+        return any(self._start_with_a_knob(part, start) for part in parts)
+
+    def _start_with_a_knob(self, part: Graph, start: Step) -> bool:
+        trail, bench = self.trail, self.trail.bench
+        for guess in itertools.islice(knobs(part), FIRST_GUESSES):
+            program, scale = self.graphs.program(replace(part, knob=guess)), growing_freely(trail.claim, guess.value)
+            candidate = Candidate(program, start, scale, ONE_RUN, is_watched=False)
+            ruling = bench.note(f"at the finding, {guess}", bench.ruling_where_it_shows(candidate, 2))
+            # No later audit undoes a first step, so it has its own.
+            audit = replace(ruling.candidate, proof=AUDIT)
+            if has_a_firm_knob(trail.claim, ruling) and has_a_firm_knob(trail.claim, bench.test("its audit", audit)):
+                trail.accept(ruling)
+                return True
+            if ruling.answer is Answer.LATE or checks.keeps_the_hot_spots in ruling.failed:
+                break  # no other knob would mend that
         return False
 
     def _first_that_holds(self, candidates: Iterable[Candidate]) -> Ruling:

@@ -1,20 +1,22 @@
 """The choice between the routes, with a simulated program whose trace is a given text."""
 
 import math
-from dataclasses import replace
+from dataclasses import make_dataclass, replace
 from types import SimpleNamespace
 
 import pytest
+from helpers import bench_for, compiled, measurement
 
 from corpus.simulation import Simulation, World
-from reducer.claim.candidate import Candidate
+from reducer.claim.candidate import Candidate, Step
 from reducer.claim.judge import Answer, Ruling
+from reducer.graph.model import Knob
 from reducer.program.program import Program
 from reducer.search.bench import OUT_OF_TIME
 from reducer.stages.lifting import Lifter
 from reducer.stages.reduction import Given
 from reducer.stages.routes import search
-from reducer.trials.trial import Job
+from reducer.trials.trial import Job, Trial
 
 
 def reduced(monkeypatch, world, padding, misses_a_loop=False, budget=1e6):
@@ -77,6 +79,23 @@ def test_lifting_gives_up_on_forms_that_never_end_but_not_on_those_that_fail_at_
 
     Lifter._first_that_holds(SimpleNamespace(trail=SimpleNamespace(offer=offer)), range(5))
     assert len(offered) == tries
+
+
+def test_the_start_at_a_finding_passes_over_a_number_that_one_lucky_timing_made_a_knob(monkeypatch):
+    lucky, taken = iter([0.8]), []
+
+    def run(job):
+        n = int(job.source.split()[2])
+        return Trial(measurement(compiled(run_time=next(lucky, 0.5) if n <= 2 else n / 200)), 1)
+
+    bench = bench_for("run_time>4", measurement(compiled(run_time=10)), run)
+    monkeypatch.setattr("reducer.stages.lifting.knobs", lambda _: [Knob(n, {}, {n: "n"}) for n in (2, 100)])
+    lifter = SimpleNamespace(
+        trail=SimpleNamespace(bench=bench, claim=bench.claim, accept=taken.append),
+        graphs=SimpleNamespace(program=lambda part: Program(f"n = {part.knob.value}\nf(n)\n", knob="n")),
+    )
+    assert Lifter._start_with_a_knob(lifter, make_dataclass("Part", ["knob"])(None), Step(Program("f(1)\n")))
+    assert [ruling.candidate.scale.value for ruling in taken] == [100]
 
 
 def test_a_shortcut_is_tried_once_also_if_the_program_was_accepted_twice_near_its_threshold(monkeypatch):
