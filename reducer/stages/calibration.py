@@ -28,7 +28,10 @@ def growing_freely(claim: Claim, value: int) -> Scale:
 
 
 def has_a_firm_knob(claim: Claim, first: Ruling) -> bool:
-    """Beside a large fixed cost any number may seem to be one, and one that barely reaches the goal allows no edit."""
+    """Whether a first step is accepted, and its knob drives most of its cost and reaches the goal with room.
+
+    Where most of the cost is fixed, noise can make any number look like a knob. With no room, every edit is refused.
+    """
     if not (first.accepted and (scale := first.candidate.scale)):
         return False
     with_spare = replace(first.candidate, scale=replace(scale, goal=SPARE * scale.goal))

@@ -107,7 +107,7 @@ class Lifter:
             program, scale = self.graphs.program(replace(part, knob=guess)), growing_freely(trail.claim, guess.value)
             candidate = Candidate(program, start, scale, ONE_RUN, is_watched=False)
             ruling = bench.note(f"at the finding, {guess}", bench.ruling_where_it_shows(candidate, 2))
-            # No later audit undoes a first step, so it has its own.
+            # The search never goes back past its first step, so that is measured again before it is taken.
             audit = replace(ruling.candidate, proof=AUDIT)
             if has_a_firm_knob(trail.claim, ruling) and has_a_firm_knob(trail.claim, bench.test("its audit", audit)):
                 trail.accept(ruling)

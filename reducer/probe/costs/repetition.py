@@ -132,7 +132,10 @@ def _batched_callbacks(by_site: dict[Site, list[Operation]]) -> Iterator[Repetit
 
 
 def _unrolled_by_jax(callbacks: list[Operation]) -> int:
-    """A jitted function is batched from its trace. There the copies lack the rule's frame, but share one traceback."""
+    """How many of them are copies that `vmap` made, which have one of `UNROLLING_RULES` on their stack.
+
+    Inside a jitted function they do not, since jax batches that from its trace. There they share one traceback.
+    """
     by_the_rule = sum(
         any(code.co_name.startswith(UNROLLING_RULES) for code, _ in each.site.frames) for each in callbacks
     )
